@@ -1,0 +1,3 @@
+from onnxdiff.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""Writes results to stdout and to files, each file whole or not at all."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.reporter.formats import BY_EXTENSION, Format
+from onnxdiff.sources.atomic import replace_file
+
+
+def format_of(path: Path, allowed: Iterable[Format] = Format) -> Format:
+    extensions = {ext: kind for ext, kind in BY_EXTENSION.items() if kind in allowed}
+    if path.suffix.lower() not in extensions:
+        raise OnnxdiffError(f"{path}: the extension must be one of {', '.join(extensions)}")
+    return extensions[path.suffix.lower()]
+
+
+def write_files(contents: Mapping[Path, str], inputs: Iterable[str | Path]) -> None:
+    """`inputs` are the files that were read, which no output may replace."""
+    existing = [path for path in contents if path.exists()]
+    for source in map(Path, inputs) if existing else ():
+        for path in existing:
+            if source.exists() and path.samefile(source):
+                raise OnnxdiffError(f"{path}: is an input, and will not be overwritten")
+    for path, text in contents.items():
+        replace_file(path, text.encode())
+
+
+def write_stdout(text: str) -> None:
+    try:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+        if not isinstance(error, BrokenPipeError):  # `| head` must not change the exit status
+            raise OnnxdiffError(f"standard output: {error.strerror}") from None
+
+
+def wants_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")

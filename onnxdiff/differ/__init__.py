@@ -1,0 +1,1 @@
+"""Two models become a Diff: facts with no severity."""

@@ -1,0 +1,1 @@
+"""Which node of the candidate stands for which node of the base."""

@@ -1,0 +1,46 @@
+"""Puts the comparisons together."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from onnxdiff.differ import contract, counts, mappings
+from onnxdiff.differ.records import Checkpoint, GraphDiff, WeightsDiff
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.profile import Profile, TensorSummary
+from onnxdiff.progress import Progress
+
+
+class Diff(msgspec.Struct):
+    """`graph` and `weights` are None until `compare_contents` has run, or if it cannot."""
+
+    base: Profile
+    candidate: Profile
+    ports: list[contract.PortDiff]
+    operators: list[counts.Delta]
+    dtypes: list[counts.Delta]
+    metadata: list[mappings.KeyChange]
+    new_tensors: list[TensorSummary] = []
+    graph: GraphDiff | None = None
+    weights: WeightsDiff | None = None
+    checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
+
+
+def compare_profiles(base: Profile, candidate: Profile) -> Diff:
+    return Diff(
+        base,
+        candidate,
+        contract.compare(base, candidate),
+        counts.deltas(base.operator_histogram, candidate.operator_histogram),
+        counts.deltas(base.initializer_bytes_by_dtype, candidate.initializer_bytes_by_dtype),
+        mappings.changes(base.metadata, candidate.metadata),
+    )
+
+
+def compare_storage(diff: Diff, base: Model, candidate: Model) -> None:
+    if diff.candidate.weight_bytes > diff.base.weight_bytes:
+        diff.new_tensors = counts.new_tensors(base.storage.tensors, candidate.storage.tensors)
+
+
+def compare_contents(diff: Diff, base: Model, candidate: Model, progress: Progress) -> None:
+    """Aligns the graphs, compares the weights and verifies what was rewritten."""

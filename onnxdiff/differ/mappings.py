@@ -1,0 +1,27 @@
+"""Key-by-key differences of small mappings: metadata, opsets and attributes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+
+class KeyChange(msgspec.Struct):
+    """`before` is None for a key that was added, and `after` for one that was removed."""
+
+    key: str
+    before: Any
+    after: Any
+
+
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[KeyChange]:
+    if before == after:
+        return []
+    from deepdiff import DeepDiff  # slow to import, and most pairs never need it
+
+    found = DeepDiff(
+        dict(before), dict(after), threshold_to_diff_deeper=0, ignore_nan_inequality=True,
+        ignore_private_variables=False, view="tree",
+    )  # fmt: skip
+    keys = {level.path(output_format="list")[0] for kind in found.values() for level in kind}
+    return [KeyChange(key, before.get(key), after.get(key)) for key in sorted(keys)]

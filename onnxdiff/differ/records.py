@@ -1,0 +1,137 @@
+"""What the comparison of graphs and weights found."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class Agreement(StrEnum):
+    IDENTICAL = "identical"
+    LOSSLESS = "lossless"  # apart by no more than the float32 rounding of a fold
+    EXPLAINED = "explained"  # within one step of a narrower encoding
+    UNEXPLAINED = "unexplained"
+
+
+class Fault(StrEnum):
+    NOT_FINITE = "not-finite"
+    INFINITE_MASK = "infinite-mask"
+    CLAMPED = "clamped"
+    FLUSHED = "flushed"
+    SATURATED = "saturated"
+    WRONG_AXIS = "wrong-axis"
+    CHANGED = "changed"
+    UNRELATED = "unrelated"  # the values bear no likeness to the base's
+
+
+class TensorDiff(msgspec.Struct, gc=False):
+    """One weight in both models. Encodings read like "float32" or "int8 per channel"."""
+
+    base: str
+    candidate: str
+    layer: str  # the base's node that reads it
+    op: str
+    shape: tuple[int, ...]
+    base_encoding: str
+    candidate_encoding: str
+    base_bytes: int
+    candidate_bytes: int
+    relation: str | None = None  # such as "transposed", "sliced" or "folded"
+    agreement: Agreement = Agreement.IDENTICAL
+    sqnr_db: float | None = None
+    max_error: float = 0.0
+    fault: Fault | None = None
+    cause: str | None = None
+
+
+class TensorNote(msgspec.Struct):
+    name: str
+    size_bytes: int
+    note: str
+
+
+class WeightsDiff(msgspec.Struct):
+    """`tensors` are in the order in which the base uses them."""
+
+    compared_fraction: float = 0.0
+    tensors: list[TensorDiff] = []
+    not_compared: list[TensorNote] = []  # of the base
+    unreadable: list[TensorNote] = []
+    unknown_layouts: list[TensorNote] = []  # of the candidate, as are those below
+    bad_scales: list[TensorNote] = []
+    not_finite: list[TensorNote] = []  # with no counterpart in the base
+    duplicated: list[TensorNote] = []
+    unused: list[TensorNote] = []
+    overrides_lost: list[TensorNote] = []
+    flawed_in_both: list[TensorNote] = []
+
+
+class Status(StrEnum):
+    """From best to worst."""
+
+    EQUIVALENT = "equivalent"
+    REENCODED = "re-encoded"  # the same computation, in another precision
+    APPROXIMATE = "approximate"
+    UNVERIFIED = "unverified"
+    DIFFERENT = "different"
+    FROZEN = "frozen"  # fails or changes shape at a size that the base accepts
+
+
+class SketchNode(msgspec.Struct):
+    op: str
+    inputs: list[int]  # earlier nodes of the same sketch
+
+
+class Rewrite(msgspec.Struct):
+    """One kind of change and its repeats. `removed` and `added` count nodes over all repeats."""
+
+    label: str  # such as "Conv + BatchNormalization -> Conv" or "171 shape nodes folded"
+    status: Status
+    count: int = 1
+    removed: int = 0
+    added: int = 0
+    tensors: list[str] = []  # the first few places, as tensors of the base
+    detail: str | None = None  # why it is unverified, or how it differs
+    error: float | None = None  # the worst relative error on the probes
+    proof: str | None = None  # how the models themselves were shown to disagree
+    conditional: bool = False  # inside If, Loop or Scan, which a run may not enter
+    before: list[SketchNode] = []  # one instance, if it is small enough to draw
+    after: list[SketchNode] = []
+
+    @property
+    def title(self) -> str:
+        return self.label if self.count == 1 else f"{self.count:,} x {self.label}"
+
+
+class PrecisionChange(msgspec.Struct):
+    """Activations that changed precision, such as "float32" to "int8" or to another scale."""
+
+    before: str
+    after: str
+    count: int
+    tensors: list[str]  # the first few
+    detail: str | None = None
+
+
+class GraphDiff(msgspec.Struct):
+    """`kept + removed` is the base's node count, and `kept + added` the candidate's.
+
+    `changed` counts the kept nodes whose attributes, operands or precision differ.
+    """
+
+    kept: int = 0
+    changed: int = 0
+    removed: int = 0
+    added: int = 0
+    rewrites: list[Rewrite] = []
+    precision: list[PrecisionChange] = []
+    dequantized_weights: list[str] = []  # quantized in the base, and plain floats now
+
+
+class Checkpoint(msgspec.Struct):
+    """A float tensor of the main graph that both models compute, under these names."""
+
+    base: str
+    candidate: str
+    node: str  # the name of the base's node that produces it, as a quantizer's options take it
+    op: str
+    upstream: list[int]  # the nearest earlier checkpoints that it depends on

@@ -1,0 +1,1 @@
+"""Whether the nodes that alignment left over compute the same thing."""

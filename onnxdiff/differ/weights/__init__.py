@@ -1,0 +1,1 @@
+"""Whether two constants hold the same values, streamed in bounded memory."""

@@ -1,0 +1,116 @@
+"""The bytes of one tensor, wherever they lie, read a range at a time."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.inspection.dtypes import Array
+
+
+class UnreadableError(OnnxdiffError):
+    """A tensor's data cannot be read. The message names the file."""
+
+
+class Payload(Protocol):
+    def read(self, offsets: Sequence[int], length: int) -> Array:
+        """One row of `length` raw bytes for each offset."""
+
+
+class InMemory:
+    __slots__ = ("content",)
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def read(self, offsets: Sequence[int], length: int) -> Array:
+        rows = b"".join([self.content[offset : offset + length] for offset in offsets])
+        return np.frombuffer(rows, np.uint8).reshape(len(offsets), length)
+
+
+class FileRange:
+    """Opens the file for each read, so that any thread can read and no descriptor is held."""
+
+    __slots__ = ("label", "offset", "path")
+
+    def __init__(self, path: Path, label: str, offset: int) -> None:
+        self.path, self.label, self.offset = path, label, offset
+
+    def read(self, offsets: Sequence[int], length: int) -> Array:
+        rows = np.empty((len(offsets), length), np.uint8)
+        try:
+            with open(self.path, "rb", buffering=0, opener=_without_blocking) as file:
+                for offset, row in zip(offsets, rows, strict=True):
+                    file.seek(self.offset + offset)
+                    if file.readinto(row.data) != length:
+                        raise OSError(0, "the file ends before the tensor's data does")
+        except OSError as error:
+            raise UnreadableError(f"{self.label}: {error.strerror}") from None
+        return rows
+
+
+class Varints:
+    """A packed integer field such as `int32_data`, read as if it were raw data."""
+
+    _BLOCK = 4096
+    _LONGEST = 10
+
+    def __init__(self, source: FileRange, length: int, entry_bytes: int) -> None:
+        self._source, self._length = source, length
+        self._entry = np.dtype(f"<u{entry_bytes}")
+
+    def read(self, offsets: Sequence[int], length: int) -> Array:
+        width = self._entry.itemsize
+        rows = [self._entries(offset // width, length // width) for offset in offsets]
+        return np.stack(rows).view(np.uint8)
+
+    @property
+    def count(self) -> int:
+        return int(self._ended_before[-1])
+
+    @cached_property
+    def _ended_before(self) -> Array:
+        """How many entries end before each block."""
+        counts, step = [np.zeros(1, np.int64)], self._BLOCK * 256
+        for start in range(0, self._length, step):
+            last = self._source.read([start], min(step, self._length - start))[0] < 0x80
+            counts.append(np.add.reduceat(last, range(0, last.size, self._BLOCK), dtype=np.int64))
+        return np.concatenate(counts).cumsum()
+
+    def _entries(self, first: int, count: int) -> Array:
+        ended = self._ended_before
+        if first + count > ended[-1]:
+            raise UnreadableError(f"{self._source.label}: a tensor has fewer values than its shape")
+        low = int(np.searchsorted(ended, first, "right")) - 1
+        high = int(np.searchsorted(ended, first + count))
+        lead = min(self._LONGEST, low * self._BLOCK)  # the first entry may start a block earlier
+        start, end = low * self._BLOCK - lead, min(high * self._BLOCK, self._length)
+        raw = self._source.read([start], end - start)[0]
+        ends = np.flatnonzero(np.append(True, raw < 0x80))
+        skip = np.count_nonzero(raw[:lead] < 0x80) + first - ended[low]
+        starts, lengths = ends[skip : skip + count], np.diff(ends[skip : skip + count + 1])
+        values = np.zeros(count, self._entry)
+        for place, shift in enumerate(range(0, self._entry.itemsize * 8, 7)):
+            group = (raw.take(starts + place, mode="clip") & 0x7F) * (lengths > place)
+            values |= group.astype(self._entry) << shift
+        return values
+
+
+class Missing:
+    """Stands in for data that is absent or malformed."""
+
+    __slots__ = ("cause",)
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+
+    def read(self, offsets: Sequence[int], length: int) -> Array:
+        raise UnreadableError(self.cause)
+
+
+def _without_blocking(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))

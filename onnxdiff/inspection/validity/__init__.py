@@ -1,0 +1,58 @@
+"""Whether a model is valid, and if not, everything that is wrong with it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
+
+from onnx import checker
+
+from onnxdiff.inspection import runtimes
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.validity import inference, structure
+from onnxdiff.inspection.validity.problem import Flaw, Problem
+
+
+class Validity(NamedTuple):
+    checker_error: str | None
+    problems: list[Problem]
+
+
+def check(model: Model, infer: bool = True) -> Validity:
+    """The checker stops at its first complaint, so a rejected model is searched for all of them."""
+    problems = list(structure.missed_by_checker(model))
+    error = _checker_error(model)
+    if error is not None:
+        found = list(structure.rejected_by_checker(model))
+        if not found and not problems:
+            found = [Problem(Flaw.OFF_SPEC, "The model", f"fails the checker: {error}")]
+        problems += found
+    if infer and not model.recursive_functions:
+        problems += inference.conflicts(model, is_well_formed=error is None)
+    unusable = (f"{f.location} {f.problem}" for f in model.storage.external_files if f.problem)
+    return Validity(error or next(unusable, None), problems)
+
+
+def _checker_error(model: Model) -> str | None:
+    is_noisy = not runtimes.ONNXRUNTIME_ONLY.isdisjoint(model.operators_everywhere)
+    try:
+        with _stdout_discarded() if is_noisy else nullcontext():
+            checker.check_model(model.skeleton)
+    except (checker.ValidationError, ValueError, RuntimeError) as error:
+        return structure.first_sentence(error)
+    return None
+
+
+@contextmanager
+def _stdout_discarded() -> Iterator[None]:
+    """The checker's C++ code prints a warning for legacy operators, which would corrupt JSON."""
+    sys.stdout.flush()
+    saved, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+        os.close(null)

@@ -1,0 +1,9 @@
+"""How long jobs say how far they are."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, int, int], None]  # the task, the work done, and the work in all
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """Reports nothing."""

@@ -1,0 +1,1 @@
+"""Facts become findings, and findings a verdict. Each group of rules has one module."""

@@ -1,0 +1,107 @@
+"""Rules for which runtimes and devices can load the candidate."""
+
+from onnxdiff.inspection import runtimes
+from onnxdiff.inspection.profile import Profile
+from onnxdiff.rules.report import Severity
+from onnxdiff.rules.rule import Facts, Hit, Hits, rule
+from onnxdiff.words import code, listing, names
+
+_VENDOR = "com.microsoft"
+
+
+def _domain(op: str) -> str:
+    return op.rpartition("::")[0]
+
+
+def _new_operators(facts: Facts) -> list[str]:
+    return sorted(facts.diff.candidate.needed_operators - facts.diff.base.needed_operators)
+
+
+def _is_vendor(op: str) -> bool:
+    return _domain(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
+
+
+def _needs(profile: Profile) -> str:
+    if profile.oldest_onnxruntime is None:
+        return f"a later onnxruntime than {runtimes.RELEASES[-1].version}"
+    older = " or older" if profile.oldest_onnxruntime == runtimes.RELEASES[0].version else ""
+    return f"onnxruntime {profile.oldest_onnxruntime}{older}"
+
+
+def _age(profile: Profile) -> int:
+    versions = [*(release.version for release in runtimes.RELEASES), None]
+    known = profile.oldest_onnxruntime in versions
+    return versions.index(profile.oldest_onnxruntime if known else None)
+
+
+@rule(
+    "portability.runtime-raised",
+    Severity.WARNING,
+    why="The IR version or an opset was raised, so runtimes that load the base may refuse the "
+    "candidate. An import counts even when no node uses it.",
+    fix="Keep the base's versions and drop unused imports, or confirm that every deployment "
+    "is new enough.",
+)
+def runtime_raised(facts: Facts) -> Hits:
+    base, candidate = facts.diff.base, facts.diff.candidate
+    used = {_domain(op) or "ai.onnx" for op in candidate.needed_operators}
+    raised = {}
+    for domain in ("ai.onnx", "ai.onnx.ml"):
+        before, after = base.opset.get(domain), candidate.opset.get(domain, 0)
+        if after > (before or 1):
+            unused = "" if domain in used else " (imported, never used)"
+            raised[domain] = f"{code(domain)} opset {before or 'none'} -> {after}{unused}"
+    if candidate.ir_version > base.ir_version:
+        raised["ir_version"] = f"IR version {base.ir_version} -> {candidate.ir_version}"
+    if raised and _age(candidate) > _age(base):
+        effect = f"The candidate needs {_needs(candidate)}; the base loads on {_needs(base)}."
+        yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
+    elif used & raised.keys():
+        effect = "Runtimes other than onnxruntime may need an upgrade."
+        yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
+
+
+@rule(
+    "portability.hardware-operator",
+    Severity.WARNING,
+    why="The candidate uses operators that only some devices or providers run. onnxruntime "
+    "writes them when it saves a model optimized at level ALL.",
+    fix="Save the model at level EXTENDED or BASIC, and let each machine optimize the rest.",
+)
+def hardware_operator(facts: Facts) -> Hits:
+    known = facts.diff.base.hardware_operators
+    new = {
+        op: tie for op, tie in facts.diff.candidate.hardware_operators.items() if op not in known
+    }
+    for tie in dict.fromkeys(new.values()):
+        operators = [op for op in new if new[op] == tie]
+        yield Hit(operators, f"Now uses {names(operators)}, which ties the model to {tie}.")
+
+
+@rule(
+    "portability.vendor-operator",
+    Severity.WARNING,
+    why="The candidate uses operators that only onnxruntime implements. TensorRT, Core ML and "
+    "other runtimes will not load it.",
+    fix="Waive this if only onnxruntime will load the model. Otherwise turn off its fusions.",
+)
+def vendor_operator(facts: Facts) -> Hits:
+    tied = facts.diff.candidate.hardware_operators
+    if new := [op for op in _new_operators(facts) if _is_vendor(op) and op not in tied]:
+        yield Hit(new, f"Now uses {names(new)}, which only onnxruntime implements.")
+
+
+@rule(
+    "portability.custom-operator",
+    Severity.WARNING,
+    why="The candidate uses operators that neither ONNX nor the model defines. It loads only "
+    "where a library registers them.",
+    fix="Ship and register the operator library, or restore the lost function definition.",
+)
+def custom_operator(facts: Facts) -> Hits:
+    tied = facts.diff.candidate.hardware_operators
+    new = [op for op in _new_operators(facts) if not _is_vendor(op) and op not in tied]
+    if custom := [op for op in new if _domain(op) not in runtimes.STANDARD_DOMAINS]:
+        lost = [op for op in custom if op in facts.diff.base.functions]
+        cause = f" The base defined {names(lost)} as a local function." if lost else ""
+        yield Hit(custom, f"Now needs a library that implements {names(custom)}.{cause}")

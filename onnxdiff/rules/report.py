@@ -1,0 +1,81 @@
+"""The result of a comparison: the typed objects behind the JSON report."""
+
+from enum import StrEnum
+
+import msgspec
+
+from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.counts import Delta
+from onnxdiff.differ.records import GraphDiff, WeightsDiff
+from onnxdiff.inspection.profile import Profile
+from onnxdiff.runtime.records import RunResult
+
+SCHEMA_VERSION = 1
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+class Scope(StrEnum):
+    """How much the user asked to have checked."""
+
+    FULL = "full"
+    QUICK = "quick"
+    SNAPSHOT = "snapshot"
+    SELECTED = "selected"
+
+
+class Checked(StrEnum):
+    YES = "checked"
+    PARTLY = "partial"
+    NO = "not_checked"
+
+
+class Evidence(msgspec.Struct):
+    contract: Checked
+    validity: Checked
+    graph: Checked
+    weights: Checked
+    outputs: Checked
+
+
+class Table(msgspec.Struct):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    """One cause. In `message`, `fix` and `table`, names and commands stand between backticks."""
+
+    rule: str
+    severity: Severity
+    subject: str  # the first few of `subjects`
+    message: str
+    fix: str
+    subjects: list[str]
+    table: Table | None = None
+
+
+class Report(msgspec.Struct, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    verdict: Verdict
+    scope: Scope
+    evidence: Evidence
+    findings: list[Finding]  # the most severe first
+    base: Profile
+    candidate: Profile
+    contract: list[PortDiff]
+    operators: list[Delta]
+    dtypes: list[Delta]  # weight bytes
+    graph: GraphDiff | None
+    weights: WeightsDiff
+    run: RunResult | None

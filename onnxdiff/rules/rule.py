@@ -1,0 +1,55 @@
+"""What a rule is, and the catalogue that the `rule` decorator fills."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from onnxdiff.differ.diff import Diff
+from onnxdiff.rules.report import Scope, Severity, Table
+from onnxdiff.runtime.records import RunResult
+
+
+class Facts(NamedTuple):
+    diff: Diff
+    scope: Scope = Scope.FULL
+    run: RunResult | None = None
+
+
+class Hit(NamedTuple):
+    """What a rule found. `stays` keeps it a warning even after a run within tolerance."""
+
+    subjects: list[str]
+    message: str
+    table: Table | None = None
+    stays: bool = False
+
+
+Hits = Iterator[Hit]
+Check = Callable[[Facts], Hits]
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    explanation: str
+    fix: str
+    cleared_by_run: bool
+    check: Check
+
+    @property
+    def group(self) -> str:
+        return self.id.partition(".")[0]
+
+
+CATALOGUE: dict[str, Rule] = {}
+
+
+def rule(
+    id: str, severity: Severity, *, why: str, fix: str, cleared_by_run: bool = False
+) -> Callable[[Check], Check]:
+    """Registers a check. `why` says what the rule looks for and who is hurt."""
+
+    def register(check: Check) -> Check:
+        CATALOGUE[id] = Rule(id, severity, why, fix, cleared_by_run, check)
+        return check
+
+    return register

@@ -1,0 +1,1 @@
+"""Outputs and latency, measured with onnxruntime in a child process."""
