@@ -1,5 +1,6 @@
 """The result of a comparison: the typed objects behind the JSON report."""
 
+from datetime import date
 from enum import StrEnum
 
 import msgspec
@@ -53,6 +54,11 @@ class Table(msgspec.Struct):
     rows: list[list[str]]
 
 
+class Waiver(msgspec.Struct):
+    reason: str
+    expires: date | None = None  # the last day on which it applies
+
+
 class Finding(msgspec.Struct, kw_only=True):
     """One cause. In `message`, `fix` and `table`, names and commands stand between backticks."""
 
@@ -63,14 +69,17 @@ class Finding(msgspec.Struct, kw_only=True):
     fix: str
     subjects: list[str]
     table: Table | None = None
+    waiver: Waiver | None = None  # a waived finding keeps its severity, and does not count
 
 
 class Report(msgspec.Struct, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     verdict: Verdict
     scope: Scope
+    selected: list[str] = []  # the rules and groups that the verdict is limited to, if any
+    policy: str | None = None  # the policy file in force
     evidence: Evidence
-    findings: list[Finding]  # the most severe first
+    findings: list[Finding]  # the most severe first, and those waived last
     base: Profile
     candidate: Profile
     contract: list[PortDiff]
@@ -79,3 +88,15 @@ class Report(msgspec.Struct, kw_only=True):
     graph: GraphDiff | None
     weights: WeightsDiff
     run: RunResult | None
+
+
+class DirectoryReport(msgspec.Struct, kw_only=True):
+    """Several pairs of models with one verdict: the worst of theirs and of `findings`."""
+
+    schema_version: int = SCHEMA_VERSION
+    verdict: Verdict
+    policy: str | None = None
+    base: str  # the two folders or revisions, as given
+    candidate: str
+    findings: list[Finding]  # about the set, such as a missing model
+    models: dict[str, Report]  # by the candidate's path inside its folder; may be empty
