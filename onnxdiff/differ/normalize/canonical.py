@@ -68,6 +68,8 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
         filled.pop("momentum", None)
         if filled.get("spatial") == 1:
             del filled["spatial"]
+    elif op == "Dropout":
+        filled.pop("ratio", None)  # as an attribute, it only matters in training
     elif op == "Split":
         filled.pop("num_outputs", None)  # it can only repeat the number of outputs
     return Canonical(last, filled, operands)

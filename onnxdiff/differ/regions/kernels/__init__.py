@@ -1,0 +1,11 @@
+"""Evaluates one canonical node with numpy, for the operators that tests hold to onnxruntime.
+
+A kernel raises NotImplementedError for valid operands that it does not cover, and any other
+exception for operands that onnxruntime rejects.
+"""
+
+from onnxdiff.differ.regions.kernels.evaluate import Kernel, kernel
+from onnxdiff.differ.regions.kernels.nodes import node_proto
+from onnxdiff.differ.regions.kernels.trust import is_trusted
+
+__all__ = ["Kernel", "is_trusted", "kernel", "node_proto"]

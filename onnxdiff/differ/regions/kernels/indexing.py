@@ -1,0 +1,76 @@
+"""Operators that pick, place and rank elements."""
+
+import numpy as np
+
+from onnxdiff.differ.regions.kernels.operands import Table, axis_of, require
+from onnxdiff.inspection.dtypes import Array
+
+Places = tuple[Array, ...]  # one array of indices per leading axis
+
+REDUCTIONS = {b"add": np.add, b"mul": np.multiply, b"max": np.maximum, b"min": np.minimum}
+
+
+def _element_places(x: Array, indices: Array, axis: int) -> Places:
+    require(indices.ndim == x.ndim, "ranks differ")
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
+    places[axis] = indices
+    return tuple(places)
+
+
+def _tuple_places(x: Array, indices: Array, batch_dims: int = 0) -> Places:
+    require(x.shape[:batch_dims] == indices.shape[:batch_dims], "batches differ")
+    batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    return (*batches, *np.moveaxis(indices, -1, 0))
+
+
+def _scatter(x: Array, places: Places, updates: Array, reduction: bytes) -> Array:
+    require(x[places].shape == updates.shape, "updates do not fit the indices")
+    result = x.copy()
+    if reduction == b"none":
+        result[places] = updates
+    else:
+        REDUCTIONS[reduction].at(result, places, updates)
+    return result
+
+
+def _scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int, reduction: bytes = b"none"
+) -> Array:
+    return _scatter(x, _element_places(x, indices, axis), updates, reduction)
+
+
+def _top_k(x: Array, k: Array, *, axis: int, largest: int, sorted: int) -> list[Array]:
+    require(k.shape == (1,) and 0 <= k.item() <= x.shape[axis], "k out of range")
+    reverse = np.negative if x.dtype.kind == "f" else np.invert
+    order = np.argsort(reverse(x) if largest else x, axis, kind="stable")
+    indices = order.take(np.arange(k.item()), axis).astype(np.int64)
+    return [np.take_along_axis(x, indices, axis), indices]
+
+
+def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Array:
+    size, (off, on) = int(depth.item()), values
+    require(size > 0, "depth is not positive")
+    indices = indices.astype(np.int64)
+    hot = np.where(indices < 0, indices + size, indices)[..., None] == np.arange(size)
+    return np.where(np.moveaxis(hot, -1, axis), on, off)
+
+
+def _non_zero(x: Array) -> Array:
+    if not x.ndim:
+        raise NotImplementedError("runtimes disagree on NonZero of a scalar")
+    return np.array(np.nonzero(x), np.int64)
+
+
+KERNELS: Table = {
+    "Gather": lambda x, indices, *, axis: x.take(indices, axis_of(x, axis)),
+    "GatherElements": lambda x, indices, *, axis: x[_element_places(x, indices, axis)],
+    "GatherND": lambda x, indices, *, batch_dims: x[_tuple_places(x, indices, batch_dims)],
+    "NonZero": _non_zero,
+    "OneHot": _one_hot,
+    "Scatter-10": _scatter_elements,
+    "ScatterElements": _scatter_elements,
+    "ScatterND": lambda x, indices, updates, *, reduction: _scatter(
+        x, _tuple_places(x, indices), updates, reduction
+    ),
+    "TopK": _top_k,
+}

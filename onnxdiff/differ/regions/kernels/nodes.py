@@ -1,0 +1,31 @@
+"""A canonical node as a NodeProto that is valid at its opset."""
+
+from collections.abc import Sequence
+
+from onnx import AttributeProto, NodeProto, helper, numpy_helper
+
+from onnxdiff.inspection import schemas
+from onnxdiff.inspection.graph import Attributes
+from onnxdiff.inspection.tensors import Tensor
+
+
+def node_proto(
+    op: str, opset: int, attributes: Attributes, inputs: Sequence[str], outputs: Sequence[str]
+) -> NodeProto:
+    """A ConstantOfShape, whose fill value is an operand here, is written as an Expand of it."""
+    domain, _, op_type = op.rpartition("::")
+    schema = schemas.schema(op, opset)
+    declared = schema.attributes if schema else {}
+    if op == "Split" and not any(inputs[1:]):
+        attributes = {**attributes, "num_outputs": len(outputs)}
+    elif op == "ConstantOfShape":
+        op_type, inputs = "Expand", inputs[::-1]
+    proto = NodeProto(op_type=op_type, domain=domain, input=inputs, output=outputs)
+    for name, value in attributes.items():
+        if isinstance(value, Tensor):
+            value = numpy_helper.from_array(value.values())
+        kind = None
+        if isinstance(value, tuple) and not value:
+            kind = declared[name].type.value if name in declared else AttributeProto.INTS
+        proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    return proto
