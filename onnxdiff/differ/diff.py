@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from onnxdiff.differ import contract, counts, mappings
+from onnxdiff.differ.layout import Tile, tiles
 from onnxdiff.differ.records import Checkpoint, GraphDiff, WeightsDiff
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
@@ -21,6 +22,7 @@ class Diff(msgspec.Struct):
     dtypes: list[counts.Delta]
     metadata: list[mappings.KeyChange]
     new_tensors: list[TensorSummary] = []
+    layout: list[Tile] = []
     graph: GraphDiff | None = None
     weights: WeightsDiff | None = None
     checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
@@ -38,6 +40,7 @@ def compare_profiles(base: Profile, candidate: Profile) -> Diff:
 
 
 def compare_storage(diff: Diff, base: Model, candidate: Model) -> None:
+    diff.layout = tiles(candidate)
     if diff.candidate.weight_bytes > diff.base.weight_bytes:
         diff.new_tensors = counts.new_tensors(base.storage.tensors, candidate.storage.tensors)
 

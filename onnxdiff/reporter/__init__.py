@@ -2,36 +2,74 @@
 
 from typing import TYPE_CHECKING
 
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter.formats import Format
 
 if TYPE_CHECKING:
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.reporter.document import Document
-    from onnxdiff.rules.report import Report
+    from onnxdiff.rules.report import DirectoryReport, Report
 
 
 def render(
-    result: "Report | Profile", format: str = "text", *, verbose: bool = False, color: bool = False
+    result: "Report | DirectoryReport | Profile",
+    format: str = "text",
+    *,
+    verbose: bool = False,
+    color: bool = False,
 ) -> str:
     """`format` is one of `Format`. `verbose` and `color` apply to text."""
-    if Format(format) is Format.JSON:
-        import msgspec
-
-        return msgspec.json.format(msgspec.json.encode(result), indent=2).decode() + "\n"
     from onnxdiff.inspection.profile import Profile
-    from onnxdiff.reporter import comparison, model
 
-    document = model.outline(result) if isinstance(result, Profile) else comparison.outline(result)
-    return render_document(document, format, verbose=verbose, color=color)
+    if format == Format.JSON:
+        return _json(result)
+    if isinstance(result, Profile):
+        from onnxdiff.reporter import model
+
+        return render_document(model.outline(result), format, verbose=verbose, color=color)
+    match format:
+        case Format.TEXT:
+            from onnxdiff.reporter import comparison
+
+            return comparison.as_text(result, verbose, color)
+        case Format.MARKDOWN:
+            from onnxdiff.reporter import comparison
+
+            return comparison.as_markdown(result)
+        case Format.HTML:
+            from onnxdiff.reporter import html
+
+            return html.render(result)
+        case Format.JUNIT:
+            from onnxdiff.reporter import junit
+
+            return junit.render(result)
+        case Format.GITHUB:
+            from onnxdiff.reporter import github
+
+            return github.render(result)
+    raise OnnxdiffError(f"there is no format {format!r}. Use one of {', '.join(Format)}")
 
 
 def render_document(
     document: "Document", format: str = "text", *, verbose: bool = False, color: bool = False
 ) -> str:
-    if Format(format) is Format.MARKDOWN:
-        from onnxdiff.reporter import markdown
+    match format:
+        case Format.TEXT:
+            from onnxdiff.reporter import terminal
 
-        return markdown.render(document)
-    from onnxdiff.reporter import terminal
+            return terminal.render(document, verbose, color)
+        case Format.MARKDOWN:
+            from onnxdiff.reporter import markdown
 
-    return terminal.render(document, verbose, color)
+            return markdown.render(document)
+    raise OnnxdiffError(f"the format {format} needs two models. Use text, markdown or json")
+
+
+def _json(result: object) -> str:
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(result), indent=2).decode()
+    for command in ("##[", "##vso["):  # the same string, in a form that no CI runner obeys
+        text = text.replace(command, f"{command[:-1]}\\u005b")
+    return text + "\n"

@@ -1,37 +1,57 @@
-"""A Document as Markdown for a pull request."""
+"""A Document as Markdown for a pull request. Text from a model can only ever be text."""
 
 import html
 import re
+from collections.abc import Callable
+from functools import cache
 
-from onnxdiff.reporter.document import Details, Document, Grid, Heading, Paragraph, spans
+from jinja2 import Template
+
+from onnxdiff.reporter.document import Document, log_safe, short_spans, visible
+from onnxdiff.reporter.templating import environment
+
+_ICONS = {"fail": "\u274c", "warn": "\u26a0\ufe0f", "pass": "\u2705"}
+_ICONS |= {"error": _ICONS["fail"], "warning": _ICONS["warn"]}
+_SYNTAX = re.compile(r"[\\`*_\[\]<&~$]")
+_BLOCK_START = re.compile(r"^\s*(\d*)(?=[-/#>+=|.)])")  # GitLab runs a line such as `/close`
+# Mentions, references, emoji and links. A backslash does not stop these; a zero-width space does.
+_REFERENCE = re.compile(r"@|[#!%&~$^:](?=[\w\"/+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_BREAK = "\u200b"
 
 
 def render(document: Document) -> str:
-    return "\n\n".join(map(_block, document)) + "\n"
+    return log_safe(_template().render(document=document).strip() + "\n")
 
 
-def _block(block: Heading | Paragraph | Grid | Details) -> str:
-    match block:
-        case Heading(text):
-            return f"### {_inline(text)}"
-        case Paragraph(text):
-            return _inline(text)
-        case Grid(columns, rows, numeric_from):
-            first = len(columns) if numeric_from is None else numeric_from
-            rule = "|" + "---|" * first + "--:|" * (len(columns) - first)
-            return "\n".join([_row(columns), rule, *map(_row, rows)])
-        case Details(summary, blocks):
-            title = html.escape("".join(piece for piece, _ in spans(summary)))
-            return f"<details><summary>{title}</summary>\n\n{render(blocks)}\n</details>"
-
-
-def _row(cells: list[str]) -> str:
-    return "| " + " | ".join(_inline(cell).replace("|", "\\|") for cell in cells) + " |"
+@cache
+def _template() -> Template:
+    templates = environment(autoescape=False)
+    templates.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "icon": lambda tone: f"{_ICONS[tone]} " if tone in _ICONS else "",
+        "inline": _inline,
+        "paragraph": lambda text: _BLOCK_START.sub(r"\1\\", _inline(text).lstrip()),
+        "cell": lambda text: _inline(text).replace("|", "\\|"),
+        "summary": _summary,
+        "visible": visible,
+    }
+    return templates.get_template("document.md.jinja")
 
 
 def _inline(text: str) -> str:
-    return "".join(f"`{piece}`" if is_code else _escaped(piece) for piece, is_code in spans(text))
+    return _joined(text, lambda piece: _SYNTAX.sub(r"\\\g<0>", piece), "`{}`".format)
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<&~$]|^[/#>+-])", r"\\\1", text).replace("@", "@\u200b")
+def _summary(text: str) -> str:
+    """Markdown is not read inside <summary>."""
+    return _joined(text, html.escape, lambda piece: f"<code>{html.escape(piece)}</code>")
+
+
+def _joined(text: str, prose: Callable[[str], str], code: Callable[[str], str]) -> str:
+    joined = ""
+    for piece, is_code in short_spans(text):
+        if not is_code:
+            joined += prose(_REFERENCE.sub(rf"\g<0>{_BREAK}", piece))
+        else:  # backticks that touch would pair up differently
+            joined += _BREAK * joined.endswith("`") + code(piece)
+    return joined

@@ -1,47 +1,165 @@
-"""A Document as text for a terminal or a log."""
+"""A Document as text for a terminal or a log. Importing rich's tables would double its time."""
 
-import io
+import re
 import shutil
+import sys
+from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len, chop_cells
 
-from onnxdiff.reporter.document import Details, Document, Grid, Heading, Paragraph, spans
+from onnxdiff.reporter.document import (
+    Block,
+    Command,
+    Details,
+    Document,
+    Grid,
+    Heading,
+    Paragraph,
+    Section,
+    log_safe,
+    spans,
+    visible,
+)
 
-_TONES = {"fail": "red", "error": "red", "warn": "yellow", "warning": "yellow", "pass": "green"}
+_BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "1;33"
+_TONES = {"fail": _RED, "error": _RED, "warn": _YELLOW, "warning": _YELLOW, "pass": _GREEN}
+_TONES |= {"info": _DIM, "waived": _DIM}
+_OPEN, _CLOSE = "\x01", "\x02"  # around code: they take no room, and no name can hold them
+_WORD = re.compile(f"(?:{_OPEN}[^{_CLOSE}]{{,40}}{_CLOSE}|[^ ])+")
+_GUTTER = 10
+_ROOMY = 60  # from this width, labels get a column of their own
+_NARROWEST_COLUMN = 12
 
 
-def render(document: Document, verbose: bool, color: bool) -> str:
-    output, width = io.StringIO(), shutil.get_terminal_size((100, 24)).columns
-    _print(Console(file=output, width=width, force_terminal=color), document, verbose)
-    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().strip("\n").splitlines())
+def render(document: Document, verbose: bool = False, color: bool = False) -> str:
+    """Nothing is wrapped for a pipe, unless COLUMNS is set, so that a log can be searched."""
+    width = shutil.get_terminal_size((0, 0)).columns
+    return Screen(max(width, 20) if width else sys.maxsize, verbose, color).render(document)
 
 
-def _print(console: Console, document: Document, verbose: bool) -> None:
-    for block in document:
+class Screen:
+    def __init__(self, width: int = sys.maxsize, verbose: bool = False, color: bool = False):
+        self._width, self._verbose, self._color = width, verbose, color
+
+    def render(self, document: Document) -> str:
+        text = "".join(f"{line.rstrip()}\n" for line in self._blocks(document, self._width))
+        on, off = ("\x1b[36m", "\x1b[39m") if self._color else ("", "")
+        return log_safe(text.replace(_OPEN, on).replace(_CLOSE, off))
+
+    def _shown(self, blocks: Sequence[Block]) -> Iterator[Block]:
+        for block in blocks:
+            if not isinstance(block, Details):
+                yield block
+            elif block.brief:
+                yield from self._shown(block.blocks)
+            elif self._verbose:
+                yield from self._shown([Heading(block.summary), *block.blocks])
+
+    def _blocks(self, blocks: Sequence[Block], width: int) -> Iterator[str]:
+        previous = None
+        for block in self._shown(blocks):
+            if previous and self._stand_apart(previous, block):
+                yield ""
+            yield from self._block(previous := block, width)
+
+    def _stand_apart(self, above: Block, below: Block) -> bool:
+        if isinstance(above, Section) and isinstance(below, Section):
+            has_blocks = any(self._shown([*above.blocks, *below.blocks]))
+            return has_blocks or bool(above.tone) != bool(below.tone)
+        if isinstance(above, Heading | Paragraph):
+            return isinstance(below, Heading | Section | Command)
+        return True
+
+    def _block(self, block: Block, width: int) -> Iterator[str]:
         match block:
             case Heading(text, tone):
-                console.print()
-                console.print(_text(text, f"bold {_TONES.get(tone or '', '')}"))
+                yield from self._prose(text, width, _TONES.get(tone or "", _BOLD))
             case Paragraph(text, tone):
-                console.print(_text(text, _TONES.get(tone or "", "")))
+                yield from self._prose(text, width, _TONES.get(tone or "", ""))
             case Grid():
-                console.print(_table(block))
-            case Details(summary, blocks) if verbose:
-                _print(console, [Heading(summary), *blocks], verbose)
+                yield from self._grid(block, width)
+            case Section():
+                yield from self._section(block, width)
+            case Command(label, purpose, line):
+                yield from self._section(Section(label, purpose), width)
+                yield " " * (_GUTTER if width >= _ROOMY else 2) + _OPEN + visible(line) + _CLOSE
+
+    def _section(self, section: Section, width: int) -> Iterator[str]:
+        label, indent = visible(section.label), _GUTTER if width >= _ROOMY else 2
+        lines = self._prose(section.text, width - indent)
+        lines += self._prose(section.aside, width - indent, _DIM)
+        first = " " * (indent - len(label)) + lines.pop(0) if lines and len(label) < indent else ""
+        yield self._paint(label, _TONES.get(section.tone or "", _BOLD)) + first
+        yield from (" " * indent + line for line in lines)
+        yield from ("  " + line for line in self._blocks(section.blocks, width - 2))
+
+    def _prose(self, text: str, width: int, style: str = "") -> list[str]:
+        return [self._paint(line, style) for line in _wrapped(_marked(text), width) if line]
+
+    def _grid(self, grid: Grid, width: int) -> Iterator[str]:
+        rows = [list(map(_marked, row)) for row in (grid.columns, *grid.rows, *grid.footer)]
+        widths = _fitted([max(map(_length, column)) for column in zip(*rows, strict=True)], width)
+        if widths is None:
+            yield from _records(rows, width)
+            return
+        for index, row in enumerate(rows):
+            cells = list(map(_wrapped, row, widths))
+            for line in range(max(map(len, cells))):
+                parts = (
+                    _padded(cell[line] if line < len(cell) else "", room, grid.is_numeric(column))
+                    for column, (cell, room) in enumerate(zip(cells, widths, strict=True))
+                )
+                yield self._paint("  ".join(parts).rstrip(), "" if index else _DIM)
+
+    def _paint(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if self._color and style else text
 
 
-def _text(text: str, style: str = "") -> Text:
-    pieces = [(piece, "cyan" if is_code else "") for piece, is_code in spans(text)]
-    return Text.assemble(*pieces, style=style)
+def _marked(text: str) -> str:
+    return "".join(_OPEN + piece + _CLOSE if is_code else piece for piece, is_code in spans(text))
 
 
-def _table(grid: Grid) -> Table:
-    table = Table(box=None, header_style="dim")
-    for index, column in enumerate(grid.columns):
-        is_numeric = grid.numeric_from is not None and index >= grid.numeric_from
-        table.add_column(_text(column), justify="right" if is_numeric else "left", overflow="fold")
-    for row in grid.rows:
-        table.add_row(*map(_text, row))
-    return table
+def _length(text: str) -> int:
+    return cell_len(text.replace(_OPEN, "").replace(_CLOSE, ""))
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - _length(text))
+    return padding + text if right else text + padding
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Short code stays on one line, and code that is split is marked again on the next."""
+    if _length(text) <= width:
+        return [text]
+    lines: list[str] = []
+    for word in _WORD.findall(text):
+        if lines and _length(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+        elif _length(word) <= width:
+            lines.append(word)
+        else:
+            lines += chop_cells(word, width)
+    for index, line in enumerate(lines[:-1]):
+        if lines[index].count(_OPEN) > line.count(_CLOSE):
+            lines[index] += _CLOSE
+            lines[index + 1] = _OPEN + lines[index + 1]
+    return lines or [""]
+
+
+def _fitted(widths: list[int], width: int) -> list[int] | None:
+    """Narrows the widest columns until the table fits, unless they would be unreadable."""
+    room = width - 2 * (len(widths) - 1)
+    for cap in range(min(max(widths), room), 0, -1):
+        if sum(capped := [min(each, cap) for each in widths]) <= room:
+            return capped if cap >= min(_NARROWEST_COLUMN, max(widths)) else None
+    return None
+
+
+def _records(rows: list[list[str]], width: int) -> Iterator[str]:
+    """A table that cannot fit: each row's first cell, then the others with their column's name."""
+    for first, *rest in rows[1:]:
+        yield from _wrapped(first, width)
+        cells = zip(rows[0][1:], rest, strict=True)
+        text = ", ".join(f"{column.lower()} {cell}" for column, cell in cells if cell)
+        yield from ("  " + line for line in _wrapped(text, width - 2) if line)

@@ -49,6 +49,7 @@ def judge(facts: Facts) -> Report:
         contract=diff.ports,
         operators=diff.operators,
         dtypes=diff.dtypes,
+        layout=diff.layout,
         graph=diff.graph,
         weights=diff.weights or WeightsDiff(),
         run=facts.run,

@@ -7,6 +7,7 @@ import msgspec
 
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
+from onnxdiff.differ.layout import Tile
 from onnxdiff.differ.records import GraphDiff, WeightsDiff
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.records import RunResult
@@ -85,6 +86,7 @@ class Report(msgspec.Struct, kw_only=True):
     contract: list[PortDiff]
     operators: list[Delta]
     dtypes: list[Delta]  # weight bytes
+    layout: list[Tile] = []  # where the candidate's weight bytes are
     graph: GraphDiff | None
     weights: WeightsDiff
     run: RunResult | None

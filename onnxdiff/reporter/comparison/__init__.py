@@ -1,0 +1,34 @@
+"""What a comparison's report says, in words that every format shares."""
+
+from onnxdiff.reporter.comparison.outline import outline
+from onnxdiff.reporter.comparison.tables import ALL
+from onnxdiff.reporter.document import Document, Paragraph
+from onnxdiff.rules.report import DirectoryReport, Report
+
+# GitHub refuses a comment of over 65,536 characters. The rest is for whatever is posted with it.
+MARKDOWN_BYTES = 60_000
+
+
+def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str:
+    from onnxdiff.reporter import terminal
+
+    return terminal.render(outline(result, ALL if verbose else 5, findings=ALL), verbose, color)
+
+
+def as_markdown(result: Report | DirectoryReport) -> str:
+    """Gives up rows, then findings, then the last blocks, until it fits in a comment."""
+    from bisect import bisect_right
+
+    from onnxdiff.reporter import markdown
+
+    def weight(blocks: Document) -> int:
+        return len(markdown.render(blocks).encode())
+
+    for rows, findings in ((20, 50), (5, 50), (2, 20), (1, 3)):
+        document = outline(result, rows, findings)
+        if len((text := markdown.render(document)).encode()) <= MARKDOWN_BYTES:
+            return text
+    notice = Paragraph("The rest does not fit in a comment. See the HTML or JSON report.")
+    lengths = range(1, len(document))
+    kept = bisect_right(lengths, MARKDOWN_BYTES, key=lambda n: weight([*document[:n], notice]))
+    return markdown.render([*document[:kept], notice])

@@ -1,0 +1,116 @@
+"""A comparison as a Document: what it says, and in which order."""
+
+from collections.abc import Iterator
+
+from onnxdiff.differ.records import Agreement
+from onnxdiff.reporter.comparison import figures, next_step, tables, topics, verdict
+from onnxdiff.reporter.comparison.tables import cut
+from onnxdiff.reporter.document import Details, Document, Grid, Heading, Paragraph, Section
+from onnxdiff.rules.report import DirectoryReport, Finding, Report, Severity, Verdict
+from onnxdiff.runtime.records import RunResult
+from onnxdiff.words import code, plural
+
+
+def outline(result: verdict.Result, rows: int, findings: int) -> Document:
+    """`rows` and `findings` are the most to show in one table and for one model."""
+    document: Document = [
+        Heading(verdict.headline(result), result.verdict),
+        Paragraph(verdict.byline(result)),
+        *_findings(result.findings, rows, findings),
+    ]
+    if isinstance(result, Report):
+        document += facts(result, rows)
+    else:
+        document += _models(result, rows, findings)
+    return document + ([command] if (command := next_step.command(result)) else [])
+
+
+def _findings(findings: list[Finding], rows: int, most: int) -> Document:
+    notes = [finding for finding in findings if verdict.tone(finding) == Severity.INFO]
+    others = [finding for finding in findings if verdict.tone(finding) != Severity.INFO]
+
+    def listed(group: list[Finding]) -> Document:
+        shown, rest = cut(group, most)
+        more = [Paragraph(f"Not shown: {verdict.tally(rest)}.")] if rest else []
+        return [*(_finding(finding, rows) for finding in shown), *more]
+
+    return listed(others) + [Details(verdict.tally(notes), listed(notes), brief=True)] * bool(notes)
+
+
+def _finding(finding: Finding, rows: int) -> Section:
+    blocks: Document = []
+    if table := finding.table:
+        blocks = [Details(plural(len(table.rows), "row"), [tables.of_finding(table, rows)])]
+    text, tone = f"{finding.message} ({code(finding.rule)})", verdict.tone(finding)
+    return Section(tone, text, blocks, tone, verdict.advice(finding))
+
+
+def _section(label: str, text: str, *grids: Grid, folded: bool = True) -> Section:
+    return Section(label, text, [grid for grid in grids if grid.rows], folded=folded)
+
+
+def facts(report: Report, rows: int) -> Iterator[Section]:
+    """Everything that comes after the findings."""
+    yield Section("Evidence", topics.evidence(report))
+    yield Section("Runtime", topics.runtime(report))
+    changed = tables.ports([port for port in report.contract if port.changes], rows)
+    section = _section("Contract", topics.contract(report), changed, folded=False)
+    yield _with_unchanged(
+        section, tables.ports([p for p in report.contract if not p.changes], rows)
+    )
+    if report.run:
+        yield from _run(report.run, rows)
+    totals = report.base.total_size_bytes, report.candidate.total_size_bytes
+    grids = [tables.sizes(report, max(2, rows - 2))] * any(row.change for row in report.dtypes)
+    yield _section("Size", figures.total_change(*totals), *grids, folded=False)
+    changed = tables.operators([row for row in report.operators if row.change], rows)
+    same = tables.operators([row for row in report.operators if not row.change], rows)
+    yield _with_unchanged(_section("Operators", topics.operators(report), changed), same)
+    if graph := report.graph:
+        grids = [tables.rewrites(graph, rows), tables.activations(graph, rows)]
+        yield _section("Graph", topics.graph(graph), *grids)
+    if summary := topics.weights(report.weights):
+        differing = tables.changed_weights(report.weights)
+        lossy = [t for t in differing if t.agreement is not Agreement.LOSSLESS or t.fault]
+        grids = [tables.weights(lossy, max(2, rows - 2)), tables.not_compared(report.weights, rows)]
+        yield _section("Weights", summary, *grids)
+
+
+def _with_unchanged(section: Section, grid: Grid) -> Section:
+    """A section with nothing else to show is itself the fold."""
+    blocks = [*section.blocks, Details("Unchanged", [grid])] if grid.rows else section.blocks
+    return section._replace(blocks=blocks, folded=section.folded or not section.blocks)
+
+
+def _run(run: RunResult, rows: int) -> Iterator[Section]:
+    yield _section("Outputs", topics.conditions(run), tables.outputs(run, rows), folded=False)
+    if run.layers:
+        yield _section("Drift", topics.drift(run), tables.layers(run, rows))
+    if run.performance:
+        more: Document = [Details("Latency and memory", [tables.timings(run.performance)])]
+        yield Section("Latency", topics.speed(run.performance), more, folded=True)
+
+
+def models(result: DirectoryReport, most: int) -> Grid:
+    def row(name: str, report: Report) -> list[str]:
+        return [code(name), report.verdict, ", ".join(verdict.clauses(report))]
+
+    shown, rest = cut(list(verdict.pairs(result).items()), most)
+    verdicts = ", ".join(dict.fromkeys(report.verdict for _, report in rest))
+    footer = [[f"and {len(rest):,} more", verdicts, ""]] if rest else []
+    return Grid(["Model", "Verdict", "Summary"], [row(*model) for model in shown], None, footer)
+
+
+def _models(result: DirectoryReport, rows: int, findings: int) -> Document:
+    if not result.models:
+        return []
+    document: Document = [Section("Models", "the worst first", [models(result, max(findings, 50))])]
+    for name, report in verdict.pairs(result).items():
+        heading = Heading(f"{code(name)}: {verdict.headline(report)}", report.verdict)
+        reasons, rest = _findings(report.findings, rows, findings), list(facts(report, rows))
+        if report.verdict is Verdict.PASS and not any(f.waiver for f in report.findings):
+            document.append(Details(heading.text, [*reasons, *rest]))
+        else:
+            evidence, *rest = rest
+            document += [heading, *reasons, evidence, Details(f"More on {code(name)}", [*rest])]
+    return document

@@ -1,0 +1,88 @@
+"""One line on each topic of a comparison."""
+
+from collections import Counter
+
+from onnxdiff.differ.records import GraphDiff, WeightsDiff
+from onnxdiff.inspection.profile import Profile
+from onnxdiff.inspection.runtimes import RELEASES
+from onnxdiff.reporter.comparison import figures, tables, verdict
+from onnxdiff.reporter.comparison.figures import change, count
+from onnxdiff.rules.report import Report
+from onnxdiff.runtime.records import Performance, RunResult
+from onnxdiff.words import code, names, plural
+
+
+def evidence(report: Report) -> str:
+    by_state: dict[str, list[str]] = {}
+    for name, _, text in verdict.evidence(report):
+        state, _, extent = text.partition(" (")
+        by_state.setdefault(state, []).append(f"{name} ({extent}" if extent else name)
+    return "; ".join(f"{state}: {', '.join(kinds)}" for state, kinds in by_state.items())
+
+
+def contract(report: Report) -> str:
+    sides = Counter(port.side for port in report.contract)
+    changed = sum(bool(port.changes) for port in report.contract)
+    ports = ", ".join(plural(number, side) for side, number in sides.items()) or "no ports"
+    return f"{ports}; {changed or 'none'} changed"
+
+
+def oldest_runtime(profile: Profile) -> str:
+    if profile.oldest_onnxruntime is None:
+        return f"later than {RELEASES[-1].version}"
+    is_first = profile.oldest_onnxruntime == RELEASES[0].version
+    return profile.oldest_onnxruntime + " or older" * is_first
+
+
+def versions(report: Report) -> str:
+    base, candidate = report.base, report.candidate
+    opsets = (str(profile.opset.get("ai.onnx", "none")) for profile in (base, candidate))
+    return f"IR {change(str(base.ir_version), str(candidate.ir_version))}, opset {change(*opsets)}"
+
+
+def runtime(report: Report) -> str:
+    old, new = oldest_runtime(report.base), oldest_runtime(report.candidate)
+    both = " for both" if old == new else ""
+    return f"oldest onnxruntime {change(old, new)}{both} ({versions(report)})"
+
+
+def operators(report: Report) -> str:
+    changed = sum(bool(row.change) for row in report.operators)
+    nodes = change(count(report.base.num_nodes), count(report.candidate.num_nodes))
+    kinds = plural(len(report.operators), "operator count")
+    return f"{nodes} {'node' if nodes == '1' else 'nodes'}; {changed or 'none'} of {kinds} changed"
+
+
+def graph(diff: GraphDiff) -> str:
+    changed = f" ({diff.changed:,} of them changed)" if diff.changed else ""
+    return (
+        f"{plural(diff.kept, 'node')} kept{changed}, {diff.removed:,} removed, {diff.added:,} added"
+    )
+
+
+def weights(diff: WeightsDiff) -> str:
+    found = Counter([tensor.agreement for tensor in diff.tensors])
+    parts = [f"{found[kind]:,} {text}" for kind, text in tables.AGREEMENTS.items() if found[kind]]
+    parts += [f"{len(diff.not_compared):,} not compared"] if diff.not_compared else []
+    return ", ".join(parts)
+
+
+def conditions(run: RunResult) -> str:
+    where = f"onnxruntime {run.onnxruntime}, {run.provider.removesuffix('ExecutionProvider')}"
+    if failure := run.base_failure or run.candidate_failure:
+        return f"{verdict.outcome(run)} on {where}: {failure}"
+    feeds = plural(run.feeds, "synthetic feed" if run.synthetic_inputs else "real feed")
+    return f"{feeds} on {where}; tolerance {run.tolerance:g} ({run.precision})"
+
+
+def drift(run: RunResult) -> str:
+    parts = [f"first diverges at {code(run.first_divergence)}"] if run.first_divergence else []
+    if run.nodes_to_exclude:
+        parts.append(f"try keeping {names(run.nodes_to_exclude)} in full precision")
+    return "; ".join(parts) or f"measured at {plural(len(run.layers), 'tensor')}"
+
+
+def speed(performance: Performance) -> str:
+    times = performance.base.median_ms, performance.candidate.median_ms
+    effect = "within noise" if performance.within_noise else figures.growth(*times)
+    return f"{' -> '.join(map(figures.duration, times))} ({effect})"

@@ -1,0 +1,69 @@
+"""A comparison as JUnit XML: a suite for each model, and a test for each finding and check."""
+
+from collections import Counter
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from onnxdiff.reporter.comparison import tables, verdict
+from onnxdiff.reporter.comparison.outline import outline
+from onnxdiff.reporter.document import Document, Paragraph, log_safe, plain, visible
+from onnxdiff.reporter.terminal import Screen
+from onnxdiff.rules.report import Checked, DirectoryReport, Finding, Report, Severity
+
+_ROWS = 20
+
+
+def render(result: verdict.Result) -> str:
+    root = Element("testsuites", name="onnxdiff")
+    if isinstance(result, DirectoryReport):
+        root.append(_suite(result.candidate, result))
+    root.extend([_suite(name, report) for name, report in verdict.pairs(result).items()])
+    _count(root)
+    ElementTree.indent(root)
+    body = ElementTree.tostring(root, encoding="unicode")
+    return log_safe(f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n')
+
+
+def _suite(model: str, result: verdict.Result) -> Element:
+    suite, seen = Element("testsuite", name=visible(model)), Counter[str]()
+
+    def case(name: str) -> Element:
+        seen[name] += 1  # GitLab drops a test whose name repeats
+        name += f" ({seen[name]})" if seen[name] > 1 else ""
+        return SubElement(suite, "testcase", classname=visible(model), name=visible(name), time="0")
+
+    properties = SubElement(suite, "properties")
+    for name, value in {"verdict": result.verdict, "policy": result.policy}.items():
+        if value:
+            SubElement(properties, "property", name=name, value=visible(value))
+    for finding in result.findings:
+        _describe(case(f"{finding.rule}: {finding.subject}"), finding)
+    if isinstance(result, Report):
+        for name, state, text in verdict.evidence(result):
+            check = case(f"evidence: {name}")
+            if state is not Checked.YES:
+                SubElement(check, "skipped", message=text).text = text
+    SubElement(suite, "system-out").text = Screen().render(outline(result, _ROWS, findings=_ROWS))
+    _count(suite)
+    return suite
+
+
+def _describe(case: Element, finding: Finding) -> None:
+    """Only an error fails. A warning is skipped, as it has neither passed nor failed."""
+    blocks: Document = [Paragraph(finding.message), Paragraph(verdict.advice(finding))]
+    blocks += [tables.of_finding(finding.table, _ROWS)] if finding.table else []
+    message = f"{verdict.tone(finding)}: {plain(finding.message)}"
+    match verdict.tone(finding):
+        case Severity.ERROR:
+            note = SubElement(case, "failure", message=message, type=finding.rule)
+        case Severity.INFO:
+            note = SubElement(case, "system-out")
+        case _:
+            note = SubElement(case, "skipped", message=message)
+    note.text = Screen().render(blocks)  # GitLab reads the text, and other tools the attribute
+
+
+def _count(parent: Element) -> None:
+    for total, tag in {"tests": "testcase", "failures": "failure", "skipped": "skipped"}.items():
+        parent.set(total, str(len(parent.findall(f".//{tag}"))))
+    parent.attrib |= {"errors": "0", "time": "0"}
