@@ -1,7 +1,38 @@
-"""`onnxdiff script`"""
+"""`onnxdiff script [BASE] MODEL`"""
 
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onnxdiff.cli import output
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.sources.file import ModelFile
 
 
-def script() -> None:
-    raise OnnxdiffError("`script` is not available yet")
+def script(
+    models: Annotated[
+        list[str], Argument(metavar="[BASE] MODEL", help="The model to edit comes last.")
+    ],
+    target: Annotated[
+        Path | None, Option("--output", "-o", help="Write this .py file, not standard output.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing script.")] = False,
+) -> None:
+    """Write an ONNX-GraphSurgeon script that edits MODEL, or gives it BASE's contract back."""
+    if len(models) > 2:
+        raise OnnxdiffError(f"`script` takes one model or two, not {len(models)}")
+    if target and target.suffix.lower() != ".py":
+        raise OnnxdiffError(f"{target}: the extension must be .py")
+    if target and target.exists() and not force:
+        raise OnnxdiffError(f"{target}: exists, and may hold edits. Pass --force to replace it.")
+    from onnxdiff.differ.repair import plan_script
+    from onnxdiff.inspection.model import Model
+    from onnxdiff.reporter.script import render
+
+    *base, model = [Model(ModelFile(name)) for name in models]
+    plan = plan_script(model, *base)
+    if target:
+        output.write_files({target: render(plan)}, plan.files_read)
+    else:
+        output.write_stdout(render(plan))

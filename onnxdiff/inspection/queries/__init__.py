@@ -1,0 +1,1 @@
+"""Questions about the nodes and tensors of one model."""

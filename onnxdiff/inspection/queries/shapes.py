@@ -1,0 +1,71 @@
+"""The type and shape of each tensor, as far as onnx can infer them."""
+
+from contextlib import suppress
+
+from onnx import FunctionProto, GraphProto, ModelProto, ValueInfoProto, checker, shape_inference
+
+from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.ports import port
+from onnxdiff.inspection.queries.records import Operand
+from onnxdiff.inspection.queries.scopes import Scope, sorted_nodes
+
+_FAILURES = (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError)
+
+
+class Shapes:
+    """Where inference fails or is not wanted, the types that the model declares remain."""
+
+    def __init__(self, model: Model, infer: bool = True) -> None:
+        self._types: dict[Graph, dict[str, ValueInfoProto]] = {}
+        self._order: dict[Graph, list[Node]] = {}
+        if infer and not model.recursive_functions:
+            copy = ModelProto.FromString(model.skeleton)
+            self._sort(copy.graph, model.graph)
+            with suppress(*_FAILURES):
+                copy = shape_inference.infer_shapes(copy, data_prop=True)
+            self._collect(copy.graph, model.graph)
+
+    def operand(self, scope: Scope, name: str) -> Operand:
+        graph = scope.home_of(name).graph
+        if (tensor := graph.initializers.get(name)) is not None:
+            return Operand(name, tensor.dtype.name, tensor.shape, True)
+        if graph not in self._types:
+            self._types[graph] = _typed(graph.proto)
+        if name not in self._types[graph]:
+            return Operand(name, None, None, False)
+        found = port(self._types[graph][name])
+        return Operand(
+            name, None if found.dtype == "UNDEFINED" else found.dtype, found.shape, False
+        )
+
+    def _sort(self, copy: GraphProto, graph: Graph) -> None:
+        """Inference needs producers first, and does not know the domain `ai.onnx`."""
+        self._order[graph] = sorted_nodes(graph)
+        if self._order[graph] != graph.nodes:
+            del copy.node[:]
+            copy.node.extend(node.proto for node in self._order[graph])
+        for proto in copy.node:
+            if proto.domain == "ai.onnx":
+                proto.domain = ""
+        for inner in self._subgraphs(copy, graph):
+            self._sort(*inner)
+
+    def _collect(self, inferred: GraphProto, graph: Graph) -> None:
+        self._types[graph] = _typed(inferred)
+        for inner in self._subgraphs(inferred, graph):
+            self._collect(*inner)
+
+    def _subgraphs(self, copy: GraphProto, graph: Graph) -> list[tuple[GraphProto, Graph]]:
+        return [
+            (attribute.g, inner)
+            for index, node in enumerate(self._order[graph])
+            if node.attributes and node.subgraphs()
+            for name, attribute in {a.name: a for a in copy.node[index].attribute}.items()
+            if isinstance(inner := node.attributes.get(name), Graph)
+        ]
+
+
+def _typed(graph: GraphProto | FunctionProto) -> dict[str, ValueInfoProto]:
+    ports = [*graph.output, *graph.input] if isinstance(graph, GraphProto) else []
+    return {info.name: info for info in [*graph.value_info, *ports] if info.HasField("type")}
