@@ -1,28 +1,76 @@
 """`onnxdiff inspect MODEL`"""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from onnxdiff import api
 from onnxdiff.cli import output
-from onnxdiff.reporter import render
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter.formats import Format
+from onnxdiff.sources.file import ModelFile
+
+
+class ViewFormat(StrEnum):
+    TEXT = Format.TEXT
+    MARKDOWN = Format.MARKDOWN
+    JSON = Format.JSON
+
+
+class Order(StrEnum):
+    FILE = "file"
+    DATAFLOW = "dataflow"
 
 
 def inspect(
     model: Annotated[str, Argument(metavar="MODEL")],
-    format: Annotated[Format, Option(help="The format on standard output.")] = Format.TEXT,
+    format: Annotated[ViewFormat, Option(help="The format on standard output.")] = ViewFormat.TEXT,
     outputs: Annotated[
         list[Path] | None,
         Option("--output", "-o", help="Also write a file, in the format of its extension."),
     ] = None,
+    nodes: Annotated[bool, Option("--nodes", help="List the nodes, with inferred shapes.")] = False,
+    ops: Annotated[
+        list[str] | None, Option("--op", metavar="OP", help="List only this operator or domain.")
+    ] = None,
+    order: Annotated[Order | None, Option(help="The order of the list. [default: file]")] = None,
+    functions: Annotated[bool, Option("--functions", help="List function bodies too.")] = False,
+    node: Annotated[str | None, Option(metavar="NAME", help="Show a node's neighbours.")] = None,
+    uses: Annotated[
+        str | None, Option(metavar="TENSOR", help="Show a tensor's producer and consumers.")
+    ] = None,
+    tensor: Annotated[str | None, Option(metavar="NAME", help="Show a stored tensor.")] = None,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Cut no list or value short.")] = False,
 ) -> None:
-    """Describe one model without reading its weights."""
-    formats = {path: output.format_of(path) for path in outputs or []}
-    profile = api.inspect(model)
-    output.write_files(
-        {path: render(profile, kind) for path, kind in formats.items()}, profile.files
-    )
-    output.write_stdout(render(profile, format, color=output.wants_color()))
+    """Describe one model, its nodes or one of its tensors."""
+    listing = bool(nodes or ops or order or functions)
+    views = listing + sum(name is not None for name in (node, uses, tensor))
+    if views > 1:
+        raise OnnxdiffError("choose one of --nodes (with its options), --node, --uses and --tensor")
+    formats = {path: output.format_of(path, [*map(Format, ViewFormat)]) for path in outputs or []}
+    file = ModelFile(model)
+    if not views:
+        file.start_hashing()
+    from onnxdiff.inspection import queries
+    from onnxdiff.inspection.model import Model
+    from onnxdiff.inspection.profile import Profile, characterize
+    from onnxdiff.reporter.answers import render
+
+    opened = Model(file)
+    answer: Profile | queries.Answer
+    if listing:
+        answer = queries.list_nodes(opened, ops or (), order is Order.DATAFLOW, functions)
+    elif node is not None:
+        answer = queries.find_node(opened, node)
+    elif uses is not None:
+        answer = queries.find_uses(opened, uses)
+    elif tensor is not None:
+        answer = queries.find_tensor(opened, tensor)
+    else:
+        answer = characterize(opened)
+    for_people = not views and {format, *formats.values()} != {Format.JSON}
+    custom = queries.custom_nodes(opened) if for_people else []
+    files = {path: render(answer, kind, custom, verbose) for path, kind in formats.items()}
+    output.write_files(files, [file.path, *opened.storage.external_paths.values()])
+    output.write_stdout(render(answer, format, custom, verbose, output.wants_color()))

@@ -1,6 +1,7 @@
 """`onnxdiff ops DIR`"""
 
 import shutil
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -46,7 +47,7 @@ def ops(
     if format is TableFormat.CSV:
         output.write_stdout(table.as_csv(found))
     else:
-        width = shutil.get_terminal_size((100, 24)).columns
+        width = shutil.get_terminal_size((0, 0)).columns or sys.maxsize
         document = table.summary(found) if target else table.outline(found, width)
         output.write_stdout(render_document(document, color=output.wants_color()))
     raise typer.Exit(bool(found.failures))

@@ -1,22 +1,16 @@
 """An ONNX-GraphSurgeon script. Text from a model reaches it only through `repr`."""
 
-import jinja2
-
 from onnxdiff.differ.repair import ScriptPlan
 from onnxdiff.differ.repair.records import Repair, Unrepaired
 from onnxdiff.inspection.ports import Port
+from onnxdiff.reporter.templating import environment
 
 
 def render(plan: ScriptPlan) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("onnxdiff.templates", ""),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(literal=repr, shape=_shape, declaration=_declaration, change=_change)
+    templates = environment(autoescape=False)
+    templates.filters.update(literal=repr, shape=_shape, declaration=_declaration, change=_change)
     ports = plan.repair or plan.profile
-    return environment.get_template("script.py.jinja").render(
+    return templates.get_template("script.py.jinja").render(
         path=str(plan.path),
         updated=plan.updated.name,
         external_files=[file.location for file in plan.profile.external_files],

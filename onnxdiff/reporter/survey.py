@@ -11,7 +11,7 @@ from onnxdiff.words import code, plural
 
 # A leading apostrophe is doubled too, so that two names never become one.
 _FORMULA_START = re.compile(r"^(?=[\s'=+@\uff1d\uff0b\uff0d\uff20-])")
-_COLUMN_GAP = 3
+_COLUMN_GAP = 2
 
 
 def as_csv(survey: Survey) -> str:
@@ -47,7 +47,7 @@ def _as_text(cell: str) -> str:
 
 
 def _bands(survey: Survey, width: int) -> Iterator[list[str]]:
-    room = width - min(max(map(len, ["Model", *survey.counts])), width // 2) - _COLUMN_GAP
+    room = width - min(max(map(len, ["Model", *survey.counts])), width // 2)
     band: list[str] = []
     used = 0
     for op in survey.operators:
