@@ -14,7 +14,7 @@ REVIEWED_OPSET = 29  # a later version of an operator counts as a new meaning
 # The opsets at which an operator's meaning changed. Other versions only add types and options.
 _NEW_MEANING = {
     **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "PRelu"], (7,)),
-    **dict.fromkeys(["Equal", "Greater", "Less", "Gemm", "BatchNormalization", "Dropout"], (7,)),
+    **dict.fromkeys(["Equal", "Greater", "Less", "Gemm", "BatchNormalization"], (7,)),
     **dict.fromkeys(["GRU", "LSTM", "RNN"], (7,)),
     **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], (13,)),
     **dict.fromkeys(["Resize", "Scatter", "OneHot"], (11,)),
@@ -23,7 +23,9 @@ _NEW_MEANING = {
     **dict.fromkeys(["Pad", "Split", "LpPool", "GlobalLpPool"], (2,)),
     "Attention": (24,),
     "Concat": (4,),
+    "Dropout": (7, 10, 12),  # the type of the mask, then its values
     "GroupNormalization": (21,),
+    "HammingWindow": (29,),  # the coefficients were 25/46 and 21/46, and became 0.54 and 0.46
     "Reshape": (5,),
     "RoiAlign": (16,),
     "Scan": (9,),
@@ -41,8 +43,10 @@ _NOW_INPUTS = {
     "Unsqueeze": {"axes": 1},
     "Upsample": {"scales": 1},
 }
+_AT_ANY_OPSET = {*runtimes.ONNXRUNTIME_AT_ANY_OPSET, "SimplifiedLayerNormalization"}
 _FLOAT_OPERANDS = {"min", "max", "value", "scales"}
-_SLIDING = {"Conv", "ConvInteger", "QLinearConv", "ConvTranspose", "MaxPool", "AveragePool"}
+_CONVOLUTIONS = {"Conv", "ConvInteger", "QLinearConv", "ConvTranspose", "com.microsoft::FusedConv"}
+_SLIDING = {*_CONVOLUTIONS, "MaxPool", "AveragePool"}
 _NEUTRAL = {"pads": 0, "output_padding": 0, "strides": 1, "dilations": 1}
 
 
@@ -58,9 +62,10 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
     last, defaults, moved = _meaning(op, opset)
     filled, operands = defaults | dict(attributes), {}
     for name in moved.keys() & filled.keys():
-        kind = np.float32 if name in _FLOAT_OPERANDS else np.int64
-        value = filled.pop(name)
-        if name in attributes:
+        if name not in attributes:
+            del filled[name]
+        elif _is_numeric(filled[name], name):  # else the node is invalid, and stays as it is
+            value, kind = filled.pop(name), np.float32 if name in _FLOAT_OPERANDS else np.int64
             operands[moved[name]] = np.array([value] if name == "k" else value, kind)
     if op in _SLIDING:
         _drop_neutral(op, filled)
@@ -68,17 +73,15 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
         filled.pop("momentum", None)
         if filled.get("spatial") == 1:
             del filled["spatial"]
-    elif op == "Dropout":
-        filled.pop("ratio", None)  # as an attribute, it only matters in training
-    elif op == "Split":
-        filled.pop("num_outputs", None)  # it can only repeat the number of outputs
+    elif op == "Split" and filled.get("num_outputs") == outputs:
+        del filled["num_outputs"]
     return Canonical(last, filled, operands)
 
 
 @cache
 def _meaning(op: str, opset: int) -> tuple[int, dict[str, Any], dict[str, int]]:
     schema = schemas.schema(op, opset)
-    if schema is None and op not in runtimes.ONNXRUNTIME_AT_ANY_OPSET:
+    if schema is None and op not in _AT_ANY_OPSET:
         return opset, {}, {}
     if schema and (schema.domain or schema.since_version > REVIEWED_OPSET):
         return schema.since_version, schemas.default_attributes(op, opset), {}
@@ -89,11 +92,16 @@ def _meaning(op: str, opset: int) -> tuple[int, dict[str, Any], dict[str, int]]:
     return last, defaults, {k: v for k, v in moved.items() if latest and k not in latest.attributes}
 
 
+def _is_numeric(value: Any, name: str) -> bool:
+    kinds = (int, float) if name in _FLOAT_OPERANDS else int
+    return all(isinstance(item, kinds) for item in (value if type(value) is tuple else [value]))
+
+
 def _drop_neutral(op: str, attributes: dict[str, Any]) -> None:
     for name, neutral in _NEUTRAL.items():
         if isinstance(value := attributes.get(name), tuple) and set(value) <= {neutral}:
             del attributes[name]
     if attributes.get("auto_pad") in (b"VALID", b"") and "pads" not in attributes:
         attributes["auto_pad"] = b"NOTSET"
-    if "Conv" in op:
+    if op in _CONVOLUTIONS:
         attributes.pop("kernel_shape", None)  # it can only repeat the weight's shape

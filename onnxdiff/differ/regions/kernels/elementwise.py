@@ -74,16 +74,11 @@ def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: bytes = b"up") ->
 
 
 def _dropout(
-    x: Array,
-    ratio: Array | None = None,
-    training: Array | None = None,
-    *,
-    outputs: int,
-    seed: int = 0,
-) -> Array:
-    if outputs > 1 or (training is not None and training.item()):
-        raise NotImplementedError("Dropout in training, or its mask")
-    return x
+    x: Array, ratio: Array | None = None, training: Array | None = None, *, seed: int = 0
+) -> list[Array]:
+    if training is not None and training.item():
+        raise NotImplementedError("Dropout in training")
+    return [x, np.broadcast_to(True, x.shape)]
 
 
 def _elu(x: Array, *, alpha: float) -> Array:
@@ -116,6 +111,8 @@ KERNELS: Table = {
     "Clip": _clip,
     "Div": _divide,
     "Dropout": _dropout,
+    "Dropout-9": lambda x, *, ratio: [x, np.broadcast_to(0, x.shape)],
+    "Dropout-11": lambda x, *, ratio: [x, np.broadcast_to(False, x.shape)],
     "Elu": _elu,
     "Erf": erf,
     "Gelu": gelu,
@@ -140,5 +137,5 @@ KERNELS: Table = {
     "Sum": lambda *xs: reduce(np.add, xs),
     "Swish": lambda x, *, alpha: x * sigmoid(alpha * x),
     "ThresholdedRelu": lambda x, *, alpha: np.where(x > alpha, x, 0),
-    "Where": np.where,
+    "Where": lambda condition, a, b: np.where(condition, a, b),
 }

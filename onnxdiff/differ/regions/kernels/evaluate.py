@@ -1,11 +1,11 @@
 """Binds a kernel to one node, and holds its operands and results to the schema's types."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx.defs import OpSchema
 
 from onnxdiff.differ.regions.kernels import catalogue
 from onnxdiff.differ.regions.kernels.operands import require
@@ -16,7 +16,7 @@ from onnxdiff.inspection.graph import Attributes
 Kernel = Callable[[Sequence[Array | None]], list[Array]]
 
 
-class _Signature(NamedTuple):
+class _Variables(NamedTuple):
     """The type variable of each input and output. The last one repeats."""
 
     inputs: list[str]
@@ -24,31 +24,36 @@ class _Signature(NamedTuple):
 
 
 def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
-    function, signature = catalogue.KERNELS[catalogue.key(op, opset)], _signature(op, opset)
-    keywords = dict(attributes)
-    if op in _COUNT_OUTPUTS:
-        keywords["outputs"] = outputs
+    function, variables = catalogue.KERNELS[catalogue.key(op, opset)], _variables(op, opset)
+    keywords = {**attributes, "outputs": outputs} if _counts_outputs(function) else attributes
 
     def run(operands: Sequence[Array | None]) -> list[Array]:
-        types: dict[str, np.dtype[np.generic]] = {}
-        for position, operand in enumerate(operands):
-            if operand is not None:
-                if operand.dtype.kind not in "fiub":
-                    raise NotImplementedError(f"operands of type {operand.dtype}")
-                bound = types.setdefault(_nth(signature.inputs, position), operand.dtype)
-                require(bound == operand.dtype, "operand types differ")
+        if isinstance(function, np.ufunc):  # it would write its result into one operand more
+            require(len(operands) == function.nin, "wrong number of operands")
+        types = _bind(variables.inputs, operands)
         with np.errstate(all="ignore"):
             result = function(*operands, **keywords)
             results = result if isinstance(result, list | tuple) else [result]
             if len(results) < outputs:
                 raise NotImplementedError(f"output {len(results)} of {op}")
-            kinds = [types.get(_nth(signature.outputs, i)) for i in range(outputs)]
+            kinds = [types.get(_nth(variables.outputs, i)) for i in range(outputs)]
             return [np.asarray(value, kind) for value, kind in zip(results, kinds, strict=False)]
 
     return run
 
 
-_COUNT_OUTPUTS = {"Dropout", "MaxPool", "Split"}
+def _bind(variables: list[str], operands: Sequence[Array | None]) -> dict[str, np.dtype[Any]]:
+    """Floats of different widths may meet, since a former attribute is always float32."""
+    types: dict[str, np.dtype[Any]] = {}
+    for position, operand in enumerate(operands):
+        if operand is not None:
+            if operand.dtype.kind not in "fiub":
+                raise NotImplementedError(f"operands of type {operand.dtype}")
+            bound = types.setdefault(_nth(variables, position), operand.dtype)
+            require(
+                bound == operand.dtype or bound.kind == operand.dtype.kind == "f", "mixed types"
+            )
+    return types
 
 
 def _nth(names: list[str], position: int) -> str:
@@ -56,10 +61,16 @@ def _nth(names: list[str], position: int) -> str:
 
 
 @cache
-def _signature(op: str, opset: int) -> _Signature:
+def _counts_outputs(function: Callable[..., Any]) -> bool:
+    return (
+        not isinstance(function, np.ufunc) and "outputs" in inspect.signature(function).parameters
+    )
+
+
+@cache
+def _variables(op: str, opset: int) -> _Variables:
     if op == "ConstantOfShape":
-        return _Signature(["shape", "T"], ["T"])
-    schema: OpSchema | None = schemas.schema(op, opset)
-    if schema is None:
-        return _Signature(["T"], ["T"])
-    return _Signature([i.type_str for i in schema.inputs], [o.type_str for o in schema.outputs])
+        return _Variables(["shape", "T"], ["T"])
+    if (schema := schemas.schema(op, opset)) is None:
+        return _Variables(["T"], ["T"])
+    return _Variables([i.type_str for i in schema.inputs], [o.type_str for o in schema.outputs])

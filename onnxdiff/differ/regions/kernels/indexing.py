@@ -52,7 +52,7 @@ def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Array
     require(size > 0, "depth is not positive")
     indices = indices.astype(np.int64)
     hot = np.where(indices < 0, indices + size, indices)[..., None] == np.arange(size)
-    return np.where(np.moveaxis(hot, -1, axis), on, off)
+    return np.asarray(np.where(np.moveaxis(hot, -1, axis), on, off))
 
 
 def _non_zero(x: Array) -> Array:
@@ -61,12 +61,40 @@ def _non_zero(x: Array) -> Array:
     return np.array(np.nonzero(x), np.int64)
 
 
+def _non_max_suppression(
+    boxes: Array, scores: Array, *limits: Array | None, center_point_box: int
+) -> Array:
+    """onnx.reference compares the boxes pair by pair, in Python."""
+    given = [None if limit is None else limit.item() for limit in (*limits, None, None, None)]
+    most, overlap, least = given[0] or 0, given[1] or 0, -np.inf if given[2] is None else given[2]
+    require(boxes.shape == (*scores.shape[::2], 4) and 0 <= overlap <= 1, "bad boxes or threshold")
+    a, b = boxes[..., :2], boxes[..., 2:]
+    lows, highs = (
+        (a - b / 2, a + b / 2) if center_point_box else (np.minimum(a, b), np.maximum(a, b))
+    )
+    areas, chosen = (highs - lows).prod(-1), []
+    for batch, label in np.ndindex(scores.shape[:2]):
+        low, high, area, score = lows[batch], highs[batch], areas[batch], scores[batch, label]
+        left = np.argsort(-score, kind="stable")[: np.count_nonzero(score > least)]
+        for _ in range(min(most, len(left))):
+            if not left.size:
+                break
+            best, left = left[0], left[1:]
+            chosen.append((batch, label, best))
+            sides = np.minimum(high[left], high[best]) - np.maximum(low[left], low[best])
+            shared = sides.clip(0).prod(-1)
+            left = left[~(shared / (area[left] + area[best] - shared) > overlap)]
+    return np.array(chosen, np.int64).reshape(-1, 3)
+
+
 KERNELS: Table = {
     "Gather": lambda x, indices, *, axis: x.take(indices, axis_of(x, axis)),
     "GatherElements": lambda x, indices, *, axis: x[_element_places(x, indices, axis)],
     "GatherND": lambda x, indices, *, batch_dims: x[_tuple_places(x, indices, batch_dims)],
+    "NonMaxSuppression": _non_max_suppression,
     "NonZero": _non_zero,
     "OneHot": _one_hot,
+    "OneHot-10": _one_hot,
     "Scatter-10": _scatter_elements,
     "ScatterElements": _scatter_elements,
     "ScatterND": lambda x, indices, updates, *, reduction: _scatter(

@@ -1,6 +1,7 @@
 """A canonical node as a NodeProto that is valid at its opset."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from onnx import AttributeProto, NodeProto, helper, numpy_helper
 
@@ -24,8 +25,9 @@ def node_proto(
     for name, value in attributes.items():
         if isinstance(value, Tensor):
             value = numpy_helper.from_array(value.values())
-        kind = None
-        if isinstance(value, tuple) and not value:
-            kind = declared[name].type.value if name in declared else AttributeProto.INTS
-        proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+        if value == ():
+            kind: Any = declared[name].type if name in declared else AttributeProto.INTS
+            proto.attribute.add(name=name, type=int(kind))
+        else:
+            proto.attribute.append(helper.make_attribute(name, value))
     return proto

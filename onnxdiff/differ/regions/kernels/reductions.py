@@ -66,6 +66,17 @@ def gemm(
     return y if c is None or not beta else y + beta * onto(c, y)
 
 
+def integer_product(
+    product: Reducer, a: Array, b: Array, *zero_points: Array | None, **attributes: Any
+) -> Array:
+    """Doubles are exact for these sums, and much faster than numpy's integer products."""
+    zeros = [np.zeros(()) if zero is None else zero for zero in (*zero_points, None, None)]
+    if zeros[0].size > 1 or (zeros[1].size > 1 and (b.ndim, zeros[1].ndim) != (2, 1)):
+        raise NotImplementedError("zero points other than one, or one for each column")
+    left, right = (q - z.squeeze().astype(float) for q, z in zip((a, b), zeros, strict=False))
+    return np.asarray(product(left, right, **attributes), np.int32)
+
+
 def _einsum(*operands: Array, equation: bytes) -> Any:
     return np.einsum(equation.decode(), *operands, optimize=len(operands) > 1)
 
@@ -91,4 +102,5 @@ KERNELS: Table = {
     "Einsum": _einsum,
     "Gemm": gemm,
     "MatMul": matmul,
+    "MatMulInteger": partial(integer_product, matmul),
 }

@@ -71,8 +71,10 @@ def _pad(
     widths += cuts
     if mode == b"constant":
         return np.pad(x, widths, constant_values=0 if value is None else value.item())
+    if not x.size:
+        raise NotImplementedError("runtimes disagree on repeating the edge of an empty tensor")
     if mode == b"reflect":
-        require((widths.max(axis=1) < np.maximum(x.shape, 1)).all(), "pads exceed the axis")
+        require((widths.max(axis=1) < x.shape).all(), "pads exceed the axis")
         return np.pad(x, widths, "reflect")
     return np.pad(x, widths, "edge" if mode == b"edge" else "wrap")
 

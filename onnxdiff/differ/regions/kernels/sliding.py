@@ -1,6 +1,6 @@
 """Convolutions and pools. onnx.reference is slow on these, and wrong on uneven pads and groups."""
 
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxdiff.differ.regions.kernels.operands import Ints, Table, along, require
+from onnxdiff.differ.regions.kernels.reductions import integer_product
 from onnxdiff.inspection.dtypes import Array
 
 
@@ -57,9 +58,9 @@ def _sliding_axes(x: Array, kernel_shape: Ints, auto_pad: bytes, **window: Ints)
     if auto_pad == b"NOTSET":
         return axes
     totals = [(a.size - 1) // a.stride * a.stride + a.span - a.size for a in axes]
-    if min(totals) < 0:
+    if min(totals) < -1:
         raise NotImplementedError("runtimes disagree on SAME padding with gaps between windows")
-    return [axis.padded_by(total, auto_pad) for axis, total in zip(axes, totals, strict=True)]
+    return [a.padded_by(max(total, 0), auto_pad) for a, total in zip(axes, totals, strict=True)]
 
 
 def _padded(x: Array, widths: list[tuple[int, int]], fill: Any) -> Array:
@@ -135,7 +136,7 @@ def _conv_transpose(
 
 def _pool(combine: np.ufunc, padded: Array, axes: list[_Axis], ceil_mode: int, fill: Any) -> Array:
     require(all(max(a.before, a.after) < a.taps for a in axes), "pads exceed the kernel")
-    if any(a.size + a.before + a.after < a.span for a in axes):
+    if any(a.size + a.before + a.after < a.span or a.size < a.dilation for a in axes):
         raise NotImplementedError("runtimes disagree on a window that is larger than the input")
     if ceil_mode:
         padded = _padded(padded, [(0, axis.overhang()) for axis in axes], fill)
@@ -170,6 +171,7 @@ def _spatial(x: Array) -> Ints:
 KERNELS: Table = {
     "AveragePool": _average_pool,
     "Conv": conv,
+    "ConvInteger": partial(integer_product, conv),
     "ConvTranspose": _conv_transpose,
     "GlobalAveragePool": lambda x: x.mean(_spatial(x), keepdims=True),
     "GlobalMaxPool": lambda x: x.max(_spatial(x), keepdims=True),

@@ -1,0 +1,46 @@
+"""Operators whose kernel in onnx.reference is right and fast enough."""
+
+from functools import partial
+from typing import Any
+
+from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
+from onnxdiff.differ.regions.kernels.nodes import node_proto
+from onnxdiff.differ.regions.kernels.operands import Table
+from onnxdiff.inspection.dtypes import Array
+
+
+def _run(op: str, *operands: Array | None, outputs: int, **attributes: Any) -> Any:
+    from onnx.reference import ReferenceEvaluator  # 60 ms, which most comparisons never pay
+
+    feeds = {f"x{i}": operand for i, operand in enumerate(operands)}
+    names = [f"y{i}" for i in range(outputs)]
+    node = node_proto(op, REVIEWED_OPSET, attributes, list(feeds), names)
+    return ReferenceEvaluator(node).run(None, feeds)
+
+
+def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
+    steps, lengths = len(operands[0]), operands[4] if len(operands) > 4 else None
+    if lengths is not None and (lengths != steps).any():
+        raise NotImplementedError("sequences of different lengths")
+    return _run(op, *operands, outputs=outputs, **attributes)
+
+
+def _quantize(
+    x: Array, scale: Array, zero: Array | None = None, *, outputs: int, **attributes: Any
+) -> Any:
+    if zero is not None and zero.dtype.kind == "f":
+        raise NotImplementedError("quantizing to a narrow float")
+    return _run("QuantizeLinear", x, scale, zero, outputs=outputs, **attributes)
+
+
+_AS_THEY_ARE = [
+    *("Attention", "BitShift", "Compress", "DequantizeLinear", "DynamicQuantizeLinear", "EyeLike"),
+    *("ReverseSequence", "RotaryEmbedding", "STFT"),
+]
+
+KERNELS: Table = {
+    **{op: partial(_run, op) for op in _AS_THEY_ARE},
+    **{op: partial(_recurrent, op) for op in ["GRU", "LSTM", "RNN"]},
+    "Attention-23": partial(_run, "Attention"),
+    "QuantizeLinear": _quantize,
+}
