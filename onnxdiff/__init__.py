@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 from onnxdiff.errors import OnnxdiffError
 
 if TYPE_CHECKING:
-    from onnxdiff.api import compare, inspect
+    from onnxdiff.api import compare, compare_directories, inspect
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.reporter import render
-    from onnxdiff.rules.report import Finding, Report, Severity, Verdict
+    from onnxdiff.rules.report import DirectoryReport, Finding, Report, Severity, Verdict
     from onnxdiff.runtime.options import RunOptions
 
 __version__ = "0.1.0"
 __all__ = [
+    "DirectoryReport",
     "Finding",
     "OnnxdiffError",
     "Profile",
@@ -22,6 +23,7 @@ __all__ = [
     "Severity",
     "Verdict",
     "compare",
+    "compare_directories",
     "inspect",
     "render",
 ]

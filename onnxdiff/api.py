@@ -1,32 +1,33 @@
 """The Python API."""
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from onnxdiff.errors import OnnxdiffError
+from onnxdiff.pipeline.opening import Source, open_hashing, open_model
 from onnxdiff.progress import Progress, silent
-from onnxdiff.sources.file import ModelFile
-from onnxdiff.sources.memory import spooled
+from onnxdiff.sources.names import is_snapshot
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
-
     from onnxdiff.inspection.profile import Profile
-    from onnxdiff.rules.report import Report
+    from onnxdiff.rules.report import DirectoryReport, Report
     from onnxdiff.runtime.options import RunOptions
 
-Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
+__all__ = ["Source", "compare", "compare_directories", "inspect", "open_model"]
+
+PathName: TypeAlias = "str | os.PathLike[str]"
 
 
 def inspect(model: Source) -> "Profile":
     """Describes one model without reading its weights. Raises OnnxdiffError on a bad file."""
-    with _opened(model) as (file,):
+    with open_hashing(model) as (file,):
         from onnxdiff.inspection.model import Model
         from onnxdiff.inspection.profile import characterize
 
+        if is_snapshot(model):
+            from onnxdiff.pipeline.snapshot import read_snapshot
+
+            return read_snapshot(file)
         return characterize(Model(file))
 
 
@@ -36,49 +37,40 @@ def compare(
     *,
     quick: bool = False,
     run: "bool | RunOptions" = False,
+    policy: "PathName | None" = None,
+    select: Sequence[str] = (),
     progress: Progress = silent,
 ) -> "Report":
     """Tells whether `candidate` can replace `base`. Raises OnnxdiffError if it cannot tell.
 
+    Each is a path, git's `REV:path` or a ModelProto, and `base` may be a snapshot's .json file.
     `quick` skips graph alignment and weight values. `run` also measures both models' outputs.
+    `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
     """
-    if quick and run:
-        raise OnnxdiffError("a comparison is either quick or has a run, not both")
-    with _opened(base, candidate) as (base_file, candidate_file):
-        from onnxdiff.differ import diff as differ
-        from onnxdiff.inspection.model import Model
-        from onnxdiff.inspection.profile import characterize
-        from onnxdiff.rules.engine import judge
-        from onnxdiff.rules.report import Scope
-        from onnxdiff.rules.rule import Facts
+    with open_hashing(base, candidate) as (base_file, candidate_file):
+        from onnxdiff.pipeline import pair
 
-        old, new = Model(base_file), Model(candidate_file)
-        after = characterize(new)
-        # The base's conflicts matter only as an excuse for the candidate's.
-        diff = differ.compare_profiles(characterize(old, infer=bool(after.problems)), after)
-        differ.compare_storage(diff, old, new)
-        if not quick:
-            differ.compare_contents(diff, old, new, progress)
-        measured = None
-        if run:
-            from onnxdiff.runtime.measure import measure
-            from onnxdiff.runtime.options import RunOptions
-
-            measured = measure(old, new, diff, RunOptions() if run is True else run, progress)
-        return judge(Facts(diff, Scope.QUICK if quick else Scope.FULL, measured))
+        plan = pair.plan(quick, run, policy, select, progress)
+        report = pair.compare_files(base_file, candidate_file, plan)
+        return pair.with_idle_waivers(report, plan.policy)
 
 
-@contextmanager
-def _opened(*sources: Source) -> Iterator[list[ModelFile]]:
-    """Starts hashing before onnx is imported, which is why the callers import so late."""
-    with ExitStack() as stack:
-        if gc.isenabled():  # a large graph is millions of objects, and none of them is garbage
-            gc.disable()
-            stack.callback(gc.enable)
-        files = [
-            ModelFile(s) if isinstance(s, str | os.PathLike) else stack.enter_context(spooled(s))
-            for s in sources
-        ]
-        for file in files:
-            file.start_hashing()
-        yield files
+def compare_directories(
+    base: PathName,
+    candidate: PathName,
+    *,
+    changed_only: bool = False,
+    quick: bool = False,
+    run: "bool | RunOptions" = False,
+    policy: "PathName | None" = None,
+    select: Sequence[str] = (),
+    progress: Progress = silent,
+) -> "DirectoryReport":
+    """Pairs the models of two folders, on disk or as `REV:folder`, and compares each pair.
+
+    With `changed_only`, both are in git, and models whose files are the same are left out.
+    """
+    from onnxdiff.pipeline import folders, pair
+
+    plan = pair.plan(quick, run, policy, select, progress)
+    return folders.compare_folders(os.fspath(base), os.fspath(candidate), plan, changed_only)

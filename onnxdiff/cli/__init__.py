@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 import onnxdiff
-from onnxdiff.cli import comment, diff, inspect, ops, rules, script
+from onnxdiff.cli import comment, diff, git_diff, inspect, ops, rules, schema, script
 from onnxdiff.errors import OnnxdiffError
 
 CANNOT_COMPARE = 2
@@ -34,7 +34,9 @@ app.command()(inspect.inspect)
 app.command()(ops.ops)
 app.command()(script.script)
 app.command()(comment.comment)
+app.command()(git_diff.git_diff)
 app.command()(rules.rules)
+app.command()(schema.schema)
 
 
 def _print_version(wanted: bool) -> None:

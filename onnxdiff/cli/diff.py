@@ -1,8 +1,10 @@
 """`onnxdiff BASE CANDIDATE`"""
 
+from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -13,6 +15,11 @@ from onnxdiff.cli import run_flags as flags
 from onnxdiff.cli.progress import progress_bar
 from onnxdiff.reporter import render
 from onnxdiff.reporter.formats import Format
+from onnxdiff.sources.folder import is_folder
+from onnxdiff.sources.settings import find_policy
+
+if TYPE_CHECKING:
+    from onnxdiff.rules.report import DirectoryReport, Report
 
 
 class FailOn(StrEnum):
@@ -25,8 +32,15 @@ _FAILING = {FailOn.ERROR: ["fail"], FailOn.WARNING: ["fail", "warn"], FailOn.NEV
 
 
 def diff(
-    base: Annotated[str, Argument(metavar="BASE", help="The model that callers use today.")],
-    candidate: Annotated[str, Argument(metavar="CANDIDATE", help="The model to ship.")],
+    base: Annotated[
+        str,
+        Argument(
+            metavar="BASE", help="What callers use today: a model, snapshot, folder or REV:path."
+        ),
+    ],
+    candidate: Annotated[
+        str, Argument(metavar="CANDIDATE", help="What is to ship: a model, folder or REV:path.")
+    ],
     format: Annotated[Format, Option(help="The format on standard output.")] = Format.TEXT,
     outputs: Annotated[
         list[Path] | None,
@@ -41,15 +55,43 @@ def diff(
     threads: flags.Threads = None,
     timing: flags.Timing = True,
     timeout: flags.Timeout = None,
+    policy: Annotated[
+        Path | None,
+        Option(help="The policy, in place of the nearest onnxdiff.toml or pyproject.toml."),
+    ] = None,
+    no_policy: Annotated[bool, Option("--no-policy", help="Do not search for a policy.")] = False,
+    select: Annotated[
+        list[str] | None,
+        Option(metavar="RULES", help="Apply only these rules or groups, such as contract."),
+    ] = None,
+    changed: Annotated[
+        bool, Option("--changed", help="Of two revisions' folders, compare only what changed.")
+    ] = False,
     fail_on: Annotated[FailOn, Option(help="The least severity that exits 1.")] = FailOn.ERROR,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Show every detail.")] = False,
 ) -> None:
-    """Compare two models. Exits 0 on pass or warn, 1 on fail, and 2 if it cannot compare."""
+    """Compare two models or folders. Exits 0 on pass or warn, 1 on fail, 2 if it cannot tell."""
     formats = {path: output.format_of(path) for path in outputs or []}
     options = flags.run_options(run, dims, inputs, save_inputs, provider, threads, timing, timeout)
+    policy = policy or (None if no_policy else find_policy())
+    output.require_writable(formats, filter(None, [base, candidate, policy]))
     with progress_bar() as progress:
-        report = api.compare(base, candidate, quick=quick, run=options or False, progress=progress)
+        report = _comparison(base, candidate, changed)(
+            quick=quick,
+            run=options or False,
+            policy=policy,
+            select=[name.strip() for names in select or [] for name in names.split(",")],
+            progress=progress,
+        )
     files = {path: render(report, kind, verbose=verbose) for path, kind in formats.items()}
-    output.write_files(files, [*report.base.files, *report.candidate.files])
+    output.write_files(files, report.files)
     output.write_stdout(render(report, format, verbose=verbose, color=output.wants_color()))
     raise typer.Exit(report.verdict in _FAILING[fail_on])
+
+
+def _comparison(
+    base: str, candidate: str, changed: bool
+) -> "Callable[..., Report | DirectoryReport]":
+    if changed or is_folder(base) or is_folder(candidate):
+        return partial(api.compare_directories, base, candidate, changed_only=changed)
+    return partial(api.compare, base, candidate)

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
@@ -17,13 +18,21 @@ def format_of(path: Path, allowed: Iterable[Format] = Format) -> Format:
     return extensions[path.suffix.lower()]
 
 
-def write_files(contents: Mapping[Path, str], inputs: Iterable[str | Path]) -> None:
-    """`inputs` are the files that were read, which no output may replace."""
-    existing = [path for path in contents if path.exists()]
+def require_writable(outputs: Collection[Path], inputs: Iterable[str | Path]) -> None:
+    """`inputs` are the files that are read, which no output may replace."""
+    for path in outputs:
+        if not os.path.lexists(path.parent):
+            raise OnnxdiffError(f"{path}: cannot be written: there is no folder {path.parent}")
+    existing = [path for path in outputs if os.path.lexists(path)]
     for source in map(Path, inputs) if existing else ():
         for path in existing:
-            if source.exists() and path.samefile(source):
-                raise OnnxdiffError(f"{path}: is an input, and will not be overwritten")
+            with suppress(OSError):  # one of them is not on disk
+                if path.samefile(source):
+                    raise OnnxdiffError(f"{path}: is an input, and will not be overwritten")
+
+
+def write_files(contents: Mapping[Path, str], inputs: Iterable[str | Path]) -> None:
+    require_writable(contents, inputs)
     for path, text in contents.items():
         replace_file(path, text.encode())
 
@@ -38,5 +47,5 @@ def write_stdout(text: str) -> None:
             raise OnnxdiffError(f"standard output: {error.strerror}") from None
 
 
-def wants_color() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+def wants_color(in_pager: bool = False) -> bool:
+    return (in_pager or sys.stdout.isatty()) and not os.environ.get("NO_COLOR")

@@ -1,15 +1,19 @@
-"""Runs every rule and reaches the verdict."""
+"""Runs the rules, applies the policy, and reaches the verdict."""
 
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 
-from onnxdiff.differ.records import Status, WeightsDiff
+from onnxdiff.differ.records import WeightsDiff
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.rules.report import Checked, Evidence, Finding, Report, Severity, Verdict
+from onnxdiff.rules import evidence, selection, waivers
+from onnxdiff.rules.policy import Policy
+from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
 from onnxdiff.rules.rule import CATALOGUE, Facts, Hit, Rule
 from onnxdiff.words import code, listing, suggestion
 
 # In the order in which findings of one severity are reported.
 GROUPS = [
+    "directory",
     "contract",
     "validity",
     "outputs",
@@ -19,6 +23,10 @@ GROUPS = [
     "storage",
     "portability",
     "metadata",
+    "target",
+    "budget",
+    "evidence",
+    "waivers",
 ]
 
 
@@ -35,15 +43,32 @@ def rules_named(name: str) -> list[Rule]:
     raise OnnxdiffError(f"there is no rule {code(name)}.{suggestion(name, [*CATALOGUE, *GROUPS])}")
 
 
+def rules_selected(policy: Policy) -> list[Rule]:
+    named = {rule.id for name in policy.select for rule in rules_named(name)}
+    return [rule for rule in all_rules() if not named or rule.id in named or not rule.check]
+
+
 def judge(facts: Facts) -> Report:
-    findings = [_finding(rule, hit, facts) for rule in all_rules() for hit in rule.check(facts)]
-    findings.sort(key=lambda finding: list(Severity).index(finding.severity))
-    diff = facts.diff
+    diff, policy = facts.diff, facts.policy
+    rules, model = rules_selected(policy), diff.candidate.path
+    measured = facts.run is not None and facts.run.within_tolerance
+    findings = [
+        finding(rule, hit, policy, model, measured)
+        for rule in rules
+        if rule.check
+        for hit in rule.check(facts)
+    ]
+    expected = facts.scope is Scope.FULL and selection.needs(rules, policy).contents
+    if expected and diff.graph is None and verdict(findings) is Verdict.PASS:
+        hit = Hit(["graph"], "Nothing shows that the candidate computes what the base does.")
+        findings.append(finding(evidence.MISSING, hit, policy, model))
     return Report(
-        verdict=_verdict(findings),
-        scope=facts.scope,
-        evidence=_evidence(facts),
-        findings=findings,
+        verdict=verdict(findings),
+        scope=Scope.SELECTED if policy.select else facts.scope,
+        selected=policy.select,
+        policy=policy.path,
+        evidence=evidence.evidence(facts, rules),
+        findings=ordered(findings),
         base=diff.base,
         candidate=diff.candidate,
         contract=diff.ports,
@@ -56,44 +81,40 @@ def judge(facts: Facts) -> Report:
     )
 
 
-def _finding(rule: Rule, hit: Hit, facts: Facts) -> Finding:
-    measured = facts.run is not None and facts.run.within_tolerance
+def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = False) -> Finding:
+    """`model` is the candidate's path. `measured` says that its outputs are within tolerance."""
     cleared = measured and rule.cleared_by_run and not hit.stays
-    return Finding(
+    found = Finding(
         rule=rule.id,
-        severity=Severity.INFO if cleared else rule.severity,
+        severity=Severity.INFO if cleared else _severity(rule, policy),
         subject=listing(hit.subjects),
         message=f"{hit.message} The outputs are within tolerance." if cleared else hit.message,
         fix=rule.fix,
         subjects=list(dict.fromkeys(hit.subjects)),
         table=hit.table,
     )
+    return waivers.waived(found, policy.waivers, model) if policy.waivers else found
 
 
-def _verdict(findings: list[Finding]) -> Verdict:
-    severities = {finding.severity for finding in findings}
+def _severity(rule: Rule, policy: Policy) -> Severity:
+    """A group's setting spares its `info` rules, so `contract = "error"` lets an input widen."""
+    by_group = None if rule.severity is Severity.INFO else policy.severity.get(rule.group)
+    return policy.severity.get(rule.id) or by_group or rule.severity
+
+
+def idle_waivers(policy: Policy, findings: Mapping[str, list[Finding]]) -> list[Finding]:
+    """Findings for the waivers that did nothing for any model that `findings` is keyed by."""
+    applied = {rule.id for rule in rules_selected(policy)}
+    in_play = [waiver for waiver in policy.waivers if waiver.rule in applied]
+    return [finding(rule, hit, policy, "") for rule, hit in waivers.idle(in_play, findings)]
+
+
+def ordered(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda f: (f.waiver is not None, list(Severity).index(f.severity)))
+
+
+def verdict(findings: Iterable[Finding]) -> Verdict:
+    severities = {finding.severity for finding in findings if finding.waiver is None}
     if Severity.ERROR in severities:
         return Verdict.FAIL
     return Verdict.WARN if Severity.WARNING in severities else Verdict.PASS
-
-
-def _evidence(facts: Facts) -> Evidence:
-    graph, weights, run = facts.diff.graph, facts.diff.weights, facts.run
-    unverified = graph and any(r.status is Status.UNVERIFIED for r in graph.rewrites)
-    return Evidence(
-        contract=Checked.YES,
-        validity=Checked.YES,
-        graph=_checked(graph is not None, not unverified),
-        weights=_checked(
-            weights is not None and weights.compared_fraction > 0,
-            weights is not None and weights.compared_fraction == 1,
-        ),
-        outputs=_checked(
-            run is not None and bool(run.outputs),
-            run is not None and len(run.outputs) == len(facts.diff.base.outputs),
-        ),
-    )
-
-
-def _checked(at_all: bool, wholly: bool) -> Checked:
-    return Checked.NO if not at_all else Checked.YES if wholly else Checked.PARTLY

@@ -2,6 +2,7 @@
 
 from datetime import date
 from enum import StrEnum
+from pathlib import Path
 
 import msgspec
 
@@ -91,6 +92,11 @@ class Report(msgspec.Struct, kw_only=True):
     weights: WeightsDiff
     run: RunResult | None
 
+    @property
+    def files(self) -> list[Path]:
+        """Both models and their external data."""
+        return [*self.base.files, *self.candidate.files]
+
 
 class DirectoryReport(msgspec.Struct, kw_only=True):
     """Several pairs of models with one verdict: the worst of theirs and of `findings`."""
@@ -102,3 +108,7 @@ class DirectoryReport(msgspec.Struct, kw_only=True):
     candidate: str
     findings: list[Finding]  # about the set, such as a missing model
     models: dict[str, Report]  # by the candidate's path inside its folder; may be empty
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for report in self.models.values() for path in report.files]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from onnxdiff.differ.diff import Diff
+from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Scope, Severity, Table
 from onnxdiff.runtime.records import RunResult
 
@@ -12,6 +13,7 @@ class Facts(NamedTuple):
     diff: Diff
     scope: Scope = Scope.FULL
     run: RunResult | None = None
+    policy: Policy = Policy()
 
 
 class Hit(NamedTuple):
@@ -33,7 +35,7 @@ class Rule(NamedTuple):
     explanation: str
     fix: str
     cleared_by_run: bool
-    check: Check
+    check: Check | None
 
     @property
     def group(self) -> str:
@@ -53,3 +55,9 @@ def rule(
         return check
 
     return register
+
+
+def declare(id: str, severity: Severity, *, why: str, fix: str) -> Rule:
+    """Registers a rule that is about more than one pair's facts. `--select` never drops it."""
+    CATALOGUE[id] = Rule(id, severity, why, fix, cleared_by_run=False, check=None)
+    return CATALOGUE[id]

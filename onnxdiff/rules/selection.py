@@ -1,0 +1,36 @@
+"""What work the selected rules need."""
+
+from typing import NamedTuple
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.rules.policy import Policy
+from onnxdiff.rules.report import Scope
+from onnxdiff.rules.rule import Rule
+
+# Any group that is not listed gets the comparison of graphs and weights.
+_PROFILES_SUFFICE = {"contract", "validity", "portability", "metadata", "target", "budget"}
+_ONLY_CONTENTS = {"graph", "weights", "precision"}
+
+
+class Needs(NamedTuple):
+    inference: bool
+    contents: bool
+
+
+def needs(rules: list[Rule], policy: Policy) -> Needs:
+    groups = {rule.group for rule in rules if rule.check}
+    sqnr = "budget" in groups and policy.budgets.min_sqnr_db is not None
+    contents = sqnr or not groups <= _PROFILES_SUFFICE
+    return Needs(inference=contents or "validity" in groups, contents=contents)
+
+
+def require_feasible(rules: list[Rule], scope: Scope, run: bool) -> None:
+    """Refuses a selection whose rules would find nothing only because nothing was looked at."""
+    groups = {rule.group for rule in rules}
+    if scope is not Scope.FULL and (blind := groups & _ONLY_CONTENTS):
+        cause = "`--quick`" if scope is Scope.QUICK else "a snapshot as the base"
+        raise OnnxdiffError(f"`{min(blind)}` is selected, and cannot be checked with {cause}")
+    if "outputs" in groups and not run:
+        raise OnnxdiffError("`outputs` is selected, and cannot be checked without `--run`")
+    if run and not groups & {"outputs", "budget"} and not any(r.cleared_by_run for r in rules):
+        raise OnnxdiffError("no selected rule looks at `--run`: also select `outputs` or `budget`")

@@ -1,0 +1,79 @@
+"""A folder of models, on disk or in a git revision."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import NoReturn
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.sources.names import is_revision
+
+Pair = tuple[str | None, str | None]
+
+
+def is_folder(source: str) -> bool:
+    if not is_revision(source):
+        return os.path.isdir(source)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+    from onnxdiff.sources.git import GitPath
+
+    found = GitPath.parse(source).find()
+    return found is not None and found.kind == "tree"
+
+
+def files_in(folder: str) -> list[str]:
+    """Every file below `folder`, leaving out what is hidden, such as `.git` and `.venv`."""
+    if is_revision(folder):
+        from onnxdiff.sources import git
+
+        if (tree := git.GitPath.parse(folder).require()).kind != "tree":
+            _refuse(NotADirectoryError(0, "", folder))
+        names = git.files_in(tree)
+        return sorted(name for name in names if not is_hidden(name))
+    found = []
+    for parent, children, files in os.walk(folder, onerror=_refuse, followlinks=True):
+        inside = Path(parent).relative_to(folder)
+        if any(Path(folder, above).samefile(parent) for above in inside.parents):
+            children[:] = []  # a link back to a folder above
+            continue
+        children[:] = [name for name in children if not is_hidden(name)]
+        found += [(inside / name).as_posix() for name in files if not is_hidden(name)]
+    return sorted(found)
+
+
+def is_hidden(name: str) -> bool:
+    return "/." in f"/{name}"
+
+
+def _refuse(error: OSError) -> NoReturn:
+    mismatch = "is a file, and the other side is a directory. Give two of a kind."
+    cause = mismatch if isinstance(error, NotADirectoryError) else error.strerror
+    raise OnnxdiffError(f"{error.filename}: {cause}")
+
+
+def member(folder: str, name: str) -> str:
+    """The source for one of `files_in(folder)`."""
+    is_root = folder.endswith(":") and is_revision(folder)
+    return folder + name if is_root or folder.endswith(("/", os.sep)) else f"{folder}/{name}"
+
+
+def pair_names(base: list[str], candidate: list[str]) -> list[Pair]:
+    """Pairs by path without the extension, and then what was plainly moved or given a suffix."""
+    unpaired = {_stem(name): name for name in candidate}
+    partners = {name: unpaired.pop(_stem(name), None) for name in base}
+    lost = [name for name in base if partners[name] is None]
+    heirs: dict[str, list[str]] = {name: [] for name in lost}
+    for name in unpaired.values():
+        if origins := [origin for origin in lost if _derives(name, origin)]:
+            heirs[max(origins, key=len)].append(name)
+    partners.update({name: found[0] for name, found in heirs.items() if len(found) == 1})
+    added = sorted(set(candidate).difference(partners.values()))
+    return [*partners.items(), *((None, name) for name in added)]
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def _derives(name: str, origin: str) -> bool:
+    suffixed = re.match(re.escape(_stem(origin)) + r"[-_.][^/]*\Z", _stem(name))
+    return bool(suffixed) or PurePosixPath(name).stem == PurePosixPath(origin).stem

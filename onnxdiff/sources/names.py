@@ -1,0 +1,19 @@
+"""What the name of a source says about it."""
+
+import os
+from pathlib import PurePath
+
+
+def is_revision(source: object) -> bool:
+    """Whether this is git's `REV:path`. A file of that name wins, and so does a Windows drive."""
+    return (
+        isinstance(source, str)
+        and ":" in source
+        and "://" not in source
+        and not PurePath(source).anchor
+        and not os.path.lexists(source)
+    )
+
+
+def is_snapshot(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json")
