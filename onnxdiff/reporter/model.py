@@ -69,9 +69,11 @@ def _contract(profile: Profile, most: int | None) -> Section:
 
 def _bytes(profile: Profile) -> Section:
     total = profile.total_size_bytes
+    is_whole = profile.weight_bytes <= total  # missing data has no share of the files
 
     def row(part: str, count: int, initializers: str = "") -> list[str]:
-        return [part, initializers, f"{count:,}", size(count), f"{count / total:.1%}"]
+        share = f"{count / total:.1%}" if is_whole else ""
+        return [part, initializers, f"{count:,}", size(count), share]
 
     counts = profile.initializer_dtype_histogram
     rows = [

@@ -37,7 +37,8 @@ def _shape(port: Port) -> str:
     Severity.ERROR,
     why="An input is gone. A runtime rejects a feed that the model does not declare, even one "
     "that was never used.",
-    fix="Keep the input in the graph, or update every caller first.",
+    fix="Keep the input in the graph, or update every caller first. If the base never used it, "
+    "`onnxdiff script BASE CANDIDATE` adds it back.",
 )
 def input_removed(facts: Facts) -> Hits:
     ports = _changed(facts, ("input",), Change.REMOVED)
@@ -60,7 +61,8 @@ def output_removed(facts: Facts) -> Hits:
     Severity.ERROR,
     why="An input or output has another name, often because a final Identity was removed. "
     "Callers use these names.",
-    fix="Give the port its old name back.",
+    fix="Give the port its old name back. `onnxdiff script BASE CANDIDATE` does, where it "
+    "is plainly the same port.",
 )
 def renamed(facts: Facts) -> Hits:
     for side in _BOTH:
@@ -75,7 +77,7 @@ def renamed(facts: Facts) -> Hits:
     "contract.reordered",
     Severity.ERROR,
     why="Inputs or outputs changed places. Callers that go by position mix them up with no error.",
-    fix="Restore the order, and put new ports last.",
+    fix="Restore the order, and put new ports last. `onnxdiff script BASE CANDIDATE` does.",
 )
 def reordered(facts: Facts) -> Hits:
     for side in _BOTH:
@@ -103,7 +105,8 @@ def input_required(facts: Facts) -> Hits:
     Severity.ERROR,
     why="An input or output has another type. Feeds of the old type are rejected, and results "
     "are misread.",
-    fix="Convert to float16 with `keep_io_types=True`, or add Casts at the boundary.",
+    fix="Convert to float16 with `keep_io_types=True`, or add Casts at the boundary. "
+    "`onnxdiff script BASE CANDIDATE` adds them between float types, or int32 and int64.",
 )
 def dtype_changed(facts: Facts) -> Hits:
     message = "Type changed: {}. Callers feed or expect the old type."
@@ -163,7 +166,8 @@ def shape_constrained(facts: Facts) -> Hits:
     "contract.output-added",
     Severity.WARNING,
     why="There is a new output. Callers that fetch all outputs and unpack them get one too many.",
-    fix="Remove it if it is left over from debugging, or confirm that callers fetch by name.",
+    fix="Remove it if it is left over from debugging, or confirm that callers fetch by name. "
+    "`onnxdiff script BASE CANDIDATE` removes it, unless another output went missing.",
 )
 def output_added(facts: Facts) -> Hits:
     ports = _changed(facts, ("output",), Change.ADDED)

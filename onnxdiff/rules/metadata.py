@@ -16,7 +16,7 @@ def _excerpt(value: str) -> str:
     "metadata.lost",
     Severity.WARNING,
     why="Metadata entries are gone. Applications read class names, strides and sample rates there.",
-    fix=_FIX,
+    fix=f"{_FIX} `onnxdiff script BASE CANDIDATE` does.",
 )
 def lost(facts: Facts) -> Hits:
     if keys := [change.key for change in facts.diff.metadata if change.after is None]:

@@ -73,8 +73,8 @@ class PortRestorer:
         if diff.side == "input":
             if new and not new.is_optional:
                 self._give_up(diff, f"It is a new input. {_NO_DEFAULT}")
-        elif self._with("output", Change.REMOVED):
-            self._give_up(diff, "It is a new output, which may stand for one that was removed.")
+        elif self._with("output", Change.REMOVED) or self._with("output", Change.RENAMED):
+            self._give_up(diff, "It is a new output, which may stand for one that is gone.")
         else:
             self._repair.added_outputs.append(diff.name)
             return None

@@ -44,7 +44,7 @@ def precautions(model: Model) -> Precautions:
         port_notes=any(map(_has_notes, ports.values())),
         redeclared_ports=any(i.type != ports.get(i.name, i).type for i in proto.value_info),
         functions=bool(model.functions),
-        pinned=_captured(hidden) | {*main.inputs, *main.initializers} & {*main.outputs},
+        pinned=_captured(hidden).union(main.initializers, {*main.inputs} & {*main.outputs}),
     )
 
 

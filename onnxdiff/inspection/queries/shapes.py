@@ -2,15 +2,31 @@
 
 from contextlib import suppress
 
-from onnx import FunctionProto, GraphProto, ModelProto, ValueInfoProto, checker, shape_inference
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    ValueInfoProto,
+    checker,
+    shape_inference,
+    version_converter,
+)
 
+from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.queries.records import Operand
 from onnxdiff.inspection.queries.scopes import Scope, sorted_nodes
 
-_FAILURES = (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError)
+_TRACING_OPSET = 14  # the first whose Reshape follows a shape that the graph computes
+_FAILURES = (
+    shape_inference.InferenceError,
+    checker.ValidationError,
+    version_converter.ConvertError,
+    ValueError,
+    RuntimeError,
+)
 
 
 class Shapes:
@@ -25,6 +41,10 @@ class Shapes:
             with suppress(*_FAILURES):
                 copy = shape_inference.infer_shapes(copy, data_prop=True)
             self._collect(copy.graph, model.graph)
+            # The checker that tracing needs prints to stdout for onnxruntime's own operators.
+            is_standard = runtimes.ONNXRUNTIME_ONLY.isdisjoint(model.operators_everywhere)
+            if is_standard and model.opsets.get("", _TRACING_OPSET) < _TRACING_OPSET:
+                self._trace_reshapes(copy, self._types[model.graph])
 
     def operand(self, scope: Scope, name: str) -> Operand:
         graph = scope.home_of(name).graph
@@ -38,6 +58,18 @@ class Shapes:
         return Operand(
             name, None if found.dtype == "UNDEFINED" else found.dtype, found.shape, False
         )
+
+    def _trace_reshapes(self, copy: ModelProto, types: dict[str, ValueInfoProto]) -> None:
+        """Older opsets lose the shape at a computed Reshape. An upgraded copy keeps it."""
+        reshaped = [name for n in copy.graph.node if n.op_type == "Reshape" for name in n.output]
+        unranked = {name for name, info in types.items() if port(info).shape is None}
+        if unranked.isdisjoint(reshaped):
+            return
+        with suppress(*_FAILURES):
+            checker.check_model(copy)  # the converter trusts its input
+            newer = version_converter.convert_version(copy, _TRACING_OPSET)
+            traced = _typed(shape_inference.infer_shapes(newer, data_prop=True).graph)
+            types.update({name: traced[name] for name in unranked.intersection(traced)})
 
     def _sort(self, copy: GraphProto, graph: Graph) -> None:
         """Inference needs producers first, and does not know the domain `ai.onnx`."""
