@@ -169,7 +169,7 @@ def random_cases(rounds):
 
 def test_random_sizes_match_onnxruntime_or_are_declined():
     cases, compared = random_cases(100), 0
-    for op in {case.op for case in cases}:
+    for op in {found.op for found in cases}:
         for opset, node, operands in runs(cases, op):
             with contextlib.suppress(NotImplementedError):
                 try:

@@ -53,12 +53,15 @@ def _axes(
     return [_Axis(*row) for row in zip(*columns, strict=True)]
 
 
-def _sliding_axes(x: Array, kernel_shape: Ints, auto_pad: bytes, **window: Ints) -> list[_Axis]:
+def _sliding_axes(
+    x: Array, kernel_shape: Ints, auto_pad: bytes, spare: int = 0, **window: Any
+) -> list[_Axis]:
+    """`spare` is how many elements SAME padding may leave unread at the end of an axis."""
     axes = _axes(x, kernel_shape, **window)
     if auto_pad == b"NOTSET":
         return axes
     totals = [(a.size - 1) // a.stride * a.stride + a.span - a.size for a in axes]
-    if min(totals) < -1:
+    if min(totals) < -spare:
         raise NotImplementedError("runtimes disagree on SAME padding with gaps between windows")
     return [a.padded_by(max(total, 0), auto_pad) for a, total in zip(axes, totals, strict=True)]
 
@@ -90,7 +93,7 @@ def conv(
     **window: Ints,
 ) -> Array:
     require(x.shape[1] == w.shape[1] * group, "the weight does not fit the channels")
-    axes = _sliding_axes(x, w.shape[2:], auto_pad, **window)
+    axes = _sliding_axes(x, w.shape[2:], auto_pad, spare=1, **window)
     windows = _windows(_padded(x, [(a.before, a.after) for a in axes], 0), axes)
     positions, depth = windows.shape[x.ndim :], prod(w.shape[1:])
     columns = windows.reshape(len(x), group, depth, prod(positions))
