@@ -2,14 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from onnxdiff.cli import output
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.pipeline import explore
 from onnxdiff.reporter.formats import Format
-from onnxdiff.sources.file import ModelFile
+
+if TYPE_CHECKING:
+    from onnxdiff.inspection.model import Model
 
 
 class ViewFormat(StrEnum):
@@ -24,7 +27,7 @@ class Order(StrEnum):
 
 
 def inspect(
-    model: Annotated[str, Argument(metavar="MODEL")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A file, or git's REV:path.")],
     format: Annotated[ViewFormat, Option(help="The format on standard output.")] = ViewFormat.TEXT,
     outputs: Annotated[
         list[Path] | None,
@@ -49,28 +52,24 @@ def inspect(
     if views > 1:
         raise OnnxdiffError("choose one of --nodes (with its options), --node, --uses and --tensor")
     formats = {path: output.format_of(path, [*map(Format, ViewFormat)]) for path in outputs or []}
-    file = ModelFile(model)
-    if not views:
-        file.start_hashing()
-    from onnxdiff.inspection import queries
-    from onnxdiff.inspection.model import Model
-    from onnxdiff.inspection.profile import Profile, characterize
+    if views:
+        from onnxdiff.inspection import queries
+
+        def query(opened: "Model") -> queries.Answer:
+            if node is not None:
+                return queries.find_node(opened, node)
+            if uses is not None:
+                return queries.find_uses(opened, uses)
+            if tensor is not None:
+                return queries.find_tensor(opened, tensor)
+            return queries.list_nodes(opened, ops or (), order is Order.DATAFLOW, functions)
+
+        answer, custom, inputs = explore.query_view(model, query)
+    else:
+        for_people = {format, *formats.values()} != {Format.JSON}
+        answer, custom, inputs = explore.profile_view(model, with_custom_nodes=for_people)
     from onnxdiff.reporter.answers import render
 
-    opened = Model(file)
-    answer: Profile | queries.Answer
-    if listing:
-        answer = queries.list_nodes(opened, ops or (), order is Order.DATAFLOW, functions)
-    elif node is not None:
-        answer = queries.find_node(opened, node)
-    elif uses is not None:
-        answer = queries.find_uses(opened, uses)
-    elif tensor is not None:
-        answer = queries.find_tensor(opened, tensor)
-    else:
-        answer = characterize(opened)
-    for_people = not views and {format, *formats.values()} != {Format.JSON}
-    custom = queries.custom_nodes(opened) if for_people else []
     files = {path: render(answer, kind, custom, verbose) for path, kind in formats.items()}
-    output.write_files(files, [file.path, *opened.storage.external_paths.values()])
+    output.write_files(files, inputs)
     output.write_stdout(render(answer, format, custom, verbose, output.wants_color()))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from onnxdiff.cli import output
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.sources.file import ModelFile
+from onnxdiff.pipeline.explore import script_plan
 
 
 def script(
@@ -26,12 +26,9 @@ def script(
         raise OnnxdiffError(f"{target}: the extension must be .py")
     if target and target.exists() and not force:
         raise OnnxdiffError(f"{target}: exists, and may hold edits. Pass --force to replace it.")
-    from onnxdiff.differ.repair import plan_script
-    from onnxdiff.inspection.model import Model
     from onnxdiff.reporter.script import render
 
-    *base, model = [Model(ModelFile(name)) for name in models]
-    plan = plan_script(model, *base)
+    plan = script_plan(*reversed(models))
     if target:
         output.write_files({target: render(plan)}, plan.files_read)
     else:

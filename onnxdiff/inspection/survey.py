@@ -16,6 +16,7 @@ from onnxdiff.inspection.limits import LimitError
 from onnxdiff.inspection.parse import parse
 from onnxdiff.progress import Progress, silent
 from onnxdiff.sources.file import ModelFile
+from onnxdiff.sources.folder import is_hidden
 
 _MOST_WORKERS = 61  # all that Windows can wait for
 
@@ -66,17 +67,17 @@ def _possible_names(path: Path, top: str) -> list[str]:
 
 
 def _model_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """A subfolder that cannot be read is one more failure, and does not end the search."""
     errors: list[OSError] = []
-    files = sorted(
-        Path(parent, name)
-        for parent, _, names in os.walk(folder, onerror=errors.append)
-        for name in names
-        if name.lower().endswith(".onnx")
-    )
+    files = []
+    for parent, children, names in os.walk(folder, onerror=errors.append):
+        children[:] = [name for name in children if not is_hidden(name)]
+        models = (name for name in names if name.lower().endswith(".onnx"))
+        files += [Path(parent, name) for name in models if not is_hidden(name)]
     failures = [f"{error.filename}: {error.strerror}" for error in errors]
     if not files:
         raise OnnxdiffError(failures[0] if failures else f"{folder}: holds no .onnx file")
-    return files, failures
+    return sorted(files), failures
 
 
 def _count_all(files: list[Path]) -> Iterator[Counter[str] | str]:

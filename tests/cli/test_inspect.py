@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import ml_dtypes
 import msgspec
@@ -286,3 +287,20 @@ def test_a_legacy_operator_does_not_spoil_json(cli, tmp_path):
 def test_options_that_do_not_apply_are_refused(cli, branches, flags):
     done = cli("inspect", "m.onnx", *flags.split())
     assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_a_snapshot_has_a_profile_and_no_nodes(cli, branches, tmp_path):
+    profile = onnxdiff.inspect(branches.source.path)
+    (tmp_path / "m.json").write_text(onnxdiff.render(profile, "json"))
+    assert "6 nodes" in cli("inspect", "m.json").stdout
+    assert "a snapshot holds no nodes" in cli("inspect", "m.json", "--nodes").stderr
+
+
+def test_a_git_revision_is_read_with_its_external_data(cli, opened, tmp_path):
+    opened(model(RELU, w=np.arange(500)), save_as_external_data=True, location="w.bin")
+    for command in (["init", "-q"], ["add", "."]):
+        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+    (tmp_path / "w.bin").unlink()
+    assert "0 to 499" in cli("inspect", ":m.onnx", "--tensor", "w").stdout
+    assert "nothing to repair" in cli("script", ":m.onnx", "m.onnx").stdout
+    assert "is not a file on disk" in cli("script", ":m.onnx").stderr

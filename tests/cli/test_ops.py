@@ -33,7 +33,8 @@ def rows(text):
 
 def test_the_table_counts_subgraphs_and_names_domains(tmp_path):
     branches = model(BRANCHES, imports={"com.microsoft": 1})
-    found = survey(tree(tmp_path, {"a/model.onnx": branches, "b.ONNX": model(RELU)}))
+    files = {"a/model.onnx": branches, "b.ONNX": model(RELU), ".venv/c.onnx": model(RELU)}
+    found = survey(tree(tmp_path, files))
     assert rows(table.as_csv(found)) == [
         ["model", "If", "Relu", "com.microsoft::Gelu"],
         ["a", "1", "2", "1"],

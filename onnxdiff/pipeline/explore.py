@@ -1,0 +1,59 @@
+"""What `inspect` and `script` do, from a source's name to a result that can be rendered."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.pipeline.opening import open_hashing, open_model
+from onnxdiff.sources.names import is_revision, is_snapshot
+
+if TYPE_CHECKING:
+    from onnxdiff.differ.repair import ScriptPlan
+    from onnxdiff.inspection.model import Model
+    from onnxdiff.inspection.profile import Profile
+    from onnxdiff.inspection.queries.records import Answer, NodeInfo
+
+
+class View(NamedTuple):
+    answer: "Profile | Answer"
+    custom_nodes: "list[NodeInfo]"
+    files_read: list[Path]
+
+
+def profile_view(source: str, with_custom_nodes: bool) -> View:
+    with open_hashing(source) as (file,):
+        from onnxdiff.inspection.model import Model
+        from onnxdiff.inspection.profile import characterize
+        from onnxdiff.inspection.queries import custom_nodes
+        from onnxdiff.pipeline.snapshot import read_snapshot
+
+        if is_snapshot(source):
+            return View(read_snapshot(file), [], [file.path])
+        profile = characterize(model := Model(file))
+        return View(profile, custom_nodes(model) if with_custom_nodes else [], profile.files)
+
+
+def query_view(source: str, query: "Callable[[Model], Answer]") -> View:
+    """Hashes nothing, so that only what the query needs is read."""
+    with ExitStack() as stack:
+        model = _whole_model(source, stack)
+        return View(query(model), [], [model.source.path, *model.storage.external_paths.values()])
+
+
+def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
+    from onnxdiff.differ.repair import plan_script
+
+    if is_revision(source):
+        raise OnnxdiffError(f"{source}: is not a file on disk, which a script needs to load")
+    with ExitStack() as stack:
+        return plan_script(_whole_model(source, stack), _whole_model(base, stack) if base else None)
+
+
+def _whole_model(source: str, stack: ExitStack) -> "Model":
+    from onnxdiff.inspection.model import Model
+
+    if is_snapshot(source):
+        raise OnnxdiffError(f"{source}: a snapshot holds no nodes or tensors. Give the model.")
+    return Model(stack.enter_context(open_model(source)))
