@@ -225,6 +225,8 @@ def test_values_that_are_not_finite_are_counted_apart(opened):
 
 
 def test_uncommon_tensors(opened):
+    huge = stored(opened, np.array([1e308, 1e308, 0, 0])).statistics
+    assert [huge.mean, huge.std] == pytest.approx([5e307, 5e307])
     assert stored(opened, np.zeros((0, 3), np.float32)).first_values == []
     assert stored(opened, np.array(["a", "é"], object)).first_values == ["a", "é"]
     assert stored(opened, np.complex64([1 + 2j])).first_values == ["(1+2j)"]

@@ -260,6 +260,15 @@ def test_text_from_a_model_is_only_ever_a_literal(run_script):
     assert (profile.outputs[0].name, profile.metadata[ODD_NAME]) == (ODD_NAME, ODD_NAME)
 
 
+def test_a_name_that_is_not_utf8_is_refused(tmp_path):
+    content = model(ONE.replace("x", "QQQQ")).SerializeToString()
+    (path := tmp_path / "m.onnx").write_bytes(content.replace(b"QQQQ", rb"\xff"))
+    assert plan_script(Model(ModelFile(path))).profile.inputs[0].name == r"\xff"
+    path.write_bytes(content.replace(b"QQQQ", b"abc\xff"))
+    with pytest.raises(onnxdiff.OnnxdiffError, match="is not UTF-8"):
+        plan_script(Model(ModelFile(path)))
+
+
 def test_the_script_never_saves_over_the_base(tmp_path):
     paths = [saved(model(ONE), tmp_path / name) for name in ("m.onnx", "m_updated.onnx")]
     plan = plan_script(*(Model(ModelFile(path)) for path in paths))

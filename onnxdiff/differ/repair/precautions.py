@@ -1,12 +1,17 @@
 """What ONNX-GraphSurgeon would lose of a model, so that a script can carry it past."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from onnx import AttributeProto, GraphProto, ValueInfoProto
 
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
+from onnxdiff.words import code
+
+_ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 
 
 class Precautions(NamedTuple):
@@ -25,6 +30,7 @@ class Precautions(NamedTuple):
 
 
 def precautions(model: Model) -> Precautions:
+    _require_valid_names(model)
     main, proto = model.graph, model.proto.graph
     attributes = _unsupported_attributes(main, set())
     hidden = [node for node in model.nodes if _keys(node) & attributes]
@@ -46,6 +52,15 @@ def precautions(model: Model) -> Precautions:
         functions=bool(model.functions),
         pinned=_captured(hidden).union(main.initializers, {*main.inputs} & {*main.outputs}),
     )
+
+
+def _require_valid_names(model: Model) -> None:
+    """The parser spells out a byte that is not UTF-8, so such a name is not in the file."""
+    names = [name for node in model.nodes for name in (node.name, *node.inputs, *node.outputs)]
+    spelled = next(filter(_ESCAPED_BYTE.search, names + model.graph.inputs), None)
+    if spelled and spelled.encode() not in model.source.path.read_bytes():
+        cause = f"the name {code(spelled)} is not UTF-8, so GraphSurgeon cannot write it"
+        raise OnnxdiffError(f"{model.source.label}: {cause}")
 
 
 def _keys(node: Node) -> set[tuple[str, str]]:

@@ -13,6 +13,7 @@ from onnxdiff.inspection.tensors import SparseTensor, Tensor, tile_shape, tiles
 
 FIRST = 16
 
+_HUGE = 2.0**600  # in this unit, no sum of squared doubles overflows
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -36,7 +37,8 @@ def first_values(tensor: Tensor) -> list[Value]:
     return [plain(value) for value in islice(values, FIRST)]
 
 
-def statistics(tensor: Tensor) -> Statistics | None:
+def statistics(tensor: Tensor, unit: float = 1) -> Statistics | None:
+    """Sums are kept in multiples of `unit`."""
     if tensor.dtype.computed_as.kind not in "biuf":
         return None
     count = zeros = nans = infinities = 0
@@ -53,16 +55,17 @@ def statistics(tensor: Tensor) -> Statistics | None:
                 low, high = values.min(), values.max()
             extremes += [low, high]
             zeros += int(np.count_nonzero(values == 0)) * repeats
-            wide, added = values.astype(np.float64), values.size * repeats
+            wide, added = np.multiply(values, 1 / unit, dtype=np.float64), values.size * repeats
             wide -= (centre := wide.mean())
             count, shift = count + added, centre - mean
             squares += wide @ wide + shift * (count - added) / count * added * shift
             mean += shift * (added / count)
     if not count:
         return Statistics(None, None, None, None, zeros, nans, infinities)
-    least, most, mean_, std = map(
-        plain, (min(extremes), max(extremes), mean, np.sqrt(squares / count))
-    )
+    if not math.isfinite(squares):  # only doubles can be so large
+        return statistics(tensor, _HUGE)
+    moments = mean * unit, np.sqrt(squares / count) * unit
+    least, most, mean_, std = map(plain, (min(extremes), max(extremes), *moments))
     return Statistics(least, most, mean_, std, zeros, nans, infinities)
 
 
