@@ -47,3 +47,7 @@ def compare_storage(diff: Diff, base: Model, candidate: Model) -> None:
 
 def compare_contents(diff: Diff, base: Model, candidate: Model, progress: Progress) -> None:
     """Aligns the graphs, compares the weights and verifies what was rewritten."""
+    from onnxdiff.differ import contents  # a quick comparison does not wait for this import
+
+    if found := contents.compare(base, candidate, diff.ports, progress):
+        diff.graph, diff.weights, diff.checkpoints = found

@@ -18,6 +18,7 @@ class Fault(StrEnum):
     CLAMPED = "clamped"
     FLUSHED = "flushed"
     SATURATED = "saturated"
+    ZERO_SCALE = "zero-scale"
     WRONG_AXIS = "wrong-axis"
     CHANGED = "changed"
     UNRELATED = "unrelated"  # the values bear no likeness to the base's
@@ -94,6 +95,7 @@ class Rewrite(msgspec.Struct):
     error: float | None = None  # the worst relative error on the probes
     proof: str | None = None  # how the models themselves were shown to disagree
     conditional: bool = False  # inside If, Loop or Scan, which a run may not enter
+    is_summary: bool = False  # counts loose nodes, whose status is that of the rewrites they serve
     before: list[SketchNode] = []  # one instance, if it is small enough to draw
     after: list[SketchNode] = []
 
@@ -124,7 +126,6 @@ class GraphDiff(msgspec.Struct):
     added: int = 0
     rewrites: list[Rewrite] = []
     precision: list[PrecisionChange] = []
-    dequantized_weights: list[str] = []  # quantized in the base, and plain floats now
 
 
 class Checkpoint(msgspec.Struct):

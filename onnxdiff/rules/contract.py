@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from onnxdiff.differ.contract import Change, PortDiff, Side
+from onnxdiff.differ.records import Status
 from onnxdiff.inspection.ports import Port
+from onnxdiff.rules.graph import rewrites
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names
@@ -199,3 +201,19 @@ def override_lost(facts: Facts) -> Hits:
 def widened(facts: Facts) -> Hits:
     ports = _changed(facts, ("input",), Change.WIDENED, Change.OPTIONAL)
     return _hit(ports, "Input accepts more than before: {}.")
+
+
+@rule(
+    "contract.axis-frozen",
+    Severity.ERROR,
+    why="An input axis is still declared dynamic, but a constant inside the graph now fixes it. "
+    "Optimizers do this when they fold shapes at the size of a sample input.",
+    fix="Optimize without sample input shapes, or declare the axis fixed and update every caller.",
+)
+def axis_frozen(facts: Facts) -> Hits:
+    if lines := rewrites(facts, Status.FROZEN):
+        message = f"The declared shapes are accepted no more: {lines[0].proof}."
+        yield Hit(
+            lines[0].tensors,
+            f"{message} The cause is: {lines[0].label} at {names(lines[0].tensors[:1])}.",
+        )

@@ -1,0 +1,76 @@
+"""Places to start again after a rewrite has stopped the spread of matches."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from onnxdiff.differ.alignment.folding import LINEAR
+from onnxdiff.differ.alignment.matcher import weights_of
+from onnxdiff.differ.normalize.form import Op, Role, Value
+from onnxdiff.differ.weights import likeness
+from onnxdiff.differ.weights.pairs import WeightPair
+
+_MARGIN = 2.0
+_RELIABLE_NAMES = 0.9
+
+
+def constant_twins(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op]]:
+    """Ops that read nothing but the same constants, which no input leads to."""
+    before, after = ([op for op in ops if _reads_only_constants(op)] for ops in (base, candidate))
+    return likeness.equal_by(before, after, lambda op: (op.kind, *(v and v.key for v in op.inputs)))
+
+
+def _reads_only_constants(op: Op) -> bool:
+    first = op.inputs[0] if op.inputs else None
+    if (first and not first.constant) or op.partner:
+        return False
+    return all(value.constant for value in op.operands)
+
+
+def by_weights(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op]]:
+    """Ops with the same weights. Those that share their weights are taken in dataflow order."""
+    old, new = _sharing_weights(base), _sharing_weights(candidate)
+    for key in [key for key in old if key in new]:
+        first, second = list(old[key].values()), list(new[key].values())
+        for before, after in likeness.alike(first, second, lambda ops: weights_of(ops[0]), _MARGIN):
+            if len(before) == len(after):
+                yield from zip(before, after, strict=True)
+
+
+def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
+    groups: dict[Hashable, dict[Hashable, list[Op]]] = defaultdict(lambda: defaultdict(list))
+    for op in ops:
+        if any(view.size > likeness.SCALAR for view in weights_of(op)):
+            shapes = tuple(view.shape for view in weights_of(op))
+            groups[op.op, shapes][tuple(view.identity for view in weights_of(op))].append(op)
+    return groups
+
+
+def by_names(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Value, Value]]:
+    """Values of the same name, if names have proved a good guide among those already paired."""
+    named = {value.name: value for op in base for value in op.outputs}
+    values = [value for op in candidate for value in op.outputs if value.name in named]
+    kept = [value.partner is named[value.name] for value in values if value.partner]
+    if sum(kept) >= _RELIABLE_NAMES * len(kept):
+        for value in values:
+            if value.role is Role.DATA and named[value.name].role is Role.DATA:
+                yield named[value.name], value
+
+
+def by_fused_weights(strays: list[WeightPair]) -> Iterator[tuple[Value, Value]]:
+    """A fused op starts where its first layer does, or else ends where its last weight is read."""
+    for flip in (1, -1):
+        parts: dict[Op, list[Op]] = defaultdict(list)
+        for pair in strays:
+            if pair.base.view.size > likeness.SCALAR:
+                part, fused = (pair.op, pair.reader)[::flip]
+                parts[fused].append(part)
+        for fused, ops in parts.items():
+            first, *_, last = sorted([*ops, ops[0]], key=lambda op: op.position)
+            if first.op in LINEAR:
+                ends = first.operands[0], fused.operands[0]
+            elif first is not last:
+                ends = last.outputs[0], fused.outputs[0]
+            else:
+                continue
+            if all(value.role is Role.DATA for value in ends):
+                yield ends if flip == 1 else (ends[1], ends[0])

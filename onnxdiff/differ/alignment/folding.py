@@ -1,0 +1,168 @@
+"""Folds per-channel scaling into a layer's weight, where the other model has done so."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdiff.differ.normalize.form import Kind, Op, Role, Value
+from onnxdiff.differ.weights import likeness
+from onnxdiff.differ.weights.views import FOLD_ERROR, Derived, Scaled, View
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.tensors import whole
+
+LINEAR = {"Conv", "ConvTranspose", "MatMul"}
+_SHIFTING = {"Add", "Sub", "BatchNormalization"}
+_SCALING = {"Mul", "Div", "BatchNormalization"}
+_LONGEST_CHAIN = 6
+
+
+class _Affine(NamedTuple):
+    """What `steps` do to each output channel. `error` is what their encodings leave of `shift`."""
+
+    steps: list[Op]
+    scale: Array
+    shift: Array
+    error: Array
+
+    def parts(self, ops: set[str]) -> list[View]:
+        steps = [step for step in self.steps if step.op in ops]
+        return [value.constant for step in steps for value in step.operands if value.constant]
+
+
+class _Layer:
+    def __init__(self, op: Op, weight: View, is_matrix: bool) -> None:
+        self.op, self.weight, self.groups = op, weight, op.kind.attributes.get("group", 1)
+        self.channels = weight.shape[op.op != "Conv"] * (self.groups if "Tr" in op.op else 1)
+        spatial = len(weight.shape) - 2
+        self.bias_shape = (
+            (self.channels,) if op.op == "MatMul" else (1, self.channels, *[1] * spatial)
+        )
+        # Only for these is axis 1 known to be the channel axis.
+        self._rank = len(weight.shape) if op.op != "MatMul" or is_matrix else 1
+        self.chain: list[Op] = []
+        while len(self.chain) < _LONGEST_CHAIN and (step := self._after([op, *self.chain][-1])):
+            self.chain.append(step)
+
+    def _after(self, previous: Op) -> Op | None:
+        value = previous.outputs[0]
+        if len(value.users) != 1 or value.partner or value.users[0].op not in _SHIFTING | _SCALING:
+            return None
+        step = value.users[0]
+        views = [operand and operand.constant for operand in step.inputs[1:]]
+        if step.partner or step.outputs[0].partner or step.edges or step.kind.opset < 7:
+            return None
+        if not views or None in views:
+            return None
+        shapes = [view.shape for view in views if view and view.dtype.is_float]
+        if step.op == "BatchNormalization":
+            attributes = step.kind.attributes
+            is_plain = not attributes.get("training_mode") and "spatial" not in attributes
+            fits = shapes == [(self.channels,)] * 4 and self._rank > 1 and len(step.outputs) == 1
+            return step if is_plain and fits else None
+        return step if len(shapes) == 1 and self._is_per_channel(shapes[0]) else None
+
+    def _is_per_channel(self, shape: tuple[int, ...]) -> bool:
+        padded = (1,) * (self._rank - len(shape)) + shape
+        per_channel = (1,) * (self._rank - len(self.bias_shape)) + self.bias_shape
+        return padded in (per_channel, (1,) * self._rank)
+
+    def prefixes(self) -> list[_Affine]:
+        found = [_Affine([], np.ones(self.channels), *np.zeros((2, self.channels)))]
+        for step in self.chain:
+            found.append(_then(found[-1], step))
+        return found
+
+    def scaled(self, affine: _Affine) -> View:
+        if not (parts := affine.parts(_SCALING)):
+            return self.weight
+        factor = affine.scale[:, None] if self.op.op == "Conv" else affine.scale[None]
+        if self.op.op == "ConvTranspose":
+            factor = factor.reshape(self.groups, -1).repeat(self.weight.shape[0] // self.groups, 0)
+        return Scaled(
+            self.weight, factor.reshape(factor.shape + (1,) * (len(self.weight.shape) - 2)), parts
+        )
+
+
+def fold(base: Op, candidate: Op, add: Kind) -> list[Op]:
+    """Rewrites the layers in place, exactly. Returns the ops that are no longer in their graphs."""
+    old, new = (
+        op.inputs[1].constant if op.inputs[1:] and op.inputs[1] else None
+        for op in (base, candidate)
+    )
+    if not old or not new or old.shape != new.shape or not old.dtype.is_float or old.size == 0:
+        return []
+    if len(old.shape) < 2 or (base.op == "MatMul" and len(old.shape) != 2):
+        return []
+    is_matrix = any(node.op.endswith("Gemm") for node in base.sources + candidate.sources)
+    layers = _Layer(base, old, is_matrix), _Layer(candidate, new, is_matrix)
+    chains = [[step.op for step in layer.chain] for layer in layers]
+    if chains[0] == chains[1] or _SCALING.isdisjoint(chains[0] + chains[1]):
+        return []
+    try:
+        best = _best_prefixes(*layers)
+    except (UnreadableError, ValueError):
+        return []
+    return [
+        op for layer, affine in zip(layers, best, strict=False) for op in _apply(layer, affine, add)
+    ]
+
+
+def _best_prefixes(base: _Layer, candidate: _Layer) -> tuple[_Affine, ...]:
+    """How much of each chain the other model has folded, judged by samples. Empty for none."""
+    options = [
+        [(a, likeness.sample(layer.scaled(a))) for a in layer.prefixes()]
+        for layer in (base, candidate)
+    ]
+    scores = [
+        (likeness.distance(first, second), likeness.distance(old.shift, new.shift), old, new)
+        for (old, first), (new, second) in product(*options)
+    ]
+    unfolded = scores[0][0]
+    folded = [s for s in reversed(scores) if s[2].parts(_SCALING) or s[3].parts(_SCALING)]
+    weights, _, *best = min(folded, key=lambda score: score[0] + score[1] / 4)
+    return tuple(best) if weights <= 1.1 * unfolded or unfolded > likeness.ALIKE < weights else ()
+
+
+def _then(before: _Affine, step: Op) -> _Affine:
+    views = [value.constant for value in step.operands if value.constant]
+    values = [view.values().ravel().astype(np.float64) for view in views]
+    one, zero = np.ones(1), np.zeros(1)
+    if step.op == "BatchNormalization":
+        gamma, beta, mean, variance = values
+        factor = gamma / np.sqrt(variance + step.kind.attributes["epsilon"])
+        terms = [beta, -mean * factor]
+    else:
+        factor = {"Mul": values[0], "Div": 1 / values[0]}.get(step.op, one)
+        terms = [{"Add": values[0], "Sub": -values[0]}.get(step.op, zero)]
+    terms.append(before.shift * factor)
+    relative = FOLD_ERROR + sum(view.relative_slack for view in views)
+    steps = sum(np.ravel(view.slack(whole(view.shape))) for view in views)
+    error = before.error * np.abs(factor) + relative * sum(map(np.abs, terms)) + steps
+    return _Affine([*before.steps, step], before.scale * factor, sum(terms, zero), error)
+
+
+def _apply(layer: _Layer, affine: _Affine, add: Kind) -> list[Op]:
+    op, steps = layer.op, affine.steps
+    if not affine.parts(_SCALING) and len(steps) < 2:
+        return []
+    op.inputs = [op.inputs[0], _constant(layer.scaled(affine), op), *op.inputs[2:]]
+    op.edges = op.edges and [op.edges[0], *op.inputs[1:]]
+    op.sources = (*op.sources, *(node for step in steps for node in step.sources))
+    if not (parts := affine.parts(_SHIFTING)):
+        op.outputs[0] = steps[-1].outputs[0]
+        op.outputs[0].producer = op
+        return steps
+    shift, error = (array.reshape(layer.bias_shape) for array in (affine.shift, affine.error))
+    named = parts[1] if len(parts) > 3 and steps[0].op == "BatchNormalization" else parts[0]
+    bias = Derived(shift.astype(layer.weight.dtype.computed_as), [named, *parts], error)
+    last = steps[-1]
+    last.kind, last.inputs, last.sources = add, [op.outputs[0], _constant(bias, last)], op.sources
+    op.outputs[0].users = [last]
+    return steps[:-1]
+
+
+def _constant(view: View, reader: Op) -> Value:
+    dtype = reader.outputs[0].dtype
+    return Value(view.name, dtype, Role.CONSTANTS, None, view, view.identity, users=[reader])

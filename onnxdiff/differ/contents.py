@@ -1,0 +1,87 @@
+"""Accounts for every difference in what two models compute: align, compare weights, verify."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdiff.differ import ledger
+from onnxdiff.differ.alignment.align import Alignment, align
+from onnxdiff.differ.checkpoints import checkpoints
+from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.normalize.kinds import Kinds
+from onnxdiff.differ.normalize.translate import MalformedError, normalize
+from onnxdiff.differ.precision import Precision
+from onnxdiff.differ.records import Agreement, Checkpoint, GraphDiff, Status, WeightsDiff
+from onnxdiff.differ.regions.region import Region
+from onnxdiff.differ.weights import coverage, summary
+from onnxdiff.differ.weights.pairs import WeightPair
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.progress import Progress
+
+
+class Contents(NamedTuple):
+    graph: GraphDiff
+    weights: WeightsDiff
+    checkpoints: Callable[[], list[Checkpoint]]
+
+
+def compare(
+    base: Model, candidate: Model, ports: list[PortDiff], progress: Progress
+) -> Contents | None:
+    """None if a model is too malformed to compute anything."""
+    with np.errstate(all="ignore"):
+        try:
+            kinds = Kinds()
+            alignment = align(normalize(base, kinds), normalize(candidate, kinds), ports, kinds)
+        except (MalformedError, UnreadableError):
+            return None
+        return _account_for(alignment, ports, progress)
+
+
+def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress) -> Contents:
+    weights, regions, verifier = WeightsDiff(), [], None
+    summary.compare_pairs(alignment.weights + alignment.strays, weights, progress)
+    if alignment.cuts:
+        from onnxdiff.differ.regions.verify import Verifier
+
+        verifier = Verifier(alignment, ports)
+        regions = verifier.regions(progress)
+    pairs = _standing(alignment, regions)
+    precision = Precision(alignment, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
+    lossy = [pair for pair in pairs if pair.result and pair.result.agreement not in _EXACT]
+    if verifier:
+        verifier.prove(regions, is_lossless=not lossy and not precision.changes())
+    reencoded = {
+        p.op for p in pairs if p.result and p.result.base_encoding != p.result.candidate_encoding
+    }
+    graph = ledger.account(alignment, regions, precision.changed | reencoded)
+    graph.precision = precision.changes()
+    coverage.fill(weights, alignment.base, alignment.candidate, pairs, _unverified(regions))
+    return Contents(graph, weights, partial(checkpoints, alignment))
+
+
+_EXACT = (Agreement.IDENTICAL, Agreement.LOSSLESS)
+
+
+def _standing(alignment: Alignment, regions: list[Region]) -> list[WeightPair]:
+    """A weight that changed inside an equivalent region changed as a part of that rewrite."""
+    explained = {op for r in regions if r.status is Status.EQUIVALENT for op in r.base}
+    explained -= {op for r in regions if r.status is not Status.EQUIVALENT for op in r.base}
+    return [
+        pair
+        for pair in alignment.weights + alignment.strays
+        if pair.op not in explained or pair.op.partner or pair.agrees or pair.result is None
+    ]
+
+
+def _unverified(regions: list[Region]) -> coverage.Unverified:
+    chosen = [region for region in regions if region.status is Status.UNVERIFIED]
+    doubtful = [
+        region for region in regions if region.status not in (Status.EQUIVALENT, Status.APPROXIMATE)
+    ]
+    return coverage.Unverified(
+        [op for r in chosen for op in r.base], [op for r in doubtful for op in r.candidate]
+    )

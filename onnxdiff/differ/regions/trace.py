@@ -1,0 +1,259 @@
+"""The shape of every value at fixed input sizes, and the contents of those that follow from shapes.
+
+Goes node by node, because whole-model inference cannot evaluate the shape arithmetic in between.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from onnx import GraphProto, TypeProto, ValueInfoProto, helper, numpy_helper, shape_inference
+
+from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Op, Role, Value
+from onnxdiff.differ.regions import kernels, runner
+from onnxdiff.differ.regions.runner import Failure, Runner
+from onnxdiff.inspection import dtypes, ports, schemas
+from onnxdiff.inspection.dtypes import Array, DType
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.tensors import Shape
+
+_SMALL = 1 << 14  # elements: larger contents are not followed
+_SMALL_FLOATS = 8
+
+
+class Fact(msgspec.Struct, eq=False):
+    """Equal facts are one object. `is_assumed` if a size had to be made up on the way."""
+
+    shape: Shape
+    dtype: DType
+    contents: Array | None
+    is_assumed: bool
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def stand_in(self) -> Array:
+        """The contents, or else zeros that take no memory."""
+        if self.contents is not None:
+            return self.contents
+        return np.broadcast_to(np.zeros((), self.dtype.numpy), self.shape)
+
+
+class _Inferred(NamedTuple):
+    shapes: list[tuple[tuple[int | None, ...], DType] | None]
+    error: str | None = None
+
+
+Facts = list[Fact | None]
+
+
+class Tracer:
+    """Shared by all traces, so that a layer that repeats is worked out once."""
+
+    def __init__(self, evaluator: Runner) -> None:
+        self.runner = evaluator
+        self.steps: dict[Hashable, Facts] = {}
+        self._facts: dict[Hashable, Fact] = {}
+        self._types: dict[Hashable, TypeProto] = {}
+        self._inferred: dict[Hashable, _Inferred] = {}
+
+    def fact(self, shape: Shape, kind: DType, contents: Array | None, is_assumed: bool) -> Fact:
+        kind = dtypes.FLOAT if kind.is_float and kind.bits < 32 else kind
+        key = (shape, kind.code, None if contents is None else contents.tobytes(), is_assumed)
+        if key not in self._facts:
+            self._facts[key] = Fact(shape, kind, contents, is_assumed)
+        return self._facts[key]
+
+    def of_constant(self, value: Value) -> Fact | None:
+        if (view := value.constant) is None:
+            return None
+        if value.key not in self._facts:
+            is_small = view.size <= (_SMALL_FLOATS if view.dtype.is_float else _SMALL)
+            try:
+                contents = view.values() if is_small and view.dtype.bits else None
+            except UnreadableError:
+                contents = None
+            self._facts[value.key] = self.fact(view.shape, view.dtype, contents, False)
+        return self._facts[value.key]
+
+    def infer(self, op: Op, operands: Facts) -> _Inferred:
+        kind, attributes = op.kind, op.kind.attributes
+        if kind.op == "ConstantOfShape":
+            (shape, fill), operands = operands, operands[:1]
+            if shape and fill and shape.contents is not None and shape.contents.min(initial=0) >= 0:
+                return _Inferred([(tuple(shape.contents.ravel().tolist()), fill.dtype)])
+        if not (schema := schemas.schema(kind.op, kind.opset)):
+            return _Inferred([None] * kind.outputs)
+        names = [f"i{slot}" if fact else "" for slot, fact in enumerate(operands)]
+        results = [f"o{index}" for index in range(kind.outputs)]
+        given = {name: fact for name, fact in zip(names, operands, strict=True) if fact}
+        types = {name: self._type(fact) for name, fact in given.items()}
+        data = {
+            name: numpy_helper.from_array(fact.contents)
+            for name, fact in given.items()
+            if fact.contents is not None and len(fact.shape) < 2
+        }
+        try:
+            node = kernels.node_proto(kind.op, kind.opset, attributes, names, results)
+            found = shape_inference.infer_node_outputs(schema, node, types, data)
+        except Exception as error:
+            return _Inferred([None] * kind.outputs, str(error))
+        shapes = [_sizes(found.get(name)) for name in results]
+        if kind.op == "ConstantOfShape" and shapes[0]:
+            shapes = [(shapes[0][0], op.outputs[0].dtype)]
+        return _Inferred(shapes)
+
+    def _type(self, fact: Fact) -> TypeProto:
+        if (key := (fact.dtype.code, fact.shape)) not in self._types:
+            self._types[key] = helper.make_tensor_type_proto(*key)
+        return self._types[key]
+
+
+class Trace:
+    """`made_up` is the size given to axes that depend on the data."""
+
+    def __init__(self, tracer: Tracer, model: Model, made_up: int) -> None:
+        self.facts: dict[Value, Fact | None] = {}
+        self.conflict: Failure | None = None  # the first op that cannot run at these sizes
+        self._tracer, self._model, self._made_up = tracer, model, made_up
+        self.symbols: dict[str, int] = {}
+
+    def feed(self, inputs: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
+        for name, shape in shapes.items():
+            self.facts[inputs[name]] = self._tracer.fact(shape, inputs[name].dtype, None, False)
+            dims = ports.port(self._declarations[name]).shape or ()
+            sizes = zip(dims, shape, strict=False)
+            self.symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+
+    def __getitem__(self, value: Value) -> Fact | None:
+        return self._tracer.of_constant(value) if value.constant else self.facts.get(value)
+
+    def follow(
+        self, ops: Iterable[Op], fallback: Callable[[Value], Fact | None] | None = None
+    ) -> None:
+        steps, facts = self._tracer.steps, self.facts
+        for op in ops:
+            operands = [self[value] if value else None for value in op.inputs]
+            if op.edges:
+                operands = [self._as_read(*both) for both in zip(operands, op.edges, strict=True)]
+            if (results := steps.get(key := (op.kind, *operands))) is None:
+                results = self._step(op, operands)
+                if all(fact and not fact.is_assumed for fact in results):
+                    steps[key] = results
+                else:
+                    results = steps.setdefault((self._made_up, *key), results)
+            for value, fact in zip(op.outputs, results, strict=False):
+                facts[value] = fact or (fallback and fallback(value)) or self._declared(value)
+
+    def _as_read(self, fact: Fact | None, edge: Value | None) -> Fact | None:
+        if not fact or not edge or not edge.root or fact.dtype is edge.dtype:
+            return fact
+        contents = None if fact.contents is None else fact.contents.astype(edge.dtype.computed_as)
+        return self._tracer.fact(fact.shape, edge.dtype, contents, fact.is_assumed)
+
+    def _step(self, op: Op, operands: Facts) -> Facts:
+        if (known := self._tracer.steps.get((self._made_up, op.kind, *operands))) and all(known):
+            return known
+        if op.op in (ENTER, OUTPUT, "If", "Loop", "Scan"):
+            return self._through_control(op, operands)
+        given = [fact for fact in operands if fact]
+        if len(given) < len(op.operands):
+            return [None] * op.kind.outputs
+        is_assumed = any(fact.is_assumed for fact in given)
+        inferred = self._tracer.infer(op, operands)
+        results = [
+            self._completed(value, *found, is_assumed) if found else None
+            for value, found in zip(op.outputs, inferred.shapes, strict=True)
+        ]
+        if op.op == "Reshape" and results[0] and results[0].size != given[0].size:
+            results = [None]
+        has_contents = op.kind.role is Role.SHAPES or all(f.contents is not None for f in given)
+        is_small = all(fact and fact.size <= _SMALL for fact in results)
+        if (has_contents and is_small) or not any(results):
+            return self._evaluated(op, operands, has_contents and is_small, is_assumed) or results
+        return [self._with_made_up_count(fact, given) for fact in results]
+
+    def _evaluated(self, op: Op, operands: Facts, has_contents: bool, is_assumed: bool) -> Facts:
+        """Runs the kernel: for the contents, for a shape that onnx lacks, or to see it fail."""
+        tracer, given = self._tracer, [fact for fact in operands if fact]
+        size = 0 if op.kind.role is Role.SHAPES else sum(fact.size for fact in given)
+        if not tracer.runner.can_run(op) or size > runner.LARGEST_TENSOR:
+            return []
+        if not has_contents and any(f.dtype.is_integer and f.contents is None for f in given[1:]):
+            return []  # zeros in place of a shape would mislead
+        arrays = [fact.stand_in() if fact else None for fact in operands]
+        results = tracer.runner.run(op, arrays)
+        if isinstance(results[0], Failure):
+            if results[0].is_certain and not (is_assumed or op.is_conditional or self.conflict):
+                self.conflict = results[0]
+            return [None] * op.kind.outputs
+        return [
+            tracer.fact(r.shape, dtypes.of_array(r), r if has_contents else None, is_assumed)
+            for r in results
+            if isinstance(r, np.ndarray)
+        ]
+
+    def _with_made_up_count(self, fact: Fact | None, operands: list[Fact]) -> Fact | None:
+        """A single integer from the data is most often a length, and shapes follow it."""
+        if not fact or fact.size != 1 or not fact.dtype.is_integer or fact.dtype.bits < 32:
+            return fact
+        count = np.full(fact.shape, self._made_up, fact.dtype.numpy)
+        return self._tracer.fact(fact.shape, fact.dtype, count, True)
+
+    def _completed(
+        self, value: Value, dims: tuple[int | None, ...], kind: DType, is_assumed: bool
+    ) -> Fact:
+        if None not in dims:
+            return self._tracer.fact(tuple(dim or 0 for dim in dims), kind, None, is_assumed)
+        declared = self._declared(value)
+        known = declared.shape if declared and len(declared.shape) == len(dims) else None
+        guesses = known or [self._made_up] * len(dims)
+        shape = tuple(
+            guess if dim is None else dim for dim, guess in zip(dims, guesses, strict=True)
+        )
+        return self._tracer.fact(shape, kind, None, True)
+
+    def _through_control(self, op: Op, operands: Facts) -> Facts:
+        count, tracer = op.kind.outputs, self._tracer
+        if op.op == "If":
+            condition, branches = operands[0], (operands[1 : 1 + count], operands[1 + count :])
+            if condition and condition.contents is not None:
+                return branches[bool(condition.contents.any())]
+            return [
+                a and b and tracer.fact(a.shape, a.dtype, None, a is not b or a.is_assumed)
+                for a, b in zip(*branches, strict=False)
+            ]
+        if op.op == ENTER and op.kind.attributes["of"] == "Loop":
+            carried = [f and tracer.fact(f.shape, f.dtype, None, True) for f in operands[2:]]
+            return [
+                tracer.fact((), kind, None, True) for kind in (dtypes.INT64, dtypes.BOOL)
+            ] + carried
+        return [None] * count
+
+    def _declared(self, value: Value) -> Fact | None:
+        info = self._declarations.get(value.name)
+        dims = ports.port(info).shape if info and info.type.HasField("tensor_type") else None
+        if dims is None or not info:
+            return None
+        sizes = (
+            d if isinstance(d, int) else self.symbols.get(d or "", self._made_up) for d in dims
+        )
+        kind = dtypes.dtype(info.type.tensor_type.elem_type)
+        return self._tracer.fact(tuple(sizes), kind, None, True) if kind.bits else None
+
+    @cached_property
+    def _declarations(self) -> dict[str, ValueInfoProto]:
+        graphs = [g.proto for g in self._model.graphs if isinstance(g.proto, GraphProto)]
+        return {i.name: i for g in graphs[::-1] for i in (*g.value_info, *g.output, *g.input)}
+
+
+def _sizes(found: TypeProto | None) -> tuple[tuple[int | None, ...], DType] | None:
+    if found is None or not (tensor := found.tensor_type).HasField("shape"):
+        return None
+    dims = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
+    return None if any(dim and dim < 0 for dim in dims) else (dims, dtypes.dtype(tensor.elem_type))

@@ -1,0 +1,123 @@
+"""Finds which constant resembles which from small samples. Nothing here proves anything."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from onnxdiff.differ.weights.views import View
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.tensors import Box, Shape, extent
+
+T = TypeVar("T")
+
+SCALAR = 4  # a constant of at most this many elements is no fingerprint
+ALIKE = 0.4  # unrelated values are 0.7 apart, and the coarsest sound quantization 0.3
+_SAMPLE = 256
+_NEIGHBOURS = 512  # in a longer list, only this many either side are searched
+_CLAMP = 1e4  # the lowest limit that a float16 converter imposes
+
+
+@cache
+def sample_box(shape: Shape) -> Box:
+    """A block in the middle, since the first rows are often padding."""
+    lengths, remaining = {}, float(_SAMPLE)
+    for done, axis in enumerate(sorted(range(len(shape)), key=shape.__getitem__)):
+        lengths[axis] = min(shape[axis], max(1, round(remaining ** (1 / (len(shape) - done)))))
+        remaining /= max(lengths[axis], 1)
+    starts = [(size - lengths[axis]) // 2 for axis, size in enumerate(shape)]
+    return tuple(slice(start, start + lengths[axis]) for axis, start in enumerate(starts))
+
+
+def sample(view: View) -> Array:
+    box = sample_box(view.shape)
+    try:
+        if view.dtype.is_float or view.dtype.is_integer:
+            return np.fmax(np.fmin(view.read(box).astype(np.float64), _CLAMP), -_CLAMP)
+    except UnreadableError:
+        pass  # reported when the values are compared
+    return np.zeros(extent(box))
+
+
+def distance(first: Array, second: Array) -> float:
+    """From 0 for equal values to 1 for opposite ones."""
+    return _norm(first - second) / (_norm(first) + _norm(second) + 1e-30)
+
+
+def are_near(first: View, second: View) -> bool:
+    """For scalars: equal, up to what any encoding does to them."""
+    old, new = sample(first), sample(second)
+    return distance(old, new) < 0.02 or float(np.abs(old - new).max(initial=0)) < 2e-7
+
+
+def fingerprint(views: Sequence[View]) -> Array:
+    """Blind to the overall scale of each weight, which a fold changes."""
+    samples = [sample(view).ravel() for view in views]
+    scaled = [s / (_norm(s) or 1) if s.size > SCALAR else s for s in samples]
+    return np.concatenate([np.zeros(1), *scaled])
+
+
+def equal_by(
+    before: list[T], after: list[T], key: Callable[[T], Hashable]
+) -> Iterator[tuple[T, T]]:
+    """Pairs items with equal keys in order, and takes them off both lists."""
+    if not before or not after:
+        return
+    waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+    for index, item in enumerate(before):
+        waiting[key(item)].append(index)
+    pairs = {
+        new: queue.popleft() for new, item in enumerate(after) if (queue := waiting[key(item)])
+    }
+    yield from _taken(before, after, pairs)
+
+
+def alike(
+    before: list[T], after: list[T], weights: Callable[[T], Sequence[View]], margin: float = 1.0
+) -> Iterator[tuple[T, T]]:
+    """Pairs items whose weights look alike, and takes them off both lists.
+
+    All must have weights of the same shapes. The runner-up must be `margin` times as far away.
+    """
+    yield from equal_by(before, after, lambda item: tuple(v.identity for v in weights(item)))
+    if not before or not after:
+        return
+    prints = {id(item): fingerprint(weights(item)) for item in before + after}
+
+    def named(item: T) -> Hashable:
+        return prints[id(item)].tobytes(), *(view.name for view in weights(item))
+
+    yield from equal_by(before, after, named)
+    yield from equal_by(before, after, lambda item: prints[id(item)].tobytes())
+    if before and after:
+        old, new = (np.stack([prints[id(item)] for item in side]) for side in (before, after))
+        yield from _taken(before, after, _nearest(old, new, margin))
+
+
+def _nearest(old: Array, new: Array, margin: float) -> dict[int, int]:
+    offers, lengths = [], np.linalg.norm(old, axis=1)
+    for index, row in enumerate(new):
+        first = max(0, index * len(old) // len(new) - _NEIGHBOURS)
+        window, length = slice(first, first + 2 * _NEIGHBOURS), _norm(row)
+        squared = lengths[window] ** 2 + length**2 - 2 * (old[window] @ row)
+        apart = np.sqrt(squared.clip(0)) / (lengths[window] + length + 1e-30)
+        best = int(apart.argmin())
+        nearest, apart[best] = apart[best], np.inf
+        if nearest < ALIKE and nearest * margin <= apart.min():
+            offers.append((nearest, index, first + best))
+    claimed = {choice: index for _, index, choice in sorted(offers, reverse=True)}
+    return {index: choice for choice, index in sorted(claimed.items())}
+
+
+def _taken(before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple[T, T]]:
+    found, used = [(before[old], after[new]) for new, old in pairs.items()], set(pairs.values())
+    before[:] = [item for index, item in enumerate(before) if index not in used]
+    after[:] = [item for index, item in enumerate(after) if index not in pairs]
+    return found
+
+
+def _norm(values: Array) -> float:
+    return float(np.vdot(values, values)) ** 0.5  # type: ignore[no-any-return]

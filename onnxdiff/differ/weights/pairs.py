@@ -1,0 +1,52 @@
+"""A weight of the base and its counterpart in the candidate."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from onnxdiff.differ.normalize.form import Op, Value
+from onnxdiff.differ.records import Agreement, TensorDiff
+from onnxdiff.differ.weights import views
+from onnxdiff.differ.weights.views import Sliced, View
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.tensors import Shape
+
+
+class Part(NamedTuple):
+    """A constant operand, or the piece of it that the other model keeps as one tensor."""
+
+    value: Value
+    whole: View
+    span: tuple[int, int, int] | None = None  # the axis, start and stop
+    perm: tuple[int, ...] | None = None
+    shape: Shape | None = None
+
+    @property
+    def view(self) -> View:
+        view = Sliced(self.whole, *self.span) if self.span else self.whole
+        view = views.transposed(view, self.perm) if self.perm else view
+        return view if self.shape is None else views.reshaped(view, self.shape)
+
+    def within(self, array: Array) -> Array:
+        """The same piece of an array that stands for the whole operand, sharing its memory."""
+        if self.span:
+            array = array[(*[slice(None)] * self.span[0], slice(*self.span[1:]))]
+        array = array.transpose(self.perm) if self.perm else array
+        return array if self.shape is None else array.reshape(self.shape)
+
+
+class WeightPair(msgspec.Struct, eq=False):
+    base: Part
+    candidate: Part
+    op: Op  # of the base
+    reader: Op  # of the candidate
+    result: TensorDiff | None = None  # None until compared, and if it is unreadable
+
+    @property
+    def agrees(self) -> bool:
+        return self.result is not None and self.result.agreement is not Agreement.UNEXPLAINED
+
+
+def is_parameter(view: View) -> bool:
+    """Axes, shapes and the like belong to the operator. Every other constant is a weight."""
+    return view.size <= 16 and not view.dtype.is_float

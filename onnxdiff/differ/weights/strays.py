@@ -1,0 +1,123 @@
+"""Pairs, by their values, the weights of nodes that alignment could not match."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from onnxdiff.differ.normalize.form import Op, Value
+from onnxdiff.differ.weights import likeness
+from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
+from onnxdiff.inspection.tensors import Shape
+
+# Transposed matrices, and convolution weights with their channels last.
+_PERMS: dict[int, list[tuple[int, ...]]] = {
+    2: [(1, 0)],
+    3: [(0, 2, 1)],
+    4: [(0, 2, 3, 1), (2, 3, 1, 0), (0, 3, 1, 2)],
+}
+_MOST_PIECES = 64
+_MOST_SHAPES = 8
+
+_Readers = dict[Value, Op]
+_Matches = Iterator[tuple[Part, Part]]
+
+
+def pair_strays(base: list[Op], candidate: list[Op]) -> list[WeightPair]:
+    old, new = _weights(base), _weights(candidate)
+    before, after = dict(old), dict(new)
+    pairs = []
+    for search in (_rearranged, _packed, _split):
+        for first, second in list(search(before, after)):
+            pairs.append(WeightPair(first, second, old[first.value], new[second.value]))
+            before.pop(first.value, None)
+            after.pop(second.value, None)
+    # What is left may repeat a weight that is already paired: a merged or duplicated one.
+    for first, second in [*_rearranged(before, dict(new)), *_rearranged(dict(old), after)]:
+        pairs.append(WeightPair(first, second, old[first.value], new[second.value]))
+    return pairs
+
+
+def _weights(ops: list[Op]) -> _Readers:
+    readers: dict[Hashable, tuple[Value, Op]] = {}
+    for op in ops:
+        for value in op.operands:
+            if value.constant and value.constant.size and not is_parameter(value.constant):
+                readers.setdefault(value.key, (value, op))
+    return dict(readers.values())
+
+
+def _part(value: Value, **how: object) -> Part:
+    assert value.constant
+    part = Part(value, value.constant, **how)  # type: ignore[arg-type]
+    return part._replace(shape=tuple(size for size in part.view.shape if size != 1))
+
+
+def _by_shape(parts: Iterator[Part]) -> dict[Shape | None, list[Part]]:
+    groups = defaultdict(list)
+    for part in parts:
+        groups[part.shape].append(part)
+    return groups
+
+
+def _alike(before: list[Part], after: list[Part]) -> _Matches:
+    for old, new in likeness.alike(before, after, lambda part: [part.view]):
+        is_scalar = old.whole.size <= likeness.SCALAR
+        if not is_scalar or likeness.are_near(old.view, new.view):
+            yield old, new
+
+
+def _rearranged(before: _Readers, after: _Readers) -> _Matches:
+    if not before or not after:
+        return
+    groups, waiting = _by_shape(map(_part, before)), list(after)
+    for turn in range(-1, max(map(len, _PERMS.values()))):
+        matched = set()
+        for shape, parts in _by_shape(_turned(waiting, turn)).items():
+            for old, new in _alike(groups[shape], parts):
+                matched.add(new.value)
+                yield old, new
+        waiting = [value for value in waiting if value not in matched]
+
+
+def _turned(values: list[Value], turn: int) -> Iterator[Part]:
+    for value in values:
+        perms = _PERMS.get(len(value.constant.shape), []) if value.constant else []
+        if turn < len(perms):
+            yield _part(value, perm=perms[turn] if turn >= 0 else None)
+
+
+def _packed(pieces: _Readers, wholes: _Readers) -> _Matches:
+    """Tensors that the other model keeps side by side in one, such as Q, K and V."""
+    groups = _by_shape(_part(value) for value in pieces)
+    for value in wholes if groups else ():
+        shape = value.constant.shape if value.constant else ()
+        for axis in range(len(shape)):
+            perms = [None, *_PERMS[2]] if len(shape) == 2 else [None]
+            if found := next(filter(None, (_pieces(value, axis, p, groups) for p in perms)), None):
+                yield from found
+                break
+
+
+def _split(before: _Readers, after: _Readers) -> _Matches:
+    return ((whole, piece) for piece, whole in _packed(after, before))
+
+
+def _pieces(
+    value: Value, axis: int, perm: tuple[int, ...] | None, groups: dict[Shape | None, list[Part]]
+) -> list[tuple[Part, Part]]:
+    assert value.constant
+    length = value.constant.shape[axis]
+    row = value.constant.size // length
+    sizes = {group[0].whole.size for group in groups.values() if group}
+    steps = sorted(size // row for size in sizes if size % row == 0 and size > likeness.SCALAR)
+    steps = [step for step in steps if length / _MOST_PIECES <= step < length][-_MOST_SHAPES:]
+    found: list[tuple[Part, Part]] = []
+    start = 0
+    while start < length:
+        spans = [(axis, start, start + step) for step in steps if start + step <= length]
+        parts = (_part(value, span=span, perm=perm) for span in spans)
+        match = next((m for part in parts for m in _alike(groups[part.shape], [part])), None)
+        if match is None or match[1].span is None:
+            break
+        found.append(match)
+        start = match[1].span[2]
+    return found
