@@ -14,6 +14,7 @@ _VISIBLE = 20_000  # a tensor under this part of the whole is a speck, and is no
 _FEWEST_MODULES = 6
 _MOST_MODULES = 48
 _MOST_TENSORS = 150
+_MOST_CARRIED = 3  # a weight, its scale and its zero point
 _CARRIERS = {"DequantizeLinear", "com.microsoft::DequantizeLinear", "Cast", "Transpose", "Identity"}
 
 Scope = tuple[str, ...]
@@ -55,13 +56,13 @@ def tiles(model: Model) -> list[Tile]:
 
 def _readers(nodes: Iterable[Node], tensors: Iterable[Tensor]) -> dict[str, str]:
     """The name of the first node that computes with each tensor."""
-    origins, readers = {tensor.name: tensor.name for tensor in tensors}, {}
+    holders, readers = {tensor.name: [tensor.name] for tensor in tensors}, dict[str, str]()
     for node in nodes:
         for name in node.inputs:
-            if name in origins:
-                readers[origin := origins.pop(name)] = node.name
+            if held := holders.pop(name, None):
+                readers |= dict.fromkeys(held, node.name)
                 if node.op in _CARRIERS and node.outputs:
-                    origins[node.outputs[0]] = origins.get(node.outputs[0], origin)
+                    holders.setdefault(node.outputs[0], []).extend(held[:_MOST_CARRIED])
     return readers
 
 

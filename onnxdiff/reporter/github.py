@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from onnxdiff.reporter.comparison import verdict
-from onnxdiff.reporter.comparison.outline import facts, models
+from onnxdiff.reporter.comparison.outline import facts
+from onnxdiff.reporter.comparison.tables import models
 from onnxdiff.reporter.document import Document, Paragraph, clipped, log_safe, plain, visible
 from onnxdiff.reporter.terminal import Screen
 from onnxdiff.rules.report import Finding, Report

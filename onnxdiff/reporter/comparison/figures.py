@@ -39,6 +39,10 @@ def number(value: float | None, form: str = ".3g", unit: str = "") -> Figure:
     return Figure("" if value is None else f"{value:{form}}{unit}", value)
 
 
+def decibels(value: float | None) -> Figure:
+    return number(value if value is not None and isfinite(value) else None, ".1f", " dB")
+
+
 def duration(milliseconds: float) -> Figure:
     text = f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
     return Figure(text, milliseconds)

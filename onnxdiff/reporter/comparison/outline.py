@@ -91,20 +91,12 @@ def _run(run: RunResult, rows: int) -> Iterator[Section]:
         yield Section("Latency", topics.speed(run.performance), more, folded=True)
 
 
-def models(result: DirectoryReport, most: int) -> Grid:
-    def row(name: str, report: Report) -> list[str]:
-        return [code(name), report.verdict, ", ".join(verdict.clauses(report))]
-
-    shown, rest = cut(list(verdict.pairs(result).items()), most)
-    verdicts = ", ".join(dict.fromkeys(report.verdict for _, report in rest))
-    footer = [[f"and {len(rest):,} more", verdicts, ""]] if rest else []
-    return Grid(["Model", "Verdict", "Summary"], [row(*model) for model in shown], None, footer)
-
-
 def _models(result: DirectoryReport, rows: int, findings: int) -> Document:
     if not result.models:
         return []
-    document: Document = [Section("Models", "the worst first", [models(result, max(findings, 50))])]
+    document: Document = [
+        Section("Models", "the worst first", [tables.models(result, max(findings, 50))])
+    ]
     for name, report in verdict.pairs(result).items():
         heading = Heading(f"{code(name)}: {verdict.headline(report)}", report.verdict)
         reasons, rest = _findings(report.findings, rows, findings), list(facts(report, rows))

@@ -9,10 +9,10 @@ from typing import TypeVar
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
 from onnxdiff.differ.records import Agreement, GraphDiff, Rewrite, Status, TensorDiff, WeightsDiff
-from onnxdiff.reporter.comparison import figures
+from onnxdiff.reporter.comparison import figures, verdict
 from onnxdiff.reporter.comparison.figures import count, count_change, number, size, size_change
 from onnxdiff.reporter.document import Grid
-from onnxdiff.rules.report import Report, Table
+from onnxdiff.rules.report import DirectoryReport, Report, Table
 from onnxdiff.runtime.records import Outcome, Performance, RunResult
 from onnxdiff.words import code
 
@@ -59,11 +59,14 @@ def ports(diffs: list[PortDiff], most: int) -> Grid:
 
 
 def size_parts(report: Report) -> list[Delta]:
-    """They add up to each model's total size."""
+    """They add up to each model's total size. A trifle of other bytes counts as graph."""
     base, candidate = report.base, report.candidate
     parts = [(figures.dtype(row.name), row.before, row.after) for row in report.dtypes]
-    parts += [("graph", base.graph_bytes, candidate.graph_bytes)]
-    parts += [("other", base.other_bytes, candidate.other_bytes)]
+    rest = [model.total_size_bytes - model.weight_bytes for model in (base, candidate)]
+    other = [
+        m.other_bytes * (abs(m.other_bytes) * 100 > m.total_size_bytes) for m in (base, candidate)
+    ]
+    parts += [("graph", rest[0] - other[0], rest[1] - other[1]), ("other", other[0], other[1])]
     return [Delta(name, old, new, new - old) for name, old, new in parts if old or new]
 
 
@@ -117,7 +120,7 @@ def changed_weights(weights: WeightsDiff) -> list[TensorDiff]:
     return [t for t in weights.tensors if t.agreement is not Agreement.IDENTICAL or t.fault]
 
 
-def decibels(tensor: TensorDiff) -> float:
+def fidelity(tensor: TensorDiff) -> float:
     """Its SQNR, where a weight that is beyond measuring, such as NaN, is the worst."""
     if tensor.sqnr_db is None or isnan(tensor.sqnr_db):
         return -inf if tensor.fault else inf
@@ -126,7 +129,7 @@ def decibels(tensor: TensorDiff) -> float:
 
 def worst_weights(tensors: list[TensorDiff], most: int) -> list[TensorDiff]:
     def rank(tensor: TensorDiff) -> tuple[bool, bool, float]:
-        return tensor.agreement is not Agreement.UNEXPLAINED, not tensor.fault, decibels(tensor)
+        return tensor.agreement is not Agreement.UNEXPLAINED, not tensor.fault, fidelity(tensor)
 
     return nsmallest(most, tensors, key=rank)
 
@@ -140,7 +143,7 @@ def weights(tensors: list[TensorDiff], most: int, wide: bool = False) -> Grid:
             code(tensor.base),
             encoding + relation,
             cause,
-            number(tensor.sqnr_db, ".1f", " dB"),
+            figures.decibels(tensor.sqnr_db),
         ]
         if wide:
             cells.insert(1, code(tensor.layer))
@@ -205,3 +208,13 @@ def timings(performance: Performance) -> Grid:
         peaks = old.peak_bytes, new.peak_bytes
         rows.append(["peak memory", *map(size, peaks), figures.growth(*peaks)])
     return Grid(["Measure", *_CHANGES], rows, 1)
+
+
+def models(result: DirectoryReport, most: int) -> Grid:
+    def row(name: str, report: Report) -> list[str]:
+        return [code(name), report.verdict, ", ".join(verdict.clauses(report))]
+
+    shown, rest = cut(list(verdict.pairs(result).items()), most)
+    verdicts = ", ".join(dict.fromkeys(report.verdict for _, report in rest))
+    footer = [[f"and {len(rest):,} more", verdicts, ""]] if rest else []
+    return Grid(["Model", "Verdict", "Summary"], [row(*model) for model in shown], None, footer)

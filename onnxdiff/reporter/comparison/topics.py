@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from onnxdiff.differ.records import GraphDiff, WeightsDiff
+from onnxdiff.differ.records import GraphDiff, Rewrite, WeightsDiff
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.inspection.runtimes import RELEASES
 from onnxdiff.reporter.comparison import figures, tables, verdict
@@ -58,6 +58,18 @@ def graph(diff: GraphDiff) -> str:
     return (
         f"{plural(diff.kept, 'node')} kept{changed}, {diff.removed:,} removed, {diff.added:,} added"
     )
+
+
+def notes(rewrite: Rewrite) -> list[str]:
+    places = names(rewrite.tensors[:2]) + " and more" * (rewrite.count > len(rewrite.tensors[:2]))
+    found = [
+        rewrite.detail,
+        rewrite.proof,
+        f"Largest relative error on the probes: {rewrite.error:.2g}" if rewrite.error else "",
+        "Inside a branch or a loop, which a run may not enter" * rewrite.conditional,
+        f"At {places}" if rewrite.tensors else "",
+    ]
+    return [note for note in found if note]
 
 
 def weights(diff: WeightsDiff) -> str:

@@ -49,13 +49,17 @@ def tone(finding: Finding) -> str:
     return "waived" if finding.waiver else finding.severity
 
 
+def tones(findings: Iterable[Finding]) -> Counter[str]:
+    return Counter(map(tone, findings))
+
+
 def counts(finding: Finding) -> bool:
     """Whether it bears on the verdict."""
     return tone(finding) in (Severity.ERROR, Severity.WARNING)
 
 
 def tally(findings: Iterable[Finding]) -> str:
-    found = Counter(map(tone, findings))
+    found = tones(findings)
     nouns = {"error": "error", "warning": "warning", "info": "note", "waived": "waived finding"}
     return ", ".join(plural(found[t], n) for t, n in nouns.items() if found[t]) or "no findings"
 

@@ -1,10 +1,78 @@
-"""A comparison as one page that works offline."""
+"""A comparison as one page that works offline, and reads and prints without its script."""
 
-from html import escape
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 
-from onnxdiff.reporter.comparison import as_text, verdict
+from jinja2 import Template
+from markupsafe import Markup, escape
+
+import onnxdiff
+from onnxdiff import words
+from onnxdiff.reporter.comparison import figures, next_step, tables, topics, verdict
+from onnxdiff.reporter.document import clipped, log_safe, short_spans, visible
+from onnxdiff.reporter.html import bars, plots, sketch, treemap
+from onnxdiff.reporter.html.page import Page
+from onnxdiff.reporter.templating import environment
+from onnxdiff.rules.report import Report
+
+_PAGE_BYTES = 1_900_000
+# The rows per table, the models shown in full, and the models shown at all.
+_BUDGETS = [(300, 8, 200), (40, 8, 200), (10, 4, 100), (3, 1, 20)]
 
 
 def render(result: verdict.Result) -> str:
-    text = escape(as_text(result, verbose=False, color=False))
-    return f'<!DOCTYPE html>\n<meta charset="utf-8"><title>onnxdiff</title><pre>{text}</pre>\n'
+    """Shows less until the page is small enough to open at once."""
+    models = list(verdict.pairs(result).items())
+    for rows, in_full, at_all in _BUDGETS:
+        pages = [
+            Page(name, report, "" if isinstance(result, Report) else f"m{i}-", rows, i < in_full)
+            for i, (name, report) in enumerate(models[:at_all])
+        ]
+        text = _template().render(
+            result=result, is_single=isinstance(result, Report), pages=pages, rows=rows
+        )
+        if len(text.encode()) <= _PAGE_BYTES:
+            break
+    return log_safe(text)
+
+
+@cache
+def _template() -> Template:
+    folder = files("onnxdiff.templates") / "html"
+    style, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
+    templates = environment(autoescape=True)
+    templates.finalize = _as_text
+    templates.filters |= {"prose": _prose, "code": words.code, "size": words.size}
+    helpers = (words, figures, next_step, tables, topics, verdict, bars, plots, sketch, treemap)
+    templates.globals |= {module.__name__.rpartition(".")[2]: module for module in helpers}
+    templates.globals |= {
+        "version": onnxdiff.__version__,
+        "style": Markup(style),
+        "script": Markup(script),
+        "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
+    }
+    return templates.get_template("html/page.html.jinja")
+
+
+def _as_text(value: object) -> object:
+    """Every value on the page passes through here, and is then escaped."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return clipped(visible(str(value)), 4000) if is_text else value
+
+
+def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
+    """`links` has the id that a name, in its backticks, leads to."""
+    pieces = []
+    for piece, is_code in short_spans(text):
+        if not is_code:
+            pieces.append(escape(piece.replace(" -> ", " \u2192 ")))
+        elif target := links.get(words.code(piece)):
+            pieces.append(Markup('<a href="#%s"><code>%s</code></a>') % (target, piece))
+        else:
+            pieces.append(Markup("<code>%s</code>") % piece)
+    return Markup().join(pieces)

@@ -1,0 +1,106 @@
+"""Error by position in the model, on a logarithmic scale on which higher is worse."""
+
+from collections.abc import Callable
+from heapq import nlargest
+from math import ceil, floor, inf, isfinite, isnan, log10
+from typing import NamedTuple
+
+from onnxdiff.differ.records import Agreement, WeightsDiff
+from onnxdiff.reporter.comparison import figures, tables
+from onnxdiff.runtime.records import RunResult
+from onnxdiff.words import code
+
+HEIGHT = 200
+_MOST_POINTS = 300
+_LABELLED = 5
+_SPAN = 7  # the most powers of ten on the axis
+_MARKER_ROOM = 7.0  # percent of the width that a numbered marker covers on a phone
+
+
+class Sample(NamedTuple):
+    position: int
+    level: float  # log10 of the relative error
+    rank: float  # the highest are labelled
+    name: str
+    value: str
+    is_fault: bool = False
+
+
+class Point(NamedTuple):
+    x: float  # percent
+    y: float  # pixels
+    sample: Sample
+
+
+class Plot(NamedTuple):
+    points: list[Point]
+    markers: list[tuple[Point, float]]  # the worst first, each with the x of its number
+    ticks: list[tuple[float, str]]
+    is_thinned: bool  # each point is the worst of its neighbours
+
+
+def weight_errors(weights: WeightsDiff) -> Plot | None:
+    """Lossless changes are left out, as their 140 dB would flatten all others."""
+    samples = []
+    for position, tensor in enumerate(weights.tensors):
+        is_fault = tensor.agreement is Agreement.UNEXPLAINED or tensor.fault is not None
+        if is_fault or tensor.agreement is Agreement.EXPLAINED:
+            level = -tables.fidelity(tensor) / 20
+            value = ", ".join(filter(None, [figures.decibels(tensor.sqnr_db), tensor.fault]))
+            name = " in ".join(map(code, filter(None, [tensor.base, tensor.layer])))
+            rank = level + _SPAN * 10 * is_fault
+            samples.append(Sample(position, level, rank, name, value or "exact", is_fault))
+    return _plot(samples, len(weights.tensors), lambda level: f"{-20 * level + 0:g} dB", 0.5)
+
+
+def activation_errors(run: RunResult) -> Plot | None:
+    """The labelled layers are those that add most, since all that follow inherit their error."""
+    samples = [
+        Sample(
+            position,
+            log10(layer.relative_error) if layer.relative_error else -inf,
+            layer.added_error,
+            code(layer.node or layer.tensor),
+            f"error {layer.relative_error:.2g}, of which it adds {layer.added_error:.2g}",
+        )
+        for position, layer in enumerate(run.layers)
+    ]
+    return _plot(samples, len(samples), lambda level: f"{10**level:g}", 1)
+
+
+def _plot(
+    samples: list[Sample], length: int, tick: Callable[[float], str], step: float
+) -> Plot | None:
+    if not samples:
+        return None
+    levels = [sample.level for sample in samples if isfinite(sample.level)] or [0]
+    most, least = max(levels), max(min(levels), max(levels) - _SPAN)
+    step *= ceil((most - least) / step / 6) or 1
+    low, high = ceil(least / step) - 1, floor(most / step) + 1
+
+    def y(level: float) -> float:
+        """What is beyond the axis, or is not a number, stands at its end."""
+        depth = 0 if isnan(level) else (high - level / step) / (high - low)
+        return round(HEIGHT * min(max(depth, 0), 1), 1)
+
+    def point(sample: Sample) -> Point:
+        return Point(round(100 * (sample.position + 0.5) / length, 2), y(sample.level), sample)
+
+    worst = nlargest(_LABELLED, samples, key=lambda sample: sample.rank)
+    is_thinned = len(samples) > _MOST_POINTS
+    if is_thinned:
+        ascending = sorted(samples, key=lambda sample: (sample.is_fault, sample.level))
+        by_column = {sample.position * _MOST_POINTS // length: sample for sample in ascending}
+        samples = sorted({*by_column.values(), *worst})
+    ticks = [(y(index * step), tick(index * step)) for index in range(low, high + 1)]
+    return Plot(list(map(point, samples)), _markers(list(map(point, worst))), ticks, is_thinned)
+
+
+def _markers(points: list[Point]) -> list[tuple[Point, float]]:
+    """Numbers stand in a row above the plot, moved apart where their points are close."""
+    places: dict[Point, float] = {}
+    left = -_MARKER_ROOM
+    for index, point in enumerate(ordered := sorted(points)):
+        last_fit = 100 - (len(ordered) - index - 0.5) * _MARKER_ROOM
+        places[point] = left = min(max(point.x, left + _MARKER_ROOM), last_fit)
+    return [(point, places[point]) for point in points]
