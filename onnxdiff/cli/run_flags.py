@@ -1,23 +1,31 @@
 """The options of `--run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.words import code
 
 if TYPE_CHECKING:
     from onnxdiff.runtime.options import RunOptions
 
 Run = Annotated[bool, Option("--run", help="Also run both models and compare their outputs.")]
-Dims = Annotated[list[str] | None, Option("--dim", help="The size of an axis, as NAME=SIZE.")]
-Inputs = Annotated[Path | None, Option(help="Real inputs: an .npz file or a folder.")]
-SaveInputs = Annotated[Path | None, Option(help="Keep the worst feed in this .npz file.")]
-Provider = Annotated[str | None, Option(help="The onnxruntime execution provider.")]
-Threads = Annotated[int | None, Option(min=1, help="The number of threads for each model.")]
-Timing = Annotated[bool, Option(help="Measure latency and memory.")]
-Timeout = Annotated[float | None, Option(min=0, help="The time limit per model, in seconds.")]
+Dims = Annotated[
+    list[str] | None,
+    Option("--dim", metavar="NAME=SIZE", help="With --run: the size of a dynamic axis."),
+]
+Inputs = Annotated[
+    Path | None, Option(help="With --run: real inputs, as an .npz file or a folder.")
+]
+SaveInputs = Annotated[Path | None, Option(help="With --run: keep the worst feed in this .npz.")]
+Provider = Annotated[str | None, Option(help="With --run: the execution provider, such as cuda.")]
+Threads = Annotated[int | None, Option(min=1, help="With --run: the threads for each model.")]
+Timing = Annotated[bool, Option(help="With --run: measure latency and memory.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="With --run: the limit for one load or run (120).")
+]
 
 
 def run_options(
@@ -30,6 +38,27 @@ def run_options(
     timing: bool,
     timeout: float | None,
 ) -> "RunOptions | None":
-    if run:
-        raise OnnxdiffError("`--run` is not available yet")
-    return None
+    chosen = {
+        "--dim": ("dims", dims and dict(map(_dim, dims))),
+        "--inputs": ("inputs", inputs),
+        "--save-inputs": ("save_inputs", save_inputs),
+        "--provider": ("provider", provider),
+        "--threads": ("threads", threads),
+        "--no-timing": ("timing", None if timing else False),
+        "--timeout": ("timeout", timeout),
+    }
+    given: dict[str, Any] = {f: pair for f, pair in chosen.items() if pair[1] not in (None, [])}
+    if not run:
+        if given:
+            raise OnnxdiffError(f"{next(iter(given))} has no effect without --run")
+        return None
+    from onnxdiff.runtime.options import RunOptions
+
+    return RunOptions(**dict(given.values()))
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not (name and size.isdecimal() and len(size) < 19):
+        raise OnnxdiffError(f"--dim: {code(text)} is not NAME=SIZE, such as `batch_size=8`")
+    return name, int(size)

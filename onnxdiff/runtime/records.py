@@ -12,6 +12,17 @@ class Outcome(StrEnum):
     BROKEN = "broken"
 
 
+class Symptom(StrEnum):
+    """Why an output is not within tolerance."""
+
+    ERROR = "error"
+    SHAPE = "shape"
+    NOT_FINITE = "not finite"
+    COLLAPSED = "collapsed channel"
+    NOISE = "noise"
+    BLANK = "blank"  # the base gave nothing to compare with
+
+
 class OutputDiff(msgspec.Struct, kw_only=True):
     name: str
     outcome: Outcome
@@ -22,6 +33,8 @@ class OutputDiff(msgspec.Struct, kw_only=True):
     top1_agreement: float | None = None
     noise: float | None = None  # the base's relative error against itself
     detail: str | None = None
+    symptom: Symptom | None = None
+    worst_error: float | None = None  # the relative error on the worst feed
 
 
 class LayerError(msgspec.Struct, kw_only=True):
@@ -43,6 +56,14 @@ class Performance(msgspec.Struct, kw_only=True):
     base: Timing
     candidate: Timing
     within_noise: bool
+    shapes: dict[str, list[int]] = {}  # of the feed that was timed
+
+
+class Overflow(msgspec.Struct, kw_only=True):
+    """What happens when every float16 node rounds its result, as on a GPU."""
+
+    tensors: list[str]  # of the candidate, where an infinity first appears
+    outputs: list[OutputDiff]  # those that it spoils
 
 
 class RunResult(msgspec.Struct, kw_only=True):
@@ -54,7 +75,11 @@ class RunResult(msgspec.Struct, kw_only=True):
     tolerance: float = 0.0
     base_failure: str | None = None
     candidate_failure: str | None = None
+    candidate_at_fault: bool = True  # False if the machine or the contract stopped it
+    input_ranges: dict[str, tuple[float, float]] = {}  # synthetic floats, from a QuantizeLinear
     outputs: list[OutputDiff] = []
+    unmeasured: list[str] = []  # outputs of the base that the candidate lacks, or reshaped
+    float16_overflow: Overflow | None = None
     layers: list[LayerError] = []  # in model order; measured only on drift
     first_divergence: str | None = None
     nodes_to_exclude: list[str] = []
@@ -62,4 +87,7 @@ class RunResult(msgspec.Struct, kw_only=True):
 
     @property
     def within_tolerance(self) -> bool:
+        """Every output was measured and agrees, and nothing else went wrong."""
+        if self.base_failure or self.candidate_failure or self.unmeasured or self.float16_overflow:
+            return False
         return bool(self.outputs) and all(o.outcome is Outcome.WITHIN for o in self.outputs)

@@ -98,7 +98,7 @@ def roles(model: Model) -> dict[str, Role]:
 
 
 def _role(port: Port, uses: list[Use], inputs: set[str]) -> Role:
-    kind = _element_type(port.dtype)
+    kind = element_type(port.dtype)
     tables = [size for use in uses for size in _table_sizes(use, inputs)]
     choices = [choice for use in uses for choice in _choices(use, kind)]
     domain = next(filter(None, map(_domain, uses)), None)
@@ -107,7 +107,7 @@ def _role(port: Port, uses: list[Use], inputs: set[str]) -> Role:
 
 
 @cache
-def _element_type(text: str) -> dtypes.DType:
+def element_type(text: str) -> dtypes.DType:
     name = re.findall(r"\w+", text)[-1]
     return dtypes.dtype(dict(TensorProto.DataType.items()).get(name, 0))
 

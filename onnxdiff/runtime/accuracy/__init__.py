@@ -1,0 +1,1 @@
+"""How far the outputs are apart, what that means, and where it starts."""

@@ -1,0 +1,158 @@
+"""From an output's samples on every feed to its outcome."""
+
+from math import hypot, sqrt
+from typing import NamedTuple
+
+from onnxdiff.runtime.accuracy import channels
+from onnxdiff.runtime.accuracy.decisions import Decisions
+from onnxdiff.runtime.accuracy.samples import Sample
+from onnxdiff.runtime.accuracy.tolerance import Tolerance
+from onnxdiff.runtime.records import Outcome, OutputDiff, Symptom
+from onnxdiff.words import listing, plural
+
+_FEW_VALUES = 16
+_NOISE_MARGIN = 3
+_MANY_MISMATCHES = (3, 0.1)  # a count and a share: fewer could be ties, broken the other way
+
+
+class Ruling(NamedTuple):
+    outcome: Outcome
+    symptom: Symptom | None = None
+    detail: str | None = None
+
+
+def errors(samples: list[Sample]) -> list[float]:
+    """The relative error on each feed, or the share of mismatches. Another shape counts as 1."""
+    norm, count = hypot(*(s.norm for s in samples)), sum(s.count for s in samples)
+    usual = norm / sqrt(count) if norm else 1.0
+
+    def error(sample: Sample) -> float:
+        if sample.shape != sample.candidate_shape:
+            return 1.0
+        if sample.mismatches is not None or not sample.count:
+            return (sample.mismatches or 0) / max(sample.count, 1)
+        # A few values can all be near zero by chance, so they are held against the usual size.
+        is_unsteady = sample.count < _FEW_VALUES or not sample.norm
+        return sample.distance / max(sample.norm, usual * sqrt(sample.count) if is_unsteady else 0)
+
+    return [error(sample) for sample in samples]
+
+
+def badness(samples: list[Sample]) -> list[float]:
+    """Ranks the feeds: a new NaN or infinity is worse than any error."""
+    spoiled = (bool(sample.new_nans or sample.new_infinities) for sample in samples)
+    return [1e30 if bad else error for bad, error in zip(spoiled, errors(samples), strict=True)]
+
+
+class Judge(NamedTuple):
+    tolerance: Tolerance
+    decisions: Decisions
+
+    def output(self, name: str, samples: list[Sample], own: list[Sample] | None) -> OutputDiff:
+        """`own` compares the base with itself, if that was worth measuring."""
+        error, judged = self._level(samples)
+        noise = self._level(own)[0] if own else None
+        ruling = (
+            self._shape(name, samples)
+            or _not_finite(samples, own or [])
+            or self._distance(name, samples, error, noise or 0.0)
+        )
+        if ruling.outcome is not Outcome.BROKEN and ruling.symptom is not Symptom.SHAPE:
+            ruling = _collapse(samples) or ruling
+        alike = [sample for sample in samples if sample.shape == sample.candidate_shape]
+        rows = [sample.top1 for sample in alike if sample.top1]
+        is_compared = judged in alike and judged.count > 0
+        has_distance = is_compared and judged.mismatches is None
+        return OutputDiff(
+            name=name,
+            outcome=ruling.outcome,
+            symptom=ruling.symptom,
+            detail=ruling.detail,
+            shape=judged.shape,
+            relative_error=error if is_compared else None,
+            worst_error=max(errors(alike)) if is_compared else None,
+            max_error=max(sample.max_error for sample in alike) if has_distance else None,
+            cosine=judged.cosine,
+            top1_agreement=sum(r[0] for r in rows) / sum(r[1] for r in rows) if rows else None,
+            noise=noise,
+        )
+
+    def _level(self, samples: list[Sample]) -> tuple[float, Sample]:
+        """The error that counts, and the feed that stands for it."""
+        telling = [s for s in samples if s.count or s.shape != s.candidate_shape] or samples
+        ranked = sorted(zip(errors(telling), telling, strict=True), key=lambda pair: pair[0])
+        error, sample = ranked[len(ranked) // 2 if self.tolerance.by_median else -1]
+        if sample.mismatches is not None:  # a feed may have only one label, so all are pooled
+            error = sum(s.mismatches or 0 for s in telling) / max(1, sum(s.count for s in telling))
+        return error, sample
+
+    def _shape(self, name: str, samples: list[Sample]) -> Ruling | None:
+        others = [sample for sample in samples if sample.shape != sample.candidate_shape]
+        if not others:
+            return None
+        detail = f"has the shape {others[0].candidate_shape} where the base has {others[0].shape}"
+        same_rank = all(len(sample.shape) == len(sample.candidate_shape) for sample in others)
+        if name in self.decisions.resized and same_rank:
+            detail += ", a size that the model predicts"
+            return Ruling(Outcome.DRIFTED, Symptom.SHAPE, detail)
+        return Ruling(Outcome.BROKEN, Symptom.SHAPE, detail)
+
+    def _distance(self, name: str, samples: list[Sample], error: float, noise: float) -> Ruling:
+        passes, fails = self.tolerance.passes, self.tolerance.fails
+        is_discrete = any(sample.mismatches is not None for sample in samples)
+        worst = 0.0 if is_discrete else max(errors(samples))
+        detail = (
+            f"differs in {error:.1%} of its values"
+            if is_discrete
+            else f"has a relative error of {error:.3g}"
+        )
+        if error <= passes + (noise if noise <= passes else 0) and worst <= fails:
+            return self._blank(name, samples) or Ruling(Outcome.WITHIN)
+        if noise > passes and error <= passes + _NOISE_MARGIN * noise:
+            detail += f", and the base differs from itself by {noise:.3g}"
+            return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
+        if error > fails + _NOISE_MARGIN * noise and self._is_proof(name, samples, error):
+            return Ruling(Outcome.BROKEN, Symptom.ERROR, detail)
+        if error <= passes:
+            detail += f" on the median feed, but {worst:.3g} on the worst"
+        return Ruling(Outcome.DRIFTED, Symptom.ERROR, detail)
+
+    def _is_proof(self, name: str, samples: list[Sample], error: float) -> bool:
+        if name in self.decisions.chosen and self.tolerance.by_median:
+            return False
+        if all(sample.mismatches is None for sample in samples):
+            # One flipped choice spoils one feed. A fault shows on most of them.
+            spoiled = sum(each > self.tolerance.fails for each in errors(samples))
+            return name not in self.decisions.chosen or spoiled > max(1, len(samples) / 2)
+        count, share = _MANY_MISMATCHES
+        is_many = sum(sample.mismatches or 0 for sample in samples) >= count and error > share
+        return is_many or name not in self.decisions.inexact
+
+    def _blank(self, name: str, samples: list[Sample]) -> Ruling | None:
+        if name not in self.decisions.inexact:
+            return None
+        if not any(sample.count for sample in samples):
+            return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "is empty or not finite in the base")
+        if all(sample.mismatches is None and not sample.norm for sample in samples):
+            return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "is all zeros in the base")
+        return None
+
+
+def _not_finite(samples: list[Sample], own: list[Sample]) -> Ruling | None:
+    nans, infinities = sum(s.new_nans for s in samples), sum(s.new_infinities for s in samples)
+    if not (nans or infinities):
+        return None
+    kinds = [(nans, "NaN"), (infinities, "infinite value")]
+    found = " and ".join(plural(count, f"new {noun}") for count, noun in kinds if count)
+    if any(sample.new_nans or sample.new_infinities for sample in own):
+        detail = f"has {found}, and so has the base without graph optimizations"
+        return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
+    return Ruling(Outcome.BROKEN, Symptom.NOT_FINITE, f"has {found}")
+
+
+def _collapse(samples: list[Sample]) -> Ruling | None:
+    for axis in sorted({axis for sample in samples for axis in sample.channels}, reverse=True):
+        if lost := channels.collapsed([s.channels[axis] for s in samples if axis in s.channels]):
+            where = f"channel{'s' * (len(lost) > 1)} {listing(map(str, lost))} of axis {axis}"
+            return Ruling(Outcome.DRIFTED, Symptom.COLLAPSED, f"is constant in {where}")
+    return None

@@ -1,0 +1,81 @@
+"""Calls the candidate as its contract now demands, so that one change is one finding."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from onnxdiff.differ.contract import Change, PortDiff
+from onnxdiff.inspection.feeds.roles import element_type
+from onnxdiff.inspection.ports import Port
+from onnxdiff.runtime.process.requests import Values
+from onnxdiff.words import names
+
+_NEWLY_NEEDED = {Change.ADDED, Change.REQUIRED}
+_RESHAPED = {Change.RANK, Change.RESIZED}
+
+
+class Bridge:
+    def __init__(self, ports: Iterable[PortDiff]) -> None:
+        self._inputs = [diff for diff in ports if diff.side != "output"]
+        outputs = [diff for diff in ports if diff.side == "output" and diff.base]
+        self.outputs = {  # the base's names, and the candidate's
+            diff.name: diff.candidate.name
+            for diff in outputs
+            if diff.candidate and _RESHAPED.isdisjoint(diff.changes)
+        }
+        self.unmeasured = [diff.name for diff in outputs if diff.name not in self.outputs]
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no feed can suit both models."""
+        blocked = [
+            diff.name
+            for diff in self._inputs
+            if diff.side == "input" and diff.candidate and not diff.candidate.is_optional
+            if not (_NEWLY_NEEDED | _RESHAPED).isdisjoint(diff.changes)
+        ]
+        if blocked:
+            return f"cannot take the base's inputs, because of {names(blocked)}"
+        return None if self.outputs else "has none of the base's outputs"
+
+    @property
+    def frozen_axes(self) -> dict[str, int]:
+        return {
+            f"{diff.name}:{axis}": size
+            for diff in self._inputs
+            if diff.candidate and Change.FROZEN in diff.changes
+            for axis in diff.axes
+            if isinstance(size := (diff.candidate.shape or ())[axis], int)
+        }
+
+    def narrowed(self, inputs: list[Port]) -> list[Port]:
+        """The base's inputs, with any rank or tie between axes that the candidate adds."""
+        if not any({Change.TIED, Change.RANK_STATED} & {*diff.changes} for diff in self._inputs):
+            return inputs
+        shapes = {diff.name: diff.candidate.shape for diff in self._inputs if diff.candidate}
+        return [
+            Port(port.name, port.dtype, _merged(port, shapes.get(port.name))) for port in inputs
+        ]
+
+    def feed(self, values: Values) -> Values:
+        return {
+            diff.candidate.name: _converted(values[diff.name], diff.candidate)
+            for diff in self._inputs
+            if diff.candidate and diff.base and diff.name in values
+        }
+
+
+def _merged(
+    port: Port, other: tuple[int | str | None, ...] | None
+) -> tuple[int | str | None, ...] | None:
+    if port.shape is None or other is None:
+        return port.shape if other is None else other
+    return tuple(a if isinstance(a, int) else b for a, b in zip(port.shape, other, strict=True))
+
+
+def _converted(value: object, port: Port) -> object:
+    kind = element_type(port.dtype)
+    if isinstance(value, np.ndarray) and kind.bits and value.dtype != object:
+        with np.errstate(all="ignore"):
+            return value.astype(kind.numpy, copy=False)
+    return value

@@ -1,0 +1,151 @@
+"""The parent's handle on a worker: requests under a limit on time and on memory."""
+
+import os
+import pickle
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from typing import IO, Any, Self, cast
+
+import psutil
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.words import size
+
+_START_SECONDS = 120.0
+_POLL_SECONDS = 0.005
+_SPARE_MEMORY = 0.03  # of the machine's: below this the system starts to kill other programs
+_LONGEST_MESSAGE = 400
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
+    r"\S+\.(cc|h|cpp):\d+ [^(]*(\([^()]*(\([^()]*\)[^()]*)*\))*( const)?( \[with [^\]]*\])? |"
+    r"Non-zero status code returned |Status Message: |Name:'' "
+)
+
+
+class ModelError(Exception):
+    """A request failed. The message completes a sentence that starts with the model."""
+
+
+class StoppedError(ModelError):
+    """The worker is gone."""
+
+
+class OutOfMemoryError(StoppedError):
+    pass
+
+
+class Child:
+    """Starts at once, and is killed on leaving its `with` block."""
+
+    def __init__(self) -> None:
+        self.peak_bytes = 0
+        self._replies: queue.SimpleQueue[tuple[Any, str | None] | None] = queue.SimpleQueue()
+        self._watched: psutil.Process | None = None
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "onnxdiff.runtime.process.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": _import_path(), "OPENBLAS_NUM_THREADS": "1"},
+            )
+        except OSError as error:
+            raise OnnxdiffError(f"cannot start a process for onnxruntime: {error}") from None
+        self._requests = cast(IO[bytes], self._process.stdin)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @cached_property
+    def runtime(self) -> tuple[str, list[str]]:
+        """The version of onnxruntime, and its providers."""
+        try:
+            pid, version, providers = self.receive(_START_SECONDS)
+        except ModelError as error:
+            raise OnnxdiffError(f"onnxruntime is installed, but does not start: {error}") from None
+        self._watched = psutil.Process(pid)  # on Windows, `Popen` may hold only a launcher
+        self.peak_bytes = self.idle_bytes = self._watched.memory_info().rss
+        return version, providers
+
+    def ask(self, limit: float, method: str, *arguments: Any) -> Any:
+        self.send(method, *arguments)
+        return self.receive(limit)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        with suppress(OSError, ValueError):  # it has died, and `receive` says how
+            pickle.dump((method, arguments), self._requests, protocol=5)
+            self._requests.flush()
+
+    def receive(self, limit: float) -> Any:
+        deadline = monotonic() + limit
+        while True:
+            try:
+                reply = self._replies.get(timeout=_POLL_SECONDS)
+                break
+            except queue.Empty:
+                self._watch_memory()
+                if monotonic() > deadline:
+                    self.stop()
+                    raise StoppedError(f"no answer in {limit:.3g} s") from None
+        if reply is None:
+            self._replies.put(None)
+            raise self._cause_of_death()
+        self._note_memory()
+        result, error = reply
+        if error is not None:
+            raise ModelError(" ".join(_NOISE.sub("", error).split())[:_LONGEST_MESSAGE].rstrip("."))
+        return result
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._requests.close()
+
+    def _listen(self) -> None:
+        try:
+            with cast(IO[bytes], self._process.stdout) as replies:
+                while True:
+                    self._replies.put(pickle.load(replies))
+        except (EOFError, pickle.UnpicklingError, MemoryError):
+            self._replies.put(None)
+
+    def _note_memory(self) -> None:
+        with suppress(psutil.Error):
+            if self._watched:
+                self.peak_bytes = max(self.peak_bytes, self._watched.memory_info().rss)
+
+    def _watch_memory(self) -> None:
+        before = self.peak_bytes
+        self._note_memory()
+        if self.peak_bytes > before:
+            machine = psutil.virtual_memory()
+            if machine.available < min(_SPARE_MEMORY * machine.total, self.peak_bytes):
+                self.stop()
+                raise OutOfMemoryError(f"out of memory at {size(self.peak_bytes)}")
+
+    def _cause_of_death(self) -> StoppedError:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        status = self._process.returncode
+        name = {-each.value: each.name for each in signal.Signals}.get(status)
+        if name == "SIGKILL":
+            return OutOfMemoryError(f"killed at {size(self.peak_bytes)}, probably out of memory")
+        return StoppedError(f"onnxruntime crashed with {name or f'exit status {status}'}")
+
+
+def _import_path() -> str:
+    """The worker finds the packages that this process found."""
+    return os.pathsep.join(str(entry) or os.curdir for entry in sys.path)

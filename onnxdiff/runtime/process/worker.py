@@ -1,0 +1,150 @@
+"""The child process: it holds one session, and answers pickled requests on its standard input."""
+
+import ctypes
+import os
+import pickle
+import queue
+import sys
+import threading
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from onnxdiff.runtime.process.requests import Edit, Load, Values, sampling_step
+
+_FATAL_ONLY = 4
+
+
+class Worker:
+    """Each public method is a request."""
+
+    def __init__(self) -> None:
+        self._session: Any = None
+
+    def start(self) -> tuple[int, str, list[str]]:
+        import onnxruntime
+
+        self._ort = onnxruntime
+        onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+        onnxruntime.disable_telemetry_events()
+        return os.getpid(), onnxruntime.__version__, onnxruntime.get_available_providers()
+
+    def load(self, request: Load) -> tuple[float, list[str]]:
+        """The seconds that it took, and the providers that the session has."""
+        self._session = None
+        if request.edit != Edit():
+            return self._open(request, from_skeleton=True)
+        try:
+            return self._open(request, from_skeleton=False)
+        except Exception:
+            if not request.has_linked_data:
+                raise
+            # Some releases refuse the links of a Hugging Face cache.
+            return self._open(request, from_skeleton=True)
+
+    def run(self, feed: Values, names: list[str]) -> Values:
+        if not self._is_plain(feed):
+            return self._run_with_small_floats(feed, names)
+        return dict(zip(names, self._session.run(names, feed), strict=True))
+
+    def sample(self, feed: Values, names: list[str]) -> Values:
+        """The shape of each tensor, and evenly spaced values."""
+        return {
+            name: (value.shape, value.reshape(-1)[:: sampling_step(value.size)].copy())
+            for name, value in self.run(feed, names).items()
+            if isinstance(value, np.ndarray)
+        }
+
+    def infinities(self, feed: Values, names: list[str]) -> dict[str, bool]:
+        """The float16 tensors that are not finite, and whether each has a positive infinity."""
+        return {
+            name: bool(np.isposinf(value).any())
+            for name, value in self.run(feed, names).items()
+            if getattr(value, "dtype", None) == np.float16 and not np.isfinite(value).all()
+        }
+
+    def time(self, feed: Values, names: list[str], repeats: int) -> list[float]:
+        seconds = []
+        for _ in range(repeats):
+            start = perf_counter()
+            self.run(feed, names)
+            seconds.append(perf_counter() - start)
+        return seconds
+
+    def _open(self, request: Load, from_skeleton: bool) -> tuple[float, list[str]]:
+        options = self._ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = request.threads or 0
+        # Idle threads that spin would slow the other model down.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not request.optimized:
+            options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        model: str | bytes = request.path
+        if from_skeleton:
+            from onnxdiff.runtime.process.rewrite import rewritten
+
+            model, folder = rewritten(request.path, request.edit)
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, folder)
+        self._ort.set_seed(0)
+        start = perf_counter()
+        session = self._ort.InferenceSession(model, options, [request.provider], enable_fallback=0)
+        seconds, self._session = perf_counter() - start, session
+        types = [output.type for output in session.get_outputs()]
+        self._gives_small_floats = any("bfloat16" in kind or "float8" in kind for kind in types)
+        return seconds, session.get_providers()
+
+    def _is_plain(self, feed: Values) -> bool:
+        return not self._gives_small_floats and not any(map(_is_small_float, feed.values()))
+
+    def _run_with_small_floats(self, feed: Values, names: list[str]) -> Values:
+        """onnxruntime converts neither bfloat16 nor float8 to and from numpy."""
+        from onnx import helper
+
+        wrap = self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type
+        wrapped = {n: wrap(v, helper.np_dtype_to_tensor_dtype(v.dtype)) for n, v in feed.items()}
+        results = {}
+        for name, value in zip(
+            names, self._session.run_with_ort_values(names, wrapped), strict=True
+        ):
+            raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+            array = np.frombuffer(raw, helper.tensor_dtype_to_np_dtype(value.element_type()))
+            widened = array.astype(np.float32) if _is_small_float(array) else array
+            results[name] = widened.reshape(value.shape())
+        return results
+
+
+def _is_small_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes"
+
+
+def _listen(requests: "queue.SimpleQueue[tuple[str, tuple[Any, ...]]]") -> None:
+    """Ends the process when the parent goes, even in the middle of an endless Loop."""
+    try:
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints must not get among the replies
+    requests: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
+    worker, listener = Worker(), threading.Thread(target=_listen, args=[requests], daemon=True)
+    method, arguments = "start", tuple[Any, ...]()
+    while True:
+        try:
+            reply = pickle.dumps((getattr(worker, method)(*arguments), None), protocol=5)
+        except Exception as error:
+            reply = pickle.dumps((None, str(error) or type(error).__name__))
+        replies.write(reply)
+        replies.flush()
+        if not listener.is_alive():
+            listener.start()  # after the imports: on Windows a pending read blocks loading a DLL
+        method, arguments = requests.get()
+
+
+if __name__ == "__main__":
+    serve()
