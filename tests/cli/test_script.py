@@ -202,7 +202,18 @@ def test_a_repair_restores_the_contract_and_the_outputs(run_script, tmp_path, ca
         np.testing.assert_allclose(found, expected, rtol=5e-3, atol=1e-2)
 
 
-@pytest.mark.parametrize("case", ["renamed", "reordered", "float16", "unused input", "metadata"])
+COMMON = ["renamed", "reordered", "float16", "unused input", "metadata"]
+
+
+@pytest.mark.parametrize("case", COMMON)
+def test_a_repaired_model_passes_a_run(run_script, case):
+    base, candidate = REPAIRS[case]
+    _, updated = run_script(candidate, base)
+    report = onnxdiff.compare(base, updated, run=onnxdiff.RunOptions(timing=False))
+    assert (report.verdict, report.evidence.outputs) == ("pass", "checked")
+
+
+@pytest.mark.parametrize("case", COMMON)
 def test_a_finding_that_the_script_repairs_says_so(case):
     findings = onnxdiff.compare(*REPAIRS[case], quick=True).findings
     fixes = [f.fix for f in findings if f.rule.startswith(("contract.", "metadata.lost"))]
