@@ -40,7 +40,7 @@ def _age(profile: Profile) -> int:
     why="The IR version or an opset was raised, so runtimes that load the base may refuse the "
     "candidate. An import counts even when no node uses it.",
     fix="Keep the base's versions and drop unused imports, or confirm that every deployment "
-    "is new enough. `onnxdiff script BASE CANDIDATE` resets the unused imports.",
+    "is new enough. The `script` command resets unused imports, but lowers nothing else.",
 )
 def runtime_raised(facts: Facts) -> Hits:
     base, candidate = facts.diff.base, facts.diff.candidate
