@@ -26,7 +26,8 @@ def needs(rules: list[Rule], policy: Policy) -> Needs:
 
 def require_feasible(rules: list[Rule], scope: Scope, run: bool) -> None:
     """Refuses a selection whose rules would find nothing only because nothing was looked at."""
-    groups = {rule.group for rule in rules}
+    if not (groups := {rule.group for rule in rules if rule.check}):
+        raise OnnxdiffError("the selection checks no model: add a group such as `contract`")
     if scope is not Scope.FULL and (blind := groups & _ONLY_CONTENTS):
         cause = "`--quick`" if scope is Scope.QUICK else "a snapshot as the base"
         raise OnnxdiffError(f"`{min(blind)}` is selected, and cannot be checked with {cause}")

@@ -1,0 +1,1 @@
+from programs import repository  # noqa: F401

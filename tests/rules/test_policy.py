@@ -1,0 +1,203 @@
+"""Severities, waivers, budgets, targets and selection, through the API."""
+
+from datetime import date
+
+import onnxruntime
+import pytest
+from models import finding, model, notices
+from onnxruntime.capi._pybind_state import get_all_operator_schema
+from samples import dense
+
+import onnxdiff
+from onnxdiff import OnnxdiffError
+from onnxdiff.differ import diff as differ
+from onnxdiff.inspection import validity
+from onnxdiff.rules import target, waivers
+
+
+@pytest.fixture
+def under(tmp_path):
+    def compare(policy, base, candidate=None, **options):
+        (tmp_path / "policy.toml").write_text(policy)
+        options = {"quick": True, "policy": tmp_path / "policy.toml", **options}
+        return onnxdiff.compare(base, candidate or base, **options)
+
+    return compare
+
+
+def outputs(*names):
+    ports = ", ".join(f'float[2] "{name}"' for name in names)
+    nodes = " ".join(f'"{name}" = Relu(x)' for name in names)
+    return model(f"(float[2] x) => ({ports}) {{ {nodes} }}")
+
+
+def waiver(rule="contract.output-removed", reason="Unused.", **more):
+    keys = {"rule": rule, "reason": reason, **more}
+    return "[[waivers]]\n" + "".join(f"{key} = '{value}'\n" for key, value in keys.items())
+
+
+def test_a_rule_outranks_its_group(under):
+    pair = dense(), dense("float[1, 32] x", "z")
+    report = under('[severity]\ncontract = "warning"\n"contract.renamed" = "info"', *pair)
+    assert report.verdict == "warn"
+    assert report.policy.endswith("policy.toml")
+    assert finding(report, "contract.input-narrowed").severity == "warning"
+    assert finding(report, "contract.renamed").severity == "info"
+
+
+def test_a_group_spares_its_notes(under):
+    pair = dense("float[1, 32] x"), dense()
+    assert under('[severity]\ncontract = "error"', *pair).verdict == "pass"
+    assert under('[severity]\ncontract.widened = "error"', *pair).verdict == "fail"
+
+
+def test_a_waived_finding_stays_and_does_not_count(under):
+    report = under(waiver(subject="b", expires="2999-01-01"), outputs("a", "b"), outputs("a"))
+    (found,) = report.findings
+    assert (report.verdict, found.severity) == ("pass", "error")
+    assert (found.waiver.reason, found.waiver.expires) == ("Unused.", date(2999, 1, 1))
+
+
+def test_every_subject_needs_a_waiver(under):
+    pair = outputs("a", "b[0]", "c"), outputs("a")
+    report = under(waiver(subject="b[0]"), *pair)
+    assert report.verdict == "fail"
+    assert [f.message.split(". ")[-1] for f in report.findings] == ["No waiver covers `c`."]
+    report = under(waiver(subject="b*") + waiver(subject="c", reason="Old."), *pair)
+    assert (report.verdict, report.findings[0].waiver.reason) == ("pass", "Unused. Old.")
+    assert under(waiver(), *pair).verdict == "pass"
+
+
+def test_a_waiver_ends_after_its_last_day(under, monkeypatch):
+    arguments = waiver(expires="2030-05-06"), outputs("a", "b"), outputs("a")
+    monkeypatch.setattr(waivers, "today", lambda: date(2030, 5, 6))
+    assert under(*arguments).verdict == "pass"
+    monkeypatch.setattr(waivers, "today", lambda: date(2030, 5, 7))
+    report = under(*arguments)
+    assert report.verdict == "fail"
+    assert [f.rule for f in report.findings] == ["contract.output-removed", "waivers.expired"]
+    assert "expired on 2030-05-06" in report.findings[0].message
+
+
+def test_an_unused_waiver_is_reported(under):
+    report = under(waiver(subject="scors"), outputs("a", "scores"), outputs("a"))
+    assert report.verdict == "fail"
+    assert "Did you mean `scores`?" in finding(report, "waivers.unused").message
+    assert under(waiver(), dense()).verdict == "pass"
+    assert under('severity.waivers.unused = "error"\n' + waiver(), dense()).verdict == "fail"
+    assert under(waiver(model="other.onnx"), dense()).findings == []
+    assert under(waiver("metadata.lost"), dense(), select=["contract"]).findings == []
+
+
+def test_size_budgets_are_exact(under):
+    size = dense().ByteSize()
+    assert under(f"budgets = {{max-size = {size}, max-size-ratio = 1}}", dense()).findings == []
+    report = under(f"budgets = {{max-size = {size - 1}, max-size-ratio = 0.9999}}", dense())
+    assert [f.subject for f in report.findings] == ["max-size", "max-size-ratio"]
+    assert "1 B over" in report.findings[0].message
+    assert report.verdict == "fail"
+
+
+@pytest.mark.parametrize("key", ["min-sqnr-db", "max-output-error", "max-latency-ms"])
+def test_a_budget_that_was_not_measured_fails(under, key):
+    report = under(f"budgets.{key} = 1", dense())
+    assert (report.verdict, finding(report, "budget.not-measured").subject) == ("fail", key)
+    assert under(f"budgets.{key} = 1", dense(), select=["contract"]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("policy", "versions", "beyond"),
+    [
+        ("target = 'onnxruntime 1.17'", {"opset": 20, "ir_version": 9}, []),
+        ("target = 'onnxruntime 1.16.3'", {"opset": 20, "ir_version": 9}, ["ai.onnx"]),
+        ("target = 'onnxruntime 1.17'", {"opset": 20, "ir_version": 10}, ["ir_version"]),
+        ("target = 'onnxruntime 1.20'", {"imports": {"ai.onnx.ml": 5}}, []),
+        ("target = 'onnxruntime 1.9'", {"opset": 15, "ir_version": 8}, []),
+        ("max-opset = 16", {}, ["ai.onnx"]),
+    ],
+)
+def test_versions_beyond_the_target(under, policy, versions, beyond):
+    report = under(policy, dense(**versions))
+    assert [subject for f in report.findings for subject in f.subjects] == beyond
+    assert notices(report) == ({"target.version"} if beyond else set())
+
+
+def vendor(op):
+    text = f"(float[2] x) => (float[2] y) {{ y = com.microsoft.{op}(x) }}"
+    return model(text, opset=15, ir_version=8, imports={"com.microsoft": 1, "never.used": 1})
+
+
+@pytest.mark.parametrize(
+    ("release", "op", "expected"),
+    [
+        ("1.19", "GatherBlockQuantized", {"target.operator"}),
+        ("1.20", "GatherBlockQuantized", set()),
+        ("1.16", "Gelu", set()),
+        ("1.12", "Gelu", {"target.operator-unknown"}),
+        ("1.20", "Invented", {"target.operator-unknown"}),
+    ],
+)
+def test_operators_beyond_the_target(under, release, op, expected):
+    assert notices(under(f"target = 'onnxruntime {release}'", vendor(op))) == expected
+
+
+def test_the_operator_table_agrees_with_the_installed_onnxruntime():
+    try:
+        installed = target.version_of(f"onnxruntime {onnxruntime.__version__}")
+    except OnnxdiffError:
+        pytest.skip("onnxruntime is newer than the table")
+    listed = {
+        op
+        for op, release in target.first_releases().items()
+        if target.version_of(f"onnxruntime {release}") <= installed
+    }
+    schemas = [s for s in get_all_operator_schema() if s.domain == "com.microsoft"]
+    assert {f"{s.domain}::{s.name}" for s in schemas} <= listed
+
+
+def test_domains_are_judged_by_use(under):
+    assert under("allowed-domains = ['com.microsoft']", vendor("Gelu")).findings == []
+    report = under("allowed-domains = []", vendor("Gelu"))
+    assert finding(report, "target.domain").subjects == ["com.microsoft::Gelu"]
+    assert under("allowed-domains = []", dense()).findings == []
+
+
+def test_selecting_the_contract_skips_the_rest_and_says_so(monkeypatch):
+    monkeypatch.setattr(differ, "compare_contents", None)
+    monkeypatch.setattr(validity.inference, "conflicts", None)
+    report = onnxdiff.compare(dense(), dense(seed=1), select=["contract"])
+    assert (report.verdict, report.scope, report.selected) == ("pass", "selected", ["contract"])
+    evidence = report.evidence
+    assert evidence.contract == "checked"
+    assert {evidence.validity, evidence.graph, evidence.weights} == {"not_checked"}
+    assert onnxdiff.compare(dense(), dense(output="z"), select=["contract"]).verdict == "fail"
+    report = onnxdiff.compare(dense(), dense(output="z"), select=["contract.reordered"])
+    assert (report.verdict, report.evidence.contract) == ("pass", "partial")
+
+
+def test_the_option_replaces_the_policys_selection(under):
+    pair = dense(), dense(output="z")
+    assert under("select = ['metadata']", *pair).verdict == "pass"
+    assert under("select = ['metadata']", *pair, select=["contract"]).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"select": ["contrat"]}, "Did you mean `contract`"),
+        ({"select": [""]}, "there is no rule"),
+        ({"select": ["graph"], "quick": True}, "cannot be checked with `--quick`"),
+        ({"select": ["outputs"]}, "without `--run`"),
+        ({"select": ["contract"], "run": True}, "no selected rule looks at `--run`"),
+        ({"select": ["waivers"]}, "checks no model"),
+    ],
+)
+def test_a_selection_that_would_check_nothing_is_refused(options, said):
+    with pytest.raises(OnnxdiffError, match=said):
+        onnxdiff.compare(dense(), dense(), **options)
+
+
+def test_a_policy_cannot_turn_an_uncompared_graph_into_a_pass(under, monkeypatch):
+    monkeypatch.setattr(differ, "compare_contents", lambda *_: None)
+    report = under("severity.graph = 'info'", dense(), quick=False)
+    assert (report.verdict, notices(report)) == ("warn", {"evidence.missing"})
