@@ -1,11 +1,8 @@
 """A Document as text for a terminal or a log. Importing rich's tables would double its time."""
 
-import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-
-from rich.cells import cell_len, chop_cells
 
 from onnxdiff.reporter.document import (
     Block,
@@ -17,18 +14,15 @@ from onnxdiff.reporter.document import (
     Paragraph,
     Section,
     log_safe,
-    spans,
     visible,
 )
+from onnxdiff.reporter.wrapping import CLOSE, OPEN, column_widths, marked, padded, wrapped
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "1;33"
 _TONES = {"fail": _RED, "error": _RED, "warn": _YELLOW, "warning": _YELLOW, "pass": _GREEN}
 _TONES |= {"info": _DIM, "waived": _DIM}
-_OPEN, _CLOSE = "\x01", "\x02"  # around code: they take no room, and no name can hold them
-_WORD = re.compile(f"(?:{_OPEN}[^{_CLOSE}]{{,40}}{_CLOSE}|[^ ])+")
 _GUTTER = 10
 _ROOMY = 60  # from this width, labels get a column of their own
-_NARROWEST_COLUMN = 12
 
 
 def render(document: Document, verbose: bool = False, color: bool = False) -> str:
@@ -44,7 +38,7 @@ class Screen:
     def render(self, document: Document) -> str:
         text = "".join(f"{line.rstrip()}\n" for line in self._blocks(document, self._width))
         on, off = ("\x1b[36m", "\x1b[39m") if self._color else ("", "")
-        return log_safe(text.replace(_OPEN, on).replace(_CLOSE, off))
+        return log_safe(text.replace(OPEN, on).replace(CLOSE, off))
 
     def _shown(self, blocks: Sequence[Block]) -> Iterator[Block]:
         for block in blocks:
@@ -82,7 +76,7 @@ class Screen:
                 yield from self._section(block, width)
             case Command(label, purpose, line):
                 yield from self._section(Section(label, purpose), width)
-                yield " " * (_GUTTER if width >= _ROOMY else 2) + _OPEN + visible(line) + _CLOSE
+                yield " " * (_GUTTER if width >= _ROOMY else 2) + OPEN + visible(line) + CLOSE
 
     def _section(self, section: Section, width: int) -> Iterator[str]:
         label, indent = visible(section.label), _GUTTER if width >= _ROOMY else 2
@@ -94,19 +88,19 @@ class Screen:
         yield from ("  " + line for line in self._blocks(section.blocks, width - 2))
 
     def _prose(self, text: str, width: int, style: str = "") -> list[str]:
-        return [self._paint(line, style) for line in _wrapped(_marked(text), width) if line]
+        return [self._paint(line, style) for line in wrapped(marked(text), width) if line]
 
     def _grid(self, grid: Grid, width: int) -> Iterator[str]:
-        rows = [list(map(_marked, row)) for row in (grid.columns, *grid.rows, *grid.footer)]
-        widths = _fitted([max(map(_length, column)) for column in zip(*rows, strict=True)], width)
+        rows = [list(map(marked, row)) for row in (grid.columns, *grid.rows, *grid.footer)]
+        widths = column_widths(rows, width)
         if widths is None:
             yield from _records(rows, width)
             return
         for index, row in enumerate(rows):
-            cells = list(map(_wrapped, row, widths))
+            cells = list(map(wrapped, row, widths))
             for line in range(max(map(len, cells))):
                 parts = (
-                    _padded(cell[line] if line < len(cell) else "", room, grid.is_numeric(column))
+                    padded(cell[line] if line < len(cell) else "", room, grid.is_numeric(column))
                     for column, (cell, room) in enumerate(zip(cells, widths, strict=True))
                 )
                 yield self._paint("  ".join(parts).rstrip(), "" if index else _DIM)
@@ -115,51 +109,10 @@ class Screen:
         return f"\x1b[{style}m{text}\x1b[0m" if self._color and style else text
 
 
-def _marked(text: str) -> str:
-    return "".join(_OPEN + piece + _CLOSE if is_code else piece for piece, is_code in spans(text))
-
-
-def _length(text: str) -> int:
-    return cell_len(text.replace(_OPEN, "").replace(_CLOSE, ""))
-
-
-def _padded(text: str, width: int, right: bool) -> str:
-    padding = " " * (width - _length(text))
-    return padding + text if right else text + padding
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    """Short code stays on one line, and code that is split is marked again on the next."""
-    if _length(text) <= width:
-        return [text]
-    lines: list[str] = []
-    for word in _WORD.findall(text):
-        if lines and _length(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        elif _length(word) <= width:
-            lines.append(word)
-        else:
-            lines += chop_cells(word, width)
-    for index, line in enumerate(lines[:-1]):
-        if lines[index].count(_OPEN) > line.count(_CLOSE):
-            lines[index] += _CLOSE
-            lines[index + 1] = _OPEN + lines[index + 1]
-    return lines or [""]
-
-
-def _fitted(widths: list[int], width: int) -> list[int] | None:
-    """Narrows the widest columns until the table fits, unless they would be unreadable."""
-    room = width - 2 * (len(widths) - 1)
-    for cap in range(min(max(widths), room), 0, -1):
-        if sum(capped := [min(each, cap) for each in widths]) <= room:
-            return capped if cap >= min(_NARROWEST_COLUMN, max(widths)) else None
-    return None
-
-
 def _records(rows: list[list[str]], width: int) -> Iterator[str]:
     """A table that cannot fit: each row's first cell, then the others with their column's name."""
     for first, *rest in rows[1:]:
-        yield from _wrapped(first, width)
+        yield from wrapped(first, width)
         cells = zip(rows[0][1:], rest, strict=True)
         text = ", ".join(f"{column.lower()} {cell}" for column, cell in cells if cell)
-        yield from ("  " + line for line in _wrapped(text, width - 2) if line)
+        yield from ("  " + line for line in wrapped(text, width - 2) if line)

@@ -12,7 +12,7 @@ MARKDOWN_BYTES = 60_000
 def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str:
     from onnxdiff.reporter import terminal
 
-    return terminal.render(outline(result, ALL if verbose else 5, findings=ALL), verbose, color)
+    return terminal.render(outline(result, ALL if verbose else 4, findings=ALL), verbose, color)
 
 
 def as_markdown(result: Report | DirectoryReport) -> str:

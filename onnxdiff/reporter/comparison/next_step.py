@@ -7,6 +7,7 @@ from onnxdiff.reporter.document import Command, clipped
 from onnxdiff.rules.engine import all_rules
 from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
 from onnxdiff.sources import memory
+from onnxdiff.sources.names import is_snapshot
 
 
 def command(result: verdict.Result) -> Command | None:
@@ -28,6 +29,8 @@ def _closer_look(
     reports = verdict.pairs(result).values()
     runs = [report.run for report in reports if report.run]
     again = [*paths, *(["--policy", result.policy] if result.policy else [])]
+    if selected := next((report.selected for report in reports), None):
+        again += ["--select", ",".join(selected)]
     if any(report.scope is Scope.QUICK for report in reports):
         return _next("Compare the graphs and weights too", *again)
     settled_by_run = {rule.id for rule in all_rules() if rule.cleared_by_run}
@@ -39,7 +42,7 @@ def _closer_look(
 
 
 def _repair(result: verdict.Result, reasons: list[Finding], paths: list[str]) -> Command | None:
-    has_base = isinstance(result, Report) and result.scope is not Scope.SNAPSHOT
+    has_base = isinstance(result, Report) and not is_snapshot(result.base.path)
     if has_base and any("onnxdiff script" in finding.fix for finding in reasons):
         return _next("Write a script that repairs it", "script", *paths, "-o", "repair.py")
     return None

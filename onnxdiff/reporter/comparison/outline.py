@@ -54,32 +54,34 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
     yield Section("Evidence", topics.evidence(report))
     yield Section("Runtime", topics.runtime(report))
     changed = tables.ports([port for port in report.contract if port.changes], rows)
-    section = _section("Contract", topics.contract(report), changed, folded=False)
-    yield _with_unchanged(
-        section, tables.ports([p for p in report.contract if not p.changes], rows)
-    )
+    same = tables.ports([port for port in report.contract if not port.changes], rows)
+    section = _section("Contract", topics.contract(report), changed, folded=not changed.rows)
+    yield _with(section, "Unchanged", same)
     if report.run:
         yield from _run(report.run, rows)
     totals = report.base.total_size_bytes, report.candidate.total_size_bytes
-    grids = [tables.sizes(report, max(2, rows - 2))] * any(row.change for row in report.dtypes)
-    yield _section("Size", figures.total_change(*totals), *grids, folded=False)
+    size = figures.total_change(*totals)
+    if any(abs(part.change) * 100 > max(totals) for part in tables.size_parts(report)):
+        yield _section("Size", size, tables.sizes(report, max(rows - 1, 1)), folded=False)
+    else:
+        yield _with(_section("Size", size), "Bytes by dtype", tables.sizes(report, rows))
     changed = tables.operators([row for row in report.operators if row.change], rows)
     same = tables.operators([row for row in report.operators if not row.change], rows)
-    yield _with_unchanged(_section("Operators", topics.operators(report), changed), same)
+    yield _with(_section("Operators", topics.operators(report), changed), "Unchanged", same)
     if graph := report.graph:
-        grids = [tables.rewrites(graph, rows), tables.activations(graph, rows)]
-        yield _section("Graph", topics.graph(graph), *grids)
+        section = _section("Graph", topics.graph(graph), tables.rewrites(graph, rows))
+        yield _with(section, "Activations that changed precision", tables.activations(graph, rows))
     if summary := topics.weights(report.weights):
         differing = tables.changed_weights(report.weights)
         lossy = [t for t in differing if t.agreement is not Agreement.LOSSLESS or t.fault]
-        grids = [tables.weights(lossy, max(2, rows - 2)), tables.not_compared(report.weights, rows)]
-        yield _section("Weights", summary, *grids)
+        section = _section("Weights", summary, tables.weights(lossy, rows // 2))
+        yield _with(section, "Not compared", tables.not_compared(report.weights, rows))
 
 
-def _with_unchanged(section: Section, grid: Grid) -> Section:
-    """A section with nothing else to show is itself the fold."""
-    blocks = [*section.blocks, Details("Unchanged", [grid])] if grid.rows else section.blocks
-    return section._replace(blocks=blocks, folded=section.folded or not section.blocks)
+def _with(section: Section, summary: str, grid: Grid) -> Section:
+    """Adds a table that is shown only on request."""
+    extra = [Details(summary, [grid])] if grid.rows else []
+    return section._replace(blocks=[*section.blocks, *extra])
 
 
 def _run(run: RunResult, rows: int) -> Iterator[Section]:
@@ -87,8 +89,8 @@ def _run(run: RunResult, rows: int) -> Iterator[Section]:
     if run.layers:
         yield _section("Drift", topics.drift(run), tables.layers(run, rows))
     if run.performance:
-        more: Document = [Details("Latency and memory", [tables.timings(run.performance)])]
-        yield Section("Latency", topics.speed(run.performance), more, folded=True)
+        section = _section("Latency", topics.speed(run.performance))
+        yield _with(section, "Latency and memory", tables.timings(run.performance))
 
 
 def _models(result: DirectoryReport, rows: int, findings: int) -> Document:

@@ -77,8 +77,7 @@ def sizes(report: Report, most: int) -> Grid:
     parts = sorted(size_parts(report), key=lambda part: -max(part.before, part.after))
     shown, rest = cut(parts, most)
     remainder = [_summed(f"{len(rest)} smaller parts", rest)] if rest else []
-    footer = [*remainder, _summed("total", parts)]
-    return Grid(["Bytes", *_CHANGES], list(map(row, shown)), 1, list(map(row, footer)))
+    return Grid(["Bytes", *_CHANGES], list(map(row, shown)), 1, list(map(row, remainder)))
 
 
 def operators(deltas: list[Delta], most: int) -> Grid:

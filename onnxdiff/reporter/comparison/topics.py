@@ -36,14 +36,18 @@ def oldest_runtime(profile: Profile) -> str:
 
 def versions(report: Report) -> str:
     base, candidate = report.base, report.candidate
-    opsets = (str(profile.opset.get("ai.onnx", "none")) for profile in (base, candidate))
-    return f"IR {change(str(base.ir_version), str(candidate.ir_version))}, opset {change(*opsets)}"
+    parts = [f"IR {change(str(base.ir_version), str(candidate.ir_version))}"]
+    for domain, name in {"ai.onnx": "opset", "ai.onnx.ml": "ML opset"}.items():
+        if domain in base.opset or domain in candidate.opset:
+            opsets = (str(profile.opset.get(domain, "none")) for profile in (base, candidate))
+            parts.append(f"{name} {change(*opsets)}")
+    return ", ".join(parts)
 
 
 def runtime(report: Report) -> str:
     old, new = oldest_runtime(report.base), oldest_runtime(report.candidate)
     both = " for both" if old == new else ""
-    return f"oldest onnxruntime {change(old, new)}{both} ({versions(report)})"
+    return f"oldest onnxruntime {change(old, new)}{both}, going by {versions(report)}"
 
 
 def operators(report: Report) -> str:

@@ -177,6 +177,8 @@ def _scope(report: Report) -> str:
     parts = [f"only {names(report.selected)} checked"] if report.selected else []
     if report.scope in skipped:
         parts.append(f"graph and weights not checked ({skipped[report.scope]})")
+    elif report.graph is None and report.selected not in ([], ["contract"]):
+        parts.append("graph and weights not checked")
     return ", ".join(parts)
 
 
