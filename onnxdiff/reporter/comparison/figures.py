@@ -63,7 +63,7 @@ def growth(before: float, after: float) -> str:
         return f"x{ratio:,.1f}"
     percent = (ratio - 1) * 100
     if abs(percent) < 0.05:
-        return "under 0.1%"
+        return "within 0.1%"
     return f"{percent:+.0f}%" if 9.95 <= abs(percent) < 99.5 else f"{percent:+.1f}%"
 
 

@@ -36,6 +36,17 @@ def _more(left_out: int, columns: Sequence[str]) -> list[list[str]]:
     return [[f"and {left_out:,} more", *[""] * (len(columns) - 1)]] if left_out else []
 
 
+def _pruned(grid: Grid) -> Grid:
+    """Without the columns in which no row has anything to say."""
+    used = [index for index in range(len(grid.columns)) if any(row[index] for row in grid.rows)]
+
+    def kept(row: list[str]) -> list[str]:
+        return [row[index] for index in used]
+
+    words = sum(not grid.is_numeric(index) for index in used)
+    return Grid(kept(grid.columns), list(map(kept, grid.rows)), words, list(map(kept, grid.footer)))
+
+
 def _summed(name: str, rows: Sequence[Delta]) -> Delta:
     before, after = sum(row.before for row in rows), sum(row.after for row in rows)
     return Delta(name, before, after, after - before)
@@ -55,7 +66,7 @@ def ports(diffs: list[PortDiff], most: int) -> Grid:
 
     shown, rest = cut(diffs, most)
     columns = ["Port", *_CHANGES]
-    return Grid(columns, list(map(row, shown)), footer=_more(len(rest), columns))
+    return _pruned(Grid(columns, list(map(row, shown)), footer=_more(len(rest), columns)))
 
 
 def size_parts(report: Report) -> list[Delta]:
@@ -112,7 +123,7 @@ def activations(graph: GraphDiff, most: int) -> Grid:
     shown, rest = cut(graph.precision, most)
     rows = [[f"{p.before} -> {p.after}", p.detail or "", count(p.count)] for p in shown]
     footer = [[f"and {len(rest):,} more", "", count(sum(p.count for p in rest))]] if rest else []
-    return Grid(["Activations", "Detail", "Tensors"], rows, 2, footer)
+    return _pruned(Grid(["Activations", "Detail", "Tensors"], rows, 2, footer))
 
 
 def changed_weights(weights: WeightsDiff) -> list[TensorDiff]:
@@ -165,24 +176,23 @@ def not_compared(weights: WeightsDiff, most: int) -> Grid:
 
 
 def outputs(run: RunResult, most: int) -> Grid:
-    """The worst first, and without the measures that no output has."""
     rank = {outcome: -index for index, outcome in enumerate(Outcome)}
     worst = sorted(run.outputs, key=lambda o: (rank[o.outcome], -(o.relative_error or 0)))
     shown, rest = cut(worst, most)
-    measures = {
-        "Relative error": [number(output.relative_error, ".2g") for output in shown],
-        "Max error": [number(output.max_error, ".2g") for output in shown],
-        "Cosine": [number(output.cosine, ".4f") for output in shown],
-        "Same top-1": [number(output.top1_agreement, ".1%") for output in shown],
-        "Base's noise": [number(output.noise or None, ".2g") for output in shown],
-    }
-    measures = {name: cells for name, cells in measures.items() if any(cells)}
     rows = [
-        [code(output.name), ": ".join(filter(None, [output.outcome, output.detail])), *cells]
-        for output, *cells in zip(shown, *measures.values(), strict=True)
+        [
+            code(output.name),
+            ": ".join(filter(None, [output.outcome, output.detail])),
+            number(output.relative_error, ".2g"),
+            number(output.max_error, ".2g"),
+            number(output.cosine, ".4f"),
+            number(output.top1_agreement, ".1%"),
+            number(output.noise or None, ".2g"),
+        ]
+        for output in shown
     ]
-    columns = ["Output", "Result", *measures]
-    return Grid(columns, rows, 2, _more(len(rest), columns))
+    columns = ["Output", "Result", "Relative error", "Max error", "Cosine", "Top-1", "Base's noise"]
+    return _pruned(Grid(columns, rows, 2, _more(len(rest), columns)))
 
 
 def layers(run: RunResult, most: int) -> Grid:

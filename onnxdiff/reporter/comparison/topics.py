@@ -65,13 +65,13 @@ def graph(diff: GraphDiff) -> str:
 
 
 def notes(rewrite: Rewrite) -> list[str]:
-    places = names(rewrite.tensors[:2]) + " and more" * (rewrite.count > len(rewrite.tensors[:2]))
+    others = f" and {rewrite.count - 1:,} more" * (rewrite.count > 1)
     found = [
         rewrite.detail,
         rewrite.proof,
         f"Largest relative error on the probes: {rewrite.error:.2g}" if rewrite.error else "",
         "Inside a branch or a loop, which a run may not enter" * rewrite.conditional,
-        f"At {places}" if rewrite.tensors else "",
+        f"At {code(rewrite.tensors[0])}{others}" if rewrite.tensors else "",
     ]
     return [note for note in found if note]
 

@@ -1,5 +1,6 @@
 """A comparison as one page that works offline, and reads and prints without its script."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
@@ -18,6 +19,7 @@ from onnxdiff.reporter.html.page import Page
 from onnxdiff.reporter.templating import environment
 from onnxdiff.rules.report import Report
 
+_PATH_STEP = re.compile(r"(?<=\w[/.])(?=[a-zA-Z])|(?<=::)")  # where a long name may wrap
 _PAGE_BYTES = 1_900_000
 # The rows per table, the models shown in full, and the models shown at all.
 _BUDGETS = [(300, 8, 200), (40, 8, 200), (10, 4, 100), (3, 1, 20)]
@@ -71,8 +73,8 @@ def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
     for piece, is_code in short_spans(text):
         if not is_code:
             pieces.append(escape(piece.replace(" -> ", " \u2192 ")))
-        elif target := links.get(words.code(piece)):
-            pieces.append(Markup('<a href="#%s"><code>%s</code></a>') % (target, piece))
-        else:
-            pieces.append(Markup("<code>%s</code>") % piece)
+            continue
+        name = Markup("<code>%s</code>") % Markup("<wbr>").join(_PATH_STEP.split(piece))
+        target = links.get(words.code(piece))
+        pieces.append(Markup('<a href="#%s">%s</a>') % (target, name) if target else name)
     return Markup().join(pieces)

@@ -43,9 +43,7 @@ def patches(layout: list[Tile], width: int, height: int) -> Iterator[Patch]:
         name, total = module or "others", figures.size(_bytes(tiles))
         if inner.height >= 2.2 * _TITLE and inner.width >= 50 and list(modules) != [None]:
             title = _fitting([f"{name} {total}", name], inner.width, cut=True)
-            yield Patch(
-                inner._replace(height=_TITLE), None, title or [name[:_TITLE]], f"{name}: {total}"
-            )
+            yield Patch(inner._replace(height=_TITLE), None, title, f"{name}: {total}")
             inner = inner._replace(y=inner.y + _TITLE, height=inner.height - _TITLE)
         for tile, box in zip(tiles, _split([t.size_bytes for t in tiles], inner), strict=True):
             if min(box.width, box.height) >= 1:
@@ -101,9 +99,10 @@ def _patch(tile: Tile, box: Box) -> Patch:
 
 
 def _fitting(choices: list[str], width: float, cut: bool = False) -> list[str]:
-    """The first choice that fits. With `cut`, the last steps of a dotted path will do."""
+    """The first choice that fits. With `cut`, a path's last steps will do, or else its start."""
     room, choices = int((width - 8) / _LETTER), list(map(visible, choices))
     if cut:
         path = choices[-1][-room:]
         choices += [f"\u2026{path[dot.end() :]}" for dot in re.finditer(r"[./](?=\D)", path)]
+        choices += [f"{choices[0][: room - 1]}\u2026"] * (room >= 8)
     return [choice for choice in choices if len(choice) <= room][:1]
