@@ -32,8 +32,8 @@ def wrapped(text: str, width: int) -> list[str]:
         if _length(lines[-1] + piece) > width:
             lines.append("")
         lines[-1] += piece
-    for index, line in enumerate(lines[:-1]):
-        if line.count(OPEN) > line.count(CLOSE):
+    for index in range(len(lines) - 1):
+        if (line := lines[index]).count(OPEN) > line.count(CLOSE):
             lines[index], lines[index + 1] = line.rstrip() + CLOSE, OPEN + lines[index + 1]
     return [line.rstrip() for line in lines]
 

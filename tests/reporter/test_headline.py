@@ -10,9 +10,10 @@ from onnxdiff.reporter.comparison import figures, next_step, verdict
 from onnxdiff.rules.engine import all_rules
 from onnxdiff.rules.report import Scope, Waiver
 from onnxdiff.rules.rule import CATALOGUE
-from onnxdiff.runtime.records import Outcome
+from onnxdiff.runtime.records import Outcome, Overflow
 
 SIZE = "90.4 MB -> 23.0 MB (-75%)"
+OVERFLOW = Overflow(tensors=["t"], outputs=[])
 SKIPPED = {"graph": None, "weights": WeightsDiff()}
 
 
@@ -40,6 +41,16 @@ def changed(*changes):
             report(finding("outputs.crash", "error"), run=run(outputs=[], candidate_failure="x")),
             "Do not ship",
             "contract kept, candidate did not run",
+        ),
+        (
+            report(finding("outputs.overflow"), run=run(float16_overflow=OVERFLOW)),
+            "Needs review",
+            "contract kept, outputs overflow in float16",
+        ),
+        (
+            report(run=run(unmeasured=["z"])),
+            "Ready to ship",
+            "contract kept, 1 output not measured",
         ),
         (
             report(finding("contract.renamed", "error"), contract=changed(Change.RENAMED)),
@@ -101,12 +112,15 @@ def test_next_command(monkeypatch):
     rule = all_rules()[0]._replace(id=settled.rule, cleared_by_run=True)
     monkeypatch.setitem(CATALOGUE, rule.id, rule)
     spaced = replace(report().candidate, path="my model.onnx")
+    in_git = [replace(spaced, path=f"{side}/model.onnx") for side in "ab"]
     drifted = run(Outcome.DRIFTED)
     expected = [
         (report(settled), "base.onnx new.onnx --run"),
         (report(settled, candidate=spaced), "base.onnx 'my model.onnx' --run"),
         (report(settled, policy="p.toml"), "base.onnx new.onnx --policy p.toml --run"),
         (report(settled, run=drifted), "base.onnx new.onnx --run --inputs inputs.npz"),
+        (report(settled, selected=["a", "b"]), "base.onnx new.onnx --select a,b --run"),
+        (report(settled, base=in_git[0], candidate=in_git[1]), "rules precision.lossy"),
         (report(scope=Scope.QUICK), "base.onnx new.onnx"),
         (report(finding("a.b", "error"), settled), "rules a.b"),
         (

@@ -26,7 +26,7 @@ def test_a_typical_report():
         "",
         "Evidence  checked: contract, validity, graph, weights (100% of bytes); "
         "not checked: outputs",
-        "Runtime   oldest onnxruntime 1.12 for both (IR 8, opset 17)",
+        "Runtime   oldest onnxruntime 1.12 for both, going by IR 8, opset 17",
         "Contract  1 input; none changed",
         "",
         "Outputs   8 synthetic feeds on onnxruntime 1.32.0, CPU; tolerance 0.1 (integer)",
@@ -40,7 +40,6 @@ def test_a_typical_report():
         "  float32   90.3 MB  200.0 kB  -90.1 MB",
         "  int8          0 B   22.7 MB  +22.7 MB",
         "  graph    100.0 kB  100.0 kB         0",
-        "  total     90.4 MB   23.0 MB  -67.4 MB",
         "",
         "Operators 12 -> 9 nodes; 2 of 3 operator counts changed",
         "  Operator  Before  After  Change",
@@ -61,7 +60,7 @@ def test_a_typical_report():
 
 def test_verbose_shows_what_the_default_folds_or_cuts():
     short, long = render(everything(rows=40)), render(everything(rows=40), verbose=True)
-    assert "and 35 more" in short and "layer 20 -> Fused" not in short and "Unchanged" not in short
+    assert "and 36 more" in short and "layer 20 -> Fused" not in short and "Unchanged" not in short
     assert " more" not in long and "layer 20 -> Fused" in long and "Unchanged" in long
 
 

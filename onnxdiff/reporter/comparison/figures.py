@@ -64,7 +64,7 @@ def growth(before: float, after: float) -> str:
     percent = (ratio - 1) * 100
     if abs(percent) < 0.05:
         return "within 0.1%"
-    return f"{percent:+.0f}%" if 9.95 <= abs(percent) < 99.5 else f"{percent:+.1f}%"
+    return f"{percent:+.0f}%" if percent >= 9.95 or -99.5 < percent <= -9.95 else f"{percent:+.1f}%"
 
 
 def change(before: str, after: str) -> str:

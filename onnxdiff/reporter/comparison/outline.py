@@ -87,10 +87,10 @@ def _with(section: Section, summary: str, grid: Grid) -> Section:
 def _run(run: RunResult, rows: int) -> Iterator[Section]:
     yield _section("Outputs", topics.conditions(run), tables.outputs(run, rows), folded=False)
     if run.layers:
-        yield _section("Drift", topics.drift(run), tables.layers(run, rows))
+        yield _with(_section("Drift", topics.drift(run)), "Error added", tables.layers(run, rows))
     if run.performance:
         section = _section("Latency", topics.speed(run.performance))
-        yield _with(section, "Latency and memory", tables.timings(run.performance))
+        yield _with(section, topics.timed_feed(run.performance), tables.timings(run.performance))
 
 
 def _models(result: DirectoryReport, rows: int, findings: int) -> Document:

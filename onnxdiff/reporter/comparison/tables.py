@@ -13,7 +13,7 @@ from onnxdiff.reporter.comparison import figures, verdict
 from onnxdiff.reporter.comparison.figures import count, count_change, number, size, size_change
 from onnxdiff.reporter.document import Grid
 from onnxdiff.rules.report import DirectoryReport, Report, Table
-from onnxdiff.runtime.records import Outcome, Performance, RunResult
+from onnxdiff.runtime.records import Outcome, Performance, RunResult, Symptom
 from onnxdiff.words import code
 
 ALL = sys.maxsize - 1
@@ -24,6 +24,7 @@ AGREEMENTS = {
     Agreement.IDENTICAL: "identical",
 }
 _CHANGES = ["Before", "After", "Change"]
+_NAMED_SYMPTOMS = set(Symptom) - {Symptom.ERROR}  # the error has a column of its own
 _Row = TypeVar("_Row")
 
 
@@ -182,7 +183,7 @@ def outputs(run: RunResult, most: int) -> Grid:
     rows = [
         [
             code(output.name),
-            ": ".join(filter(None, [output.outcome, output.detail])),
+            output.outcome + (f" ({output.symptom})" if output.symptom in _NAMED_SYMPTOMS else ""),
             number(output.relative_error, ".2g"),
             number(output.max_error, ".2g"),
             number(output.cosine, ".4f"),

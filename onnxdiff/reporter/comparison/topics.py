@@ -9,7 +9,7 @@ from onnxdiff.reporter.comparison import figures, tables, verdict
 from onnxdiff.reporter.comparison.figures import change, count
 from onnxdiff.rules.report import Report
 from onnxdiff.runtime.records import Performance, RunResult
-from onnxdiff.words import code, names, plural
+from onnxdiff.words import code, listing, names, plural
 
 
 def evidence(report: Report) -> str:
@@ -88,14 +88,27 @@ def conditions(run: RunResult) -> str:
     if failure := run.base_failure or run.candidate_failure:
         return f"{verdict.outcome(run)} on {where}: {failure}"
     feeds = plural(run.feeds, "synthetic feed" if run.synthetic_inputs else "real feed")
-    return f"{feeds} on {where}; tolerance {run.tolerance:g} ({run.precision})"
+    parts = [f"{feeds} on {where}", f"tolerance {run.tolerance:g} ({run.precision})"]
+    if run.input_ranges:
+        ranges = run.input_ranges.items()
+        parts.append(listing(f"{code(n)} drawn from [{a:.3g}, {b:.3g}]" for n, (a, b) in ranges))
+    if run.unmeasured:
+        parts.append(f"not measured: {names(run.unmeasured)}")
+    if run.float16_overflow:
+        parts.append(f"float16 overflows at {names(run.float16_overflow.tensors)}")
+    return "; ".join(parts)
 
 
 def drift(run: RunResult) -> str:
-    parts = [f"first diverges at {code(run.first_divergence)}"] if run.first_divergence else []
-    if run.nodes_to_exclude:
-        parts.append(f"try keeping {names(run.nodes_to_exclude)} in full precision")
-    return "; ".join(parts) or f"measured at {plural(len(run.layers), 'tensor')}"
+    first = (
+        f"; the first to diverge is {code(run.first_divergence)}" if run.first_divergence else ""
+    )
+    return f"{plural(len(run.layers), 'activation')} measured{first}"
+
+
+def timed_feed(performance: Performance) -> str:
+    feed = listing(f"{code(name)} {shape}" for name, shape in performance.shapes.items())
+    return f"Timed with {feed}" if feed else "Latency and memory"
 
 
 def speed(performance: Performance) -> str:

@@ -22,7 +22,6 @@ Result = Report | DirectoryReport
 
 _TITLES = {Verdict.PASS: "Ready to ship", Verdict.WARN: "Needs review", Verdict.FAIL: "Do not ship"}
 _CHECKED = {Checked.YES: "checked", Checked.PARTLY: "partly checked", Checked.NO: "not checked"}
-_OUTCOMES = {Outcome.BROKEN: "wrong", Outcome.INCONCLUSIVE: "too noisy to judge"}
 _UNFELT = {Change.WIDENED, Change.STATED, Change.RELABELLED, Change.OPTIONAL}
 _LOSSY = "precision.lossy"
 
@@ -121,7 +120,10 @@ def outcome(run: RunResult) -> str:
     if not run.outputs:
         return "outputs not measured"
     worst = max((output.outcome for output in run.outputs), key=list(Outcome).index)
-    return f"outputs {_OUTCOMES.get(worst, worst)}"
+    if worst is Outcome.WITHIN and not run.within_tolerance:
+        unmeasured = f"{plural(len(run.unmeasured), 'output')} not measured"
+        return "outputs overflow in float16" if run.float16_overflow else unmeasured
+    return "outputs wrong" if worst is Outcome.BROKEN else f"outputs {worst}"
 
 
 def _new_precision(report: Report) -> str:

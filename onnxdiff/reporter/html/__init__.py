@@ -1,6 +1,5 @@
 """A comparison as one page that works offline, and reads and prints without its script."""
 
-import re
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
@@ -19,7 +18,6 @@ from onnxdiff.reporter.html.page import Page
 from onnxdiff.reporter.templating import environment
 from onnxdiff.rules.report import Report
 
-_PATH_STEP = re.compile(r"(?<=\w[/.])(?=[a-zA-Z])|(?<=::)")  # where a long name may wrap
 _PAGE_BYTES = 1_900_000
 # The rows per table, the models shown in full, and the models shown at all.
 _BUDGETS = [(300, 8, 200), (40, 8, 200), (10, 4, 100), (3, 1, 20)]
@@ -67,14 +65,18 @@ def _as_text(value: object) -> object:
     return clipped(visible(str(value)), 4000) if is_text else value
 
 
-def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
+def _prose(text: str, links: Mapping[str, str] = {}, in_table: bool = False) -> Markup:
     """`links` has the id that a name, in its backticks, leads to."""
     pieces = []
     for piece, is_code in short_spans(text):
         if not is_code:
             pieces.append(escape(piece.replace(" -> ", " \u2192 ")))
             continue
-        name = Markup("<code>%s</code>") % Markup("<wbr>").join(_PATH_STEP.split(piece))
+        name = Markup("<code>%s</code>") % (_wrappable(piece) if in_table else piece)
         target = links.get(words.code(piece))
         pieces.append(Markup('<a href="#%s">%s</a>') % (target, name) if target else name)
     return Markup().join(pieces)
+
+
+def _wrappable(name: str) -> Markup:
+    return escape(name).replace("/", Markup("/<wbr>")) if len(name) > 30 else escape(name)
