@@ -22,7 +22,11 @@ _LIST_FIELDS = {
     AttributeProto.FLOATS: "floats",
     AttributeProto.STRINGS: "strings",
 }
-_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
+_CONSTANT_TYPES: dict[str, tuple[type, type]] = {
+    "value_float": (float, np.float32),
+    "value_int": (int, np.int64),
+    "value_string": (bytes, object),
+}
 
 
 class Reference(NamedTuple):
@@ -164,11 +168,10 @@ def attribute_value(proto: AttributeProto, name: str, storage: Storage | None = 
 
 def constant_array(key: str, value: Any) -> np.ndarray[Any, Any] | None:
     """The tensor that a Constant's `value_int`, `value_floats` or similar attribute stands for."""
-    kind = _CONSTANT_TYPES.get(key.removeprefix("value_").removesuffix("s"))
-    try:
-        return None if kind is None or isinstance(value, Reference) else np.array(value, kind)
-    except (TypeError, ValueError, OverflowError):
-        return None  # the attribute has the wrong type, which the checker reports
+    item, kind = _CONSTANT_TYPES.get(key.removesuffix("s"), (None, None))
+    items = value if type(value) is tuple else [value]
+    is_sound = kind is not None and set(map(type, items)) <= {item}  # else the checker reports it
+    return np.array(value, kind) if is_sound else None
 
 
 def _index_nodes(protos: Iterable[NodeProto], storage: Storage) -> list[Node]:

@@ -28,12 +28,15 @@ _SIGNATURES = [
     ),
 ]
 
+TRUNCATED = f"is truncated: it ends in the middle of the model. {_DOWNLOAD}"
+NO_GRAPH = "holds no graph: it is truncated, or is another protobuf, such as a saved tensor."
 
-def describe(head: bytes, truncated: bool) -> str:
+
+def describe(head: bytes, suspicion: str | None) -> str:
     """Why a file that starts with `head` is no model, and what to do about it."""
     for signature, description in _SIGNATURES:
         if re.match(signature, head, re.DOTALL):
             return description
-    if truncated and head[0] == 0x08:  # every writer puts ir_version first
-        return f"is truncated: it ends in the middle of the model. {_DOWNLOAD}"
+    if suspicion and head[0] == 0x08:  # every writer puts ir_version first
+        return suspicion
     return "is not an ONNX model, or is corrupt. Check that this is the .onnx file itself."

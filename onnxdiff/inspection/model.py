@@ -28,7 +28,6 @@ class Model:
         self.source = source
         try:
             self.proto, skeleton = parse(source)
-            limits.require_within(limits.NODES, len(self.proto.graph.node), "the node count")
             self.storage = Storage(source, skeleton.spans)
             self.graph = index_graph(self.proto.graph, self.storage)
             self.functions: dict[FunctionKey, Function] = {
@@ -39,6 +38,7 @@ class Model:
                 index_graph(training.initialization, self.storage)
                 index_graph(training.algorithm, self.storage)
             self.recursive_functions: list[str] = []
+            self.called_functions: set[FunctionKey] = set()  # also by way of other functions
             self._require_bounded_expansion()
         except limits.LimitError as error:
             raise OnnxdiffError(f"{source.label}: {error}") from None
@@ -109,3 +109,7 @@ class Model:
 
         count = measure(self.graph, 0)[0] if self.functions else len(self.nodes)
         limits.require_within(limits.NODES, count, "the node count, with functions expanded")
+        self.called_functions = {k for k, f in self.functions.items() if id(f.body) in measured}
+        for function in self.functions.values():
+            if id(function.body) not in measured:  # onnxruntime rejects recursion there too
+                measure(function.body, 0)

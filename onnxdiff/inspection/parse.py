@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection import identify, wire
+from onnxdiff.inspection import identify, limits, wire
 from onnxdiff.sources.file import ModelFile
 
 
@@ -18,19 +18,25 @@ def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
             try:
                 skeleton = wire.read_skeleton(file, source.size)
                 proto = ModelProto.FromString(skeleton.content)
-                if not proto.HasField("graph"):
-                    raise wire.TruncatedError
             except (wire.WireError, DecodeError) as error:
-                cause = identify.describe(head, isinstance(error, wire.TruncatedError))
+                cause = identify.describe(head, _suspicion(error))
                 raise OnnxdiffError(f"{source.label}: {cause}") from None
     except OSError as error:
         raise OnnxdiffError(f"{source.label}: {error.strerror}") from None
+    if not proto.HasField("graph"):
+        raise OnnxdiffError(f"{source.label}: {identify.describe(head, identify.NO_GRAPH)}")
     try:
         _utf8_checking_model().FromString(skeleton.content)
     except DecodeError:
         _escape_invalid_text(proto)
         skeleton = skeleton._replace(content=proto.SerializeToString())
     return proto, skeleton
+
+
+def _suspicion(error: Exception) -> str | None:
+    if "MaxDepth" in str(error):
+        return f"nests messages deeper than the limit of {limits.MESSAGE_DEPTH}."
+    return identify.TRUNCATED if isinstance(error, wire.TruncatedError) else None
 
 
 @cache

@@ -46,8 +46,11 @@ class FileRange:
             with open(self.path, "rb", buffering=0, opener=_without_blocking) as file:
                 for offset, row in zip(offsets, rows, strict=True):
                     file.seek(self.offset + offset)
-                    if file.readinto(row.data) != length:
-                        raise OSError(0, "the file ends before the tensor's data does")
+                    rest = row.data
+                    while rest:  # one read gives at most 2 GiB
+                        if not (count := file.readinto(rest)):
+                            raise OSError(0, "the file ends before the tensor's data does")
+                        rest = rest[count:]
         except OSError as error:
             raise UnreadableError(f"{self.label}: {error.strerror}") from None
         return rows

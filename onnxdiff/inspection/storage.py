@@ -17,6 +17,7 @@ from onnxdiff.inspection.tensors import Shape, SparseTensor, StringTensor, Tenso
 from onnxdiff.sources.file import ModelFile
 
 _FLOAT_FIELDS = {"float_data": "<f4", "double_data": "<f8"}
+_VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -30,6 +31,7 @@ class Storage:
     def __init__(self, source: ModelFile, spans: dict[str, wire.Span]) -> None:
         self.tensors: list[Tensor] = []
         self.malformed: list[tuple[str, str]] = []  # a tensor's name, and what is wrong with it
+        self.unknown_keys: set[str] = set()  # in external references
         self.external_protos: list[TensorProto] = []
         self.external_paths: dict[str, Path] = {}
         self._source, self._spans = source, spans
@@ -38,10 +40,11 @@ class Storage:
 
     def add(self, proto: TensorProto, name: str) -> Tensor:
         kind, shape = dtypes.dtype(proto.data_type), tuple(proto.dims[:])
+        if len(shape) > limits.TENSOR_RANK:  # before the sizes are multiplied
+            _require_within_limits(name, shape, limits.TENSOR_ELEMENTS)
         tensor = Tensor(name, kind, shape, InMemory(raw := proto.raw_data))
-        if not (raw and len(raw) == tensor.nbytes and min(shape, default=1) > 0) or (
-            proto.data_location or len(shape) > limits.TENSOR_RANK
-        ):
+        is_plain = raw and len(raw) == tensor.nbytes and min(shape, default=1) > 0
+        if not is_plain or proto.data_location:
             tensor = self._uncommon(proto, tensor)
         self.tensors.append(tensor)
         return tensor
@@ -54,8 +57,10 @@ class Storage:
 
     def add_array(self, array: dtypes.Array, name: str) -> Tensor:
         """Registers the `value_floats` and similar attributes of a Constant node."""
-        self.tensors.append(Tensor.of(name, array))
-        return self.tensors[-1]
+        self.tensors.append(tensor := Tensor.of(name, array))
+        if tensor.dtype is dtypes.INT64:
+            tensor.stored_bytes = _varint_bytes(array)
+        return tensor
 
     @cached_property
     def external_files(self) -> list[ExternalFile]:
@@ -86,25 +91,26 @@ class Storage:
         return tensor
 
     def _payload(self, proto: TensorProto, tensor: Tensor) -> Payload:
+        field = helper.tensor_dtype_to_field(proto.data_type)
+        entries = getattr(proto, field)[:]
+        place = {entry.key: entry.value for entry in proto.external_data}
+        if span := self._spans.get(place.get("location", "")):
+            if entries or proto.raw_data or proto.external_data[1:] or not proto.data_location:
+                cause = f"is corrupt: {tensor.name} is written twice. Save the model again."
+                raise OnnxdiffError(f"{self._source.label}: {cause}")
+            return self._lifted(span, tensor)
         if proto.data_location == TensorProto.EXTERNAL:
-            place = {entry.key: entry.value for entry in proto.external_data}
-            if span := self._spans.get(place.get("location", "")):
-                return self._lifted(span, tensor)
             self.external_protos.append(proto)
             return self._external(place, tensor)
         if proto.HasField("raw_data"):
             _require_count(len(proto.raw_data), tensor.nbytes, "bytes")
             return tensor.payload
-        field = helper.tensor_dtype_to_field(proto.data_type)
-        entries = getattr(proto, field)[:]
         if field in _FLOAT_FIELDS:
             raw = np.array(entries, _FLOAT_FIELDS[field]).tobytes()
         else:
             wide = np.array(entries, np.uint64 if field == "uint64_data" else np.int64)
             raw = _repacked(wide.astype(f"<u{_entry_bytes(tensor)}"), tensor)
-            tensor.stored_bytes = sum(
-                ((entry % 2**64).bit_length() + 6) // 7 or 1 for entry in entries
-            )
+            tensor.stored_bytes = _varint_bytes(wide)
         _require_count(len(raw), tensor.nbytes, "bytes")
         return InMemory(raw)
 
@@ -119,6 +125,7 @@ class Storage:
             return source
         varints = Varints(source, span.length, _entry_bytes(tensor))
         if tensor.dtype.bits == 6:
+            _require_count(varints.count, tensor.size, "values")
             return InMemory(_repacked(varints.read([0], tensor.size)[0], tensor))
         _require_count(varints.count * _entry_bytes(tensor), tensor.nbytes, "bytes")
         return varints
@@ -128,8 +135,7 @@ class Storage:
             cause = "refers to external data that is not loaded. Pass the model's path instead."
             raise OnnxdiffError(f"{self._source.label}: {cause}")
         tensor.stored_bytes = 0
-        if unknown := place.keys() - {"location", "offset", "length", "checksum"}:
-            raise _MalformedError(f"has the external data key {min(unknown)!r}, which is unknown")
+        self.unknown_keys |= place.keys() - {"location", "offset", "length", "checksum"}
         location = place.get("location", "")
         if ".." not in location.split("/") and location:
             location = posixpath.normpath(location)
@@ -170,6 +176,10 @@ def _number(place: dict[str, str], key: str) -> int:
 
 def _entry_bytes(tensor: Tensor) -> int:
     return max(1, tensor.dtype.bits // 8)
+
+
+def _varint_bytes(entries: dtypes.Array) -> int:
+    return entries.size + int(np.sum(_VARINT_STEPS.searchsorted(entries.view(np.uint64), "right")))
 
 
 def _repacked(entries: dtypes.Array, tensor: Tensor) -> bytes:

@@ -118,12 +118,20 @@ class SparseTensor(Tensor):
     def _sorted(self) -> tuple[Array, Array]:
         indices, entries = self.indices.values(), self.entries.values()
         try:
+            if entries.shape != indices.shape[:1]:
+                raise ValueError
             places = indices.T if indices.ndim == 2 else np.unravel_index(indices, self.shape)
             flat = np.asarray(np.ravel_multi_index(tuple(places), self.shape))
             order = np.argsort(flat)
             return flat[order], entries[order]
         except (ValueError, IndexError, TypeError):
             raise UnreadableError(f"sparse tensor {self.name} has invalid indices") from None
+
+    def has_valid_indices(self) -> bool:
+        try:
+            return bool(self._sorted)
+        except UnreadableError:
+            return False
 
     def read(self, box: Box) -> Array:
         flat, entries = self._sorted

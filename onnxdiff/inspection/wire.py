@@ -7,7 +7,7 @@ an external reference that starts with `#`, which onnx's checker and inference a
 import os
 from typing import Any, BinaryIO, NamedTuple
 
-from onnx import AttributeProto, ModelProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto
 
 from onnxdiff.inspection import limits
 
@@ -23,8 +23,16 @@ _PAYLOADS = {
     for field in TensorProto.DESCRIPTOR.fields
     if field.name.endswith("_data") or field.name == "data_location"
 }
-_NEVER_LIFTED = {TensorProto.STRING_DATA_FIELD_NUMBER, TensorProto.EXTERNAL_DATA_FIELD_NUMBER}
-_NUMBER_LISTS = {AttributeProto.FLOATS_FIELD_NUMBER, AttributeProto.INTS_FIELD_NUMBER}
+_NOTHING_TO_LIFT = {
+    "TensorProto": {TensorProto.STRING_DATA_FIELD_NUMBER, TensorProto.EXTERNAL_DATA_FIELD_NUMBER},
+    "AttributeProto": {
+        AttributeProto.FLOATS_FIELD_NUMBER,
+        AttributeProto.INTS_FIELD_NUMBER,
+        AttributeProto.STRINGS_FIELD_NUMBER,
+    },
+}
+_INDICES = SparseTensorProto.DESCRIPTOR.fields_by_name["indices"]  # the checker must read these
+_NODE_KEY = GraphProto.NODE_FIELD_NUMBER << 3 | _DELIMITED
 
 
 class WireError(ValueError):
@@ -70,7 +78,7 @@ class _Walk:
         self.spans: dict[str, Span] = {}
         self._file, self._size = file, size
         self._window, self._window_start = b"", 0
-        self._kept = 0
+        self._kept = self._nodes = 0
         # Random, so that no model can name one of its own payloads as an external file.
         self._stub = f"#{os.urandom(6).hex()}-"
 
@@ -79,11 +87,10 @@ class _Walk:
         limits.require_within(limits.MESSAGE_DEPTH, depth, "the nesting depth")
         if kind is TensorProto.DESCRIPTOR:
             return self._tensor(start, end)
-        give_up = _NUMBER_LISTS if kind is AttributeProto.DESCRIPTOR else set()
         parts, copied = [], start
-        for field in self._large_fields(start, end, set(), give_up):
+        for field in self._large_fields(kind, start, end):
             known = kind.fields_by_number.get(field.number)
-            if known is not None and known.message_type is not None:
+            if known is not None and known.message_type is not None and known is not _INDICES:
                 body = self.message(known.message_type, field.start, field.end, depth + 1)
                 header = encode_varint(field.number << 3 | _DELIMITED) + encode_varint(len(body))
                 parts += [self._keep(copied, field.header), header, body]
@@ -91,7 +98,7 @@ class _Walk:
         return b"".join([*parts, self._keep(copied, end)])
 
     def _tensor(self, start: int, end: int) -> bytes:
-        fields = self._large_fields(start, end, _PAYLOADS, _NEVER_LIFTED)
+        fields = self._large_fields(TensorProto.DESCRIPTOR, start, end)
         payloads = [field for field in fields if field.number in _PAYLOADS]
         large = [field for field in payloads if field.end - field.start >= LARGE]
         rest = (field for field in payloads if field not in large[:1])
@@ -108,12 +115,18 @@ class _Walk:
         is_location = field.number == TensorProto.DATA_LOCATION_FIELD_NUMBER
         return is_location and self._read(field.header + 1, field.end) == b"\0"
 
-    def _large_fields(self, at: int, end: int, also: set[int], give_up: set[int]) -> list[_Field]:
-        """The large fields of a message and those numbered `also`; none if it holds a `give_up`."""
-        found = []
+    def _large_fields(self, kind: Any, at: int, end: int) -> list[_Field]:
+        """Also a tensor's small payloads. There are none in a message with nothing to lift."""
+        also = _PAYLOADS if kind is TensorProto.DESCRIPTOR else ()
+        give_up = _NOTHING_TO_LIFT.get(kind.name, ())
+        node_key = _NODE_KEY if kind is GraphProto.DESCRIPTOR else None
+        found: list[_Field] = []
         window, origin, refill = b"", 0, -1
         while at < end:
             if at > refill:
+                limits.require_within(limits.NODES, self._nodes, "the node count so far")
+                if also and len(found) > len(also):
+                    return []  # values that are not packed, one field each
                 window, origin = self._window_at(at)
                 refill = origin + len(window) - _LONGEST_HEADER
             try:
@@ -137,6 +150,8 @@ class _Walk:
                 raise WireError
             if number in give_up:
                 return []
+            if key == node_key:
+                self._nodes += 1
             header, at = at, origin + index + length
             if length >= LARGE or number in also:
                 found.append(_Field(number, header, at - length, at))

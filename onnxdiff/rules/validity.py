@@ -99,7 +99,7 @@ def shape_conflict(facts: Facts) -> Hits:
     fix="Repair what is named, or waive this if only onnxruntime will load the model.",
 )
 def off_spec(facts: Facts) -> Hits:
-    return _new(facts, Flaw.OFF_SPEC, "The ONNX checker rejects what onnxruntime forgives")
+    return _new(facts, Flaw.OFF_SPEC, "The model is off-spec, so strict runtimes may refuse it")
 
 
 @rule(

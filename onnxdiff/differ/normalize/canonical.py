@@ -99,6 +99,8 @@ def _is_numeric(value: Any, name: str) -> bool:
 
 def _drop_neutral(op: str, attributes: dict[str, Any]) -> None:
     for name, neutral in _NEUTRAL.items():
+        if name == "pads" and attributes.get("auto_pad", b"NOTSET") != b"NOTSET":
+            continue  # onnxruntime rejects a convolution that has both
         if isinstance(value := attributes.get(name), tuple) and set(value) <= {neutral}:
             del attributes[name]
     if attributes.get("auto_pad") in (b"VALID", b"") and "pads" not in attributes:

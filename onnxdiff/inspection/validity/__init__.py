@@ -11,7 +11,7 @@ from onnx import checker
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.validity import inference, structure
-from onnxdiff.inspection.validity.problem import Flaw, Problem
+from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
 
 
 class Validity(NamedTuple):
@@ -25,13 +25,23 @@ def check(model: Model, infer: bool = True) -> Validity:
     error = _checker_error(model)
     if error is not None:
         found = list(structure.rejected_by_checker(model))
-        if not found and not problems:
+        if not found and not model.storage.malformed:
             found = [Problem(Flaw.OFF_SPEC, "The model", f"fails the checker: {error}")]
         problems += found
     if infer and not model.recursive_functions:
         problems += inference.conflicts(model, is_well_formed=error is None)
     unusable = (f"{f.location} {f.problem}" for f in model.storage.external_files if f.problem)
-    return Validity(error or next(unusable, None), problems)
+    return Validity(error or next(unusable, None), _one_per_cause(problems))
+
+
+def _one_per_cause(problems: list[Problem]) -> list[Problem]:
+    """A warning about something that has an error already only repeats it."""
+    mild = (Flaw.OFF_SPEC, Flaw.SHAPE_CONFLICT)
+    broken = {
+        problem.subject for problem in problems if problem.flaw not in (*mild, Flaw.TYPE_CONFLICT)
+    }
+    broken |= {"The model"} if broken else set()
+    return [p for p in dict.fromkeys(problems) if p.flaw not in mild or p.subject not in broken]
 
 
 def _checker_error(model: Model) -> str | None:
@@ -40,7 +50,7 @@ def _checker_error(model: Model) -> str | None:
         with _stdout_discarded() if is_noisy else nullcontext():
             checker.check_model(model.skeleton)
     except (checker.ValidationError, ValueError, RuntimeError) as error:
-        return structure.first_sentence(error)
+        return first_sentence(error)
     return None
 
 

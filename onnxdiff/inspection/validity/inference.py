@@ -1,7 +1,8 @@
 """Type and shape conflicts, from onnx's strict inference.
 
 Inference ends at its first type conflict and goes silent after a node that it does not know. So it
-runs on a copy without such nodes, and again without each node that stopped it.
+runs on a copy without such nodes, and again without each node that stopped it. A shape conflict
+hides the types after it, so then it runs once more without shapes.
 """
 
 import re
@@ -12,7 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, shape_
 from onnxdiff.inspection import schemas
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.validity.problem import Flaw, Problem
+from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
 
 _MOST_ROUNDS = 16
 _COMPLAINT = re.compile(r"\(op_type:([^,)]*)(?:, node name: #(\d+))?\): (.*)")
@@ -30,9 +31,18 @@ def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
     if is_well_formed and not unknown and not _complaints(model.skeleton):
         return
     copy = _Copy(model, unknown)
+    yield from (found := list(_rounds(model, copy, with_shapes=True)))
+    if any(problem.flaw is Flaw.SHAPE_CONFLICT for problem in found):
+        hidden = _rounds(model, copy, with_shapes=False)
+        yield from (problem for problem in hidden if problem.flaw is Flaw.TYPE_CONFLICT)
+
+
+def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]:
     for _ in range(_MOST_ROUNDS):
-        text = _complaints(copy.serialized())
+        text = _complaints(copy.serialized(with_shapes))
         found = [(copy.culprit(match[0]), match) for match in _COMPLAINT.finditer(text)]
+        if text and not found:  # about the declarations, and not about a node
+            yield from _problem(model, None, _TAG.sub("", first_sentence(text)))
         for node, match in found:
             yield from _problem(model, node, _TAG.sub("", match[3]).strip())
         stopped_at = [node for node, _ in found if node and "Inference error(s)" not in text]
@@ -55,7 +65,7 @@ def _complaints(model: bytes) -> str:
 
 
 def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
-    subject, op = (node.label, node.op) if node else ("The model", "node")
+    subject, op = (node.label, node.op) if node else ("The model", "declarations")
     if stub := _UNREAD_STUB.search(cause):
         if any(proto.name == stub[1] for proto in model.storage.external_protos):
             message = f"is external, but {op} needs it inside the model file"
@@ -64,6 +74,33 @@ def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
         yield Problem(Flaw.TYPE_CONFLICT, subject, f"({op}): {cause}")
     elif not _KNOCK_ON.search(cause):
         yield Problem(Flaw.SHAPE_CONFLICT, subject, f"({op}): {cause}")
+
+
+def _read_as_onnxruntime_does(copy: GraphProto, graph: Graph) -> None:
+    for sparse in copy.sparse_initializer:
+        dense = copy.initializer.add(name=sparse.values.name, dims=sparse.dims)
+        dense.data_type, dense.data_location = sparse.values.data_type, TensorProto.EXTERNAL
+    constants = [name for node in graph.nodes if node.op == "Constant" for name in node.outputs]
+    overruled = {*graph.inputs, *graph.initializers, *constants}
+    overruled.update(info.name for info in copy.output if info.HasField("type"))
+    heeded = [info for info in copy.value_info if info.name not in overruled]
+    del copy.sparse_initializer[:], copy.value_info[:]
+    copy.value_info.extend(heeded)
+    for info in [*copy.input, *copy.value_info, *copy.output]:
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_value < 0:  # dynamic, and not a size
+                dim.Clear()
+
+
+def _drop_shapes(graph: GraphProto) -> None:
+    listed = {info.name for info in graph.input}
+    for name, kind in {tensor.name: tensor.data_type for tensor in graph.initializer}.items():
+        if name not in listed:
+            graph.input.add(name=name).type.tensor_type.elem_type = kind
+    del graph.initializer[:]
+    for info in [*graph.input, *graph.value_info, *graph.output]:
+        if info.type.HasField("tensor_type"):
+            info.type.tensor_type.ClearField("shape")
 
 
 class _Copy:
@@ -78,16 +115,16 @@ class _Copy:
         numbers = re.findall(r"node name: #(\d+)\)", complaint)
         return self._model.nodes[int(numbers[-1])] if numbers else None
 
-    def serialized(self) -> bytes:
+    def serialized(self, with_shapes: bool) -> bytes:
         copy = ModelProto.FromString(self._model.skeleton)
         self._prepare(copy.graph, self._model.graph, set())
+        if not with_shapes:
+            _drop_shapes(copy.graph)
         return copy.SerializeToString()
 
     def _prepare(self, copy: GraphProto, graph: Graph, outer: set[str]) -> None:
-        for sparse in copy.sparse_initializer:  # onnxruntime makes these dense as it loads
-            dense = copy.initializer.add(name=sparse.values.name, dims=sparse.dims)
-            dense.data_type, dense.data_location = sparse.values.data_type, TensorProto.EXTERNAL
-        del copy.sparse_initializer[:], copy.node[:]
+        del copy.node[:]
+        _read_as_onnxruntime_does(copy, graph)
         declared = {info.name for info in [*copy.value_info, *copy.output] if info.HasField("type")}
         typed = outer | {*graph.inputs, *graph.initializers}
         for node in graph.dataflow_order():

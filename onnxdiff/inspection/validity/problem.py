@@ -1,5 +1,6 @@
 """One thing that is wrong with a model."""
 
+from collections import Counter
 from enum import StrEnum
 
 import msgspec
@@ -23,3 +24,13 @@ class Problem(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.subject} {self.message}"
+
+
+def first_sentence(error: Exception | str) -> str:
+    return " ".join(str(error).split("\n\n")[0].split())
+
+
+def repeated(names: list[str]) -> list[str]:
+    if len(set(names)) == len(names):
+        return []
+    return [name for name, count in Counter(names).items() if name and count > 1]

@@ -86,8 +86,11 @@ ONLY: dict[str, Choices] = {
 def is_trusted(op: str, opset: int, attributes: Attributes) -> bool:
     if catalogue.key(op, opset) not in catalogue.KERNELS:
         return False
-    if "dilations" in attributes and attributes.get("auto_pad", b"NOTSET") != b"NOTSET":
-        return False  # onnxruntime rejects it, or pads as if there were no dilation
+    if attributes.get("auto_pad", b"NOTSET") != b"NOTSET" and attributes.keys() & {
+        "dilations",
+        "pads",
+    }:
+        return False  # onnxruntime rejects these, or ignores them
     known, only = _attribute_names(op, opset), ONLY.get(op, {})
     return all(
         name in known and (name not in only or value in only[name])
