@@ -95,6 +95,8 @@ runs:
           fi
           if [ "$(git rev-parse --is-shallow-repository)" = true ]; then
             git fetch --quiet --no-tags --unshallow origin -- "$BASE" "$HEAD" || return 2
+          elif ! git merge-base -- "$BASE" "$HEAD" > /dev/null 2>&1; then
+            git fetch --quiet --no-tags origin -- "$BASE" "$HEAD" # on no branch, as a fork's head
           fi
           if ! base=$(git merge-base -- "$BASE" "$HEAD"); then
             echo "onnxdiff: no merge base was found. Check out with 'fetch-depth: 0'." >&2

@@ -24,6 +24,8 @@ from onnxdiff.words import code
 
 def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -> DirectoryReport:
     pairs = _changed_pairs(base, candidate) if changed_only else _all_pairs(base, candidate)
+    if plan.run and plan.run.save_inputs and len(pairs) > 1:
+        raise OnnxdiffError("--save-inputs keeps the feed of one model. Compare that pair alone.")
     policy = plan.policy
     reports: dict[str, Report] = {}
     own: list[Finding] = []

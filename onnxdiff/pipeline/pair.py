@@ -46,7 +46,10 @@ def plan(
         policy = read_policy(policy_path)
     if select:
         policy = replace(policy, select=[select] if isinstance(select, str) else list(select))
-    options = RunOptions() if run is True else run or None
+    if options := RunOptions() if run is True else run or None:
+        from onnxdiff.runtime.measure import require_runtime
+
+        require_runtime(options)
     return Plan(quick, options, policy, progress)
 
 
@@ -59,7 +62,7 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         raise OnnxdiffError(f"{base.label}: a snapshot cannot be run. `--run` needs the model.")
     if plan.policy.select:
         selection.require_feasible(rules, scope, plan.run is not None)
-    needs = selection.needs(rules, plan.policy)
+    needs = selection.needs(plan.policy)
     infer = needs.inference or plan.run is not None
     if scope is Scope.SNAPSHOT:
         from onnxdiff.pipeline.snapshot import read_snapshot

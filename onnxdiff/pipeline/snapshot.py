@@ -23,9 +23,9 @@ def read_snapshot(file: ModelFile) -> Profile:
         if not is_ours or "verdict" in document:
             kind = "a report, not a snapshot" if is_ours else "not an onnxdiff snapshot"
             raise NotASnapshotError(f"{file.label}: is {kind}. {_REMAKE}")
-        if (version := document["schema_version"]) != SCHEMA_VERSION:
+        if isinstance(version := document["schema_version"], int) and version != SCHEMA_VERSION:
             raise OnnxdiffError(
-                f"{file.label}: has snapshot format {version!r}, and this onnxdiff reads format "
+                f"{file.label}: has snapshot format {version}, and this onnxdiff reads format "
                 f"{SCHEMA_VERSION}. Upgrade onnxdiff, or make the snapshot again."
             )
         profile = msgspec.json.decode(msgspec.json.encode(document), type=Profile)

@@ -112,25 +112,28 @@ def latency(facts: Facts) -> Hits:
     Severity.ERROR,
     why="The policy sets a budget that this comparison did not measure. A gate that let it "
     "through could be opened by leaving out an option.",
-    fix="Measure it, or use `--select` to say which checks this comparison is for.",
+    fix="Measure it, waive what cannot be measured, or `--select` the checks that this job is for.",
 )
 def not_measured(facts: Facts) -> Hits:
     for key, cause in _unmeasured(facts):
         yield Hit([key], f"The budget {code(key)} was not measured: {cause}.")
+    weights = facts.diff.weights
+    if facts.policy.budgets.min_sqnr_db is not None and weights and weights.compared_fraction < 1:
+        missed = sorted(weights.not_compared, key=lambda note: -note.size_bytes)
+        subjects = [note.name for note in missed]
+        extent = f"{plural(len(missed), 'weight')} ({size(sum(n.size_bytes for n in missed))})"
+        message = f"The budget `min-sqnr-db` was not measured for {extent}: {names(subjects)}."
+        yield Hit(subjects, message)
 
 
 def _unmeasured(facts: Facts) -> Iterator[tuple[str, str]]:
     budgets, weights, run = facts.policy.budgets, facts.diff.weights, facts.run
-    if budgets.min_sqnr_db is not None:
-        if weights is None:
-            causes = {
-                Scope.QUICK: "`--quick` reads no weights",
-                Scope.SNAPSHOT: "a snapshot holds no weights",
-            }
-            yield "min-sqnr-db", causes.get(facts.scope, "the weights were not compared")
-        elif weights.compared_fraction < 1:
-            share = f"{int(weights.compared_fraction * 1000) / 10}%"
-            yield "min-sqnr-db", f"only {share} of the weight bytes were compared"
+    if budgets.min_sqnr_db is not None and weights is None:
+        causes = {
+            Scope.QUICK: "`--quick` reads no weights",
+            Scope.SNAPSHOT: "a snapshot holds no weights",
+        }
+        yield "min-sqnr-db", causes.get(facts.scope, "the weights were not compared")
     if (limit := budgets.max_output_error) is not None:
         judged = {output.name for output in run.outputs if _is_judged(output, limit)} if run else ()
         if run is None:

@@ -58,7 +58,7 @@ def judge(facts: Facts) -> Report:
         if rule.check
         for hit in rule.check(facts)
     ]
-    expected = facts.scope is Scope.FULL and selection.needs(rules, policy).contents
+    expected = facts.scope is Scope.FULL and selection.needs(policy).contents
     if expected and diff.graph is None and verdict(findings) is Verdict.PASS:
         hit = Hit(["graph"], "Nothing shows that the candidate computes what the base does.")
         findings.append(finding(evidence.MISSING, hit, policy, model))

@@ -23,7 +23,7 @@ def evidence(facts: Facts, rules: list[Rule]) -> Evidence:
 
     def checked(group: str, at_all: bool = True, wholly: bool = True) -> Checked:
         applied = [rule in rules for rule in CATALOGUE.values() if rule.group == group]
-        if not at_all or not any(applied or [True]):
+        if not at_all or not any(applied):
             return Checked.NO
         return Checked.YES if wholly and all(applied) else Checked.PARTLY
 

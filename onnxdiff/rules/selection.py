@@ -7,8 +7,9 @@ from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Scope
 from onnxdiff.rules.rule import Rule
 
-# Any group that is not listed gets the comparison of graphs and weights.
-_PROFILES_SUFFICE = {"contract", "validity", "portability", "metadata", "target", "budget"}
+# Any other group gets the comparison of graphs and weights. So does a rule that is named by its
+# id, because even these groups have rules that can see more with it.
+_PROFILES_SUFFICE = {"contract", "validity", "storage", "portability", "metadata", "target"}
 _ONLY_CONTENTS = {"graph", "weights", "precision"}
 
 
@@ -17,11 +18,10 @@ class Needs(NamedTuple):
     contents: bool
 
 
-def needs(rules: list[Rule], policy: Policy) -> Needs:
-    groups = {rule.group for rule in rules if rule.check}
-    sqnr = "budget" in groups and policy.budgets.min_sqnr_db is not None
-    contents = sqnr or not groups <= _PROFILES_SUFFICE
-    return Needs(inference=contents or "validity" in groups, contents=contents)
+def needs(policy: Policy) -> Needs:
+    cheap = _PROFILES_SUFFICE | ({"budget"} if policy.budgets.min_sqnr_db is None else set())
+    contents = not policy.select or not cheap.issuperset(policy.select)
+    return Needs(inference=contents or "validity" in policy.select, contents=contents)
 
 
 def require_feasible(rules: list[Rule], scope: Scope, run: bool) -> None:

@@ -20,7 +20,7 @@ _DEFAULT_DOMAIN = "ai.onnx"
 
 def version_of(target: str) -> Version:
     """The release that a policy's `target` names. A patch number makes no difference."""
-    named = re.fullmatch(r"(?i)\s*onnxruntime[ =]*(\d{1,4}\.\d{1,4})(\.\d+)?\s*", target)
+    named = re.fullmatch(r"(?i)\s*onnxruntime[\s=]*(\d{1,4}\.\d{1,4})(\.\d+)?\s*", target)
     first, last = RELEASES[0].version, RELEASES[-1].version
     if not named:
         raise OnnxdiffError(f'the target "{target}" is not of the form "onnxruntime 1.17".')

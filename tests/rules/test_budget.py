@@ -5,7 +5,7 @@ from samples import dense
 
 import onnxdiff
 from onnxdiff.differ.diff import compare_profiles
-from onnxdiff.differ.records import TensorDiff, WeightsDiff
+from onnxdiff.differ.records import TensorDiff, TensorNote, WeightsDiff
 from onnxdiff.rules.engine import judge
 from onnxdiff.rules.policy import Budgets, Policy
 from onnxdiff.rules.rule import Facts
@@ -31,8 +31,8 @@ def test_sqnr():
     assert list(found) == ["sqnr"]
     assert found["sqnr"].message.endswith("20 dB: `low` (8 dB), `near` (19.9996 dB).")
     assert judged(Budgets(min_sqnr_db=8), WeightsDiff(1.0, tensors)) == {}
-    found = judged(Budgets(min_sqnr_db=8), WeightsDiff(0.99999, tensors))
-    assert "only 99.9%" in found["not-measured"].message
+    found = judged(Budgets(min_sqnr_db=8), WeightsDiff(0.99999, tensors, [TensorNote("w", 4, "")]))
+    assert found["not-measured"].subjects == ["w"]
 
 
 @pytest.mark.parametrize(

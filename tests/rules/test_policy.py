@@ -1,5 +1,6 @@
 """Severities, waivers, budgets, targets and selection, through the API."""
 
+import sys
 from datetime import date
 
 import onnxruntime
@@ -171,6 +172,9 @@ def test_selecting_the_contract_skips_the_rest_and_says_so(monkeypatch):
     assert evidence.contract == "checked"
     assert {evidence.validity, evidence.graph, evidence.weights} == {"not_checked"}
     assert onnxdiff.compare(dense(), dense(output="z"), select=["contract"]).verdict == "fail"
+
+
+def test_part_of_a_group_is_partial_evidence():
     report = onnxdiff.compare(dense(), dense(output="z"), select=["contract.reordered"])
     assert (report.verdict, report.evidence.contract) == ("pass", "partial")
 
@@ -201,3 +205,33 @@ def test_a_policy_cannot_turn_an_uncompared_graph_into_a_pass(under, monkeypatch
     monkeypatch.setattr(differ, "compare_contents", lambda *_: None)
     report = under("severity.graph = 'info'", dense(), quick=False)
     assert (report.verdict, notices(report)) == ("warn", {"evidence.missing"})
+
+
+def test_a_rule_named_by_its_id_gets_the_graph():
+    def reshaped(size):
+        text = "(float[n, 2, 2] x) => (float[n, 4] y) { y = Reshape(x, shape) }"
+        return model(text, shape=[size, 4])
+
+    select = ["contract", "contract.axis-frozen"]
+    assert notices(onnxdiff.compare(reshaped(-1), reshaped(1), select=select)) == {select[1]}
+
+
+def test_budgets_on_a_real_quantization(under, fixtures):
+    def exceeded(budgets):
+        pair = fixtures / "sound.onnx", fixtures / "quantized.onnx"
+        report = under(f"budgets = {{{budgets}}}", *pair, quick=False, run=True)
+        return {f.rule for f in report.findings if f.severity == "error"}
+
+    assert exceeded("min-sqnr-db = 20, max-output-error = 0.1, max-latency-ms = 60000") == set()
+    assert exceeded("min-sqnr-db = 60, max-output-error = 1e-6, max-latency-ms = 1e-9") == {
+        "budget.sqnr",
+        "budget.output-error",
+        "budget.latency",
+    }
+
+
+def test_a_run_without_onnxruntime_is_refused_before_any_model_is_read(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    (tmp_path / "empty.onnx").touch()
+    with pytest.raises(OnnxdiffError, match="needs onnxruntime"):
+        onnxdiff.compare(tmp_path / "empty.onnx", tmp_path / "empty.onnx", run=True)
