@@ -40,18 +40,19 @@ def _cause(run: RunResult) -> str:
     if run.first_divergence:
         text += f" The first tensor to diverge is {code(run.first_divergence)}."
     if run.nodes_to_exclude:
-        text += f" Most of the error comes from {names(run.nodes_to_exclude)}."
+        text += f" The nodes to keep in full precision are {names(run.nodes_to_exclude)}."
+    elif worst := max(run.layers, key=lambda layer: layer.added_error, default=None):
+        place = f"{worst.op} {code(worst.node or worst.tensor)}"
+        text += f" The most error is added by {place}." if worst.added_error else ""
     return text
 
 
 def _with_exclusions(facts: Facts, hits: Hits) -> Hits:
     """The whole list, to paste into a quantizer's `nodes_to_exclude`."""
     layers = {layer.node: layer for layer in facts.run.layers} if facts.run else {}
-    rows = [
-        [code(node), layers[node].op, f"{layers[node].added_error:.3g}"]
-        for node in (facts.run.nodes_to_exclude if facts.run else [])
-    ]
-    table = Table(["Node to exclude", "Operator", "Error added"], rows)
+    listed = [layers[node] for node in facts.run.nodes_to_exclude] if facts.run else []
+    rows = [[code(x.node), x.op, f"{x.output_error or 0:.2g}"] for x in listed]
+    table = Table(["Node to exclude", "Operator", "Output error from it alone"], rows)
     return (hit._replace(table=table) if rows else hit for hit in hits)
 
 
@@ -105,7 +106,7 @@ def drifted(facts: Facts) -> Hits:
     fix="Exclude the last nodes from quantization, or give those channels an output of their own.",
 )
 def channel_collapsed(facts: Facts) -> Hits:
-    return _hit(facts, lambda o: o.symptom is Symptom.COLLAPSED, lambda _: " The base's is not.")
+    return _hit(facts, lambda o: o.symptom is Symptom.COLLAPSED, lambda _: "")
 
 
 @rule(
@@ -153,3 +154,17 @@ def not_measured(facts: Facts) -> Hits:
         yield Hit(["base"], f"{lead}, because the base {run.base_failure}.")
     elif run.candidate_failure and _is_foreseen(facts, run):
         yield Hit(["candidate"], f"{lead}, because the candidate {run.candidate_failure}.")
+
+
+@rule(
+    "outputs.input-range",
+    Severity.INFO,
+    why="A quantized input clips what lies outside its calibrated range, so synthetic values stay "
+    "inside it. The run says nothing about whether that range suits real data.",
+    fix="Compare the range with your data, or pass real data with `--inputs`.",
+)
+def input_range(facts: Facts) -> Hits:
+    if (run := facts.run) and run.outputs and run.input_ranges:
+        spans = (f"{code(n)} within {a:.3g} to {b:.3g}" for n, (a, b) in run.input_ranges.items())
+        message = f"Synthetic inputs kept to the quantized range: {listing(spans)}."
+        yield Hit(list(run.input_ranges), message)

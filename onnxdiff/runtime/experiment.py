@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 
 from onnxdiff.differ import contract
@@ -23,6 +24,7 @@ from onnxdiff.runtime.process.child import Child, ModelError, OutOfMemoryError, 
 from onnxdiff.runtime.process.session import Session, provider_named
 from onnxdiff.runtime.records import Outcome, RunResult, Symptom
 
+_TELLING = 0.7  # of the worst feed's error
 _GREEDY = 4  # times the base's memory: beyond this, running out is the candidate's own fault
 
 
@@ -138,8 +140,12 @@ class Experiment:
                 )
         if astray:
             self._progress("Locating the drift", 0, 1)
+            # Every inner tensor is kept, so a small feed is better, as long as it drifts.
+            sizes = [sum(prod(found[n][i].shape) for n in astray) for i in range(len(ranks))]
+            bad = [i for i, rank in enumerate(ranks) if rank >= _TELLING * max(ranks)]
+            telling = self._feeds[min(bad, key=lambda i: (sizes[i], -ranks[i]))]
             with suppress(ModelError):  # the verdict stands without its explanation
-                located = drift.locate(pair, self._diff, self._worst(), self._judge.tolerance)
+                located = drift.locate(pair, self._diff, self._judge, telling(), astray)
                 result.layers, result.first_divergence, result.nodes_to_exclude = located
 
     def _own_noise(self, pair: Pair) -> Samples:

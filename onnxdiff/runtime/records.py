@@ -43,6 +43,7 @@ class LayerError(msgspec.Struct, kw_only=True):
     op: str
     relative_error: float
     added_error: float  # beyond that of its inputs
+    output_error: float | None = None  # what the added error alone does to the outputs
 
 
 class Timing(msgspec.Struct, kw_only=True):

@@ -1,25 +1,27 @@
 """Where in the model the error arises."""
 
-from math import prod, sqrt
+from contextlib import suppress
+from math import hypot
+from time import monotonic
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxdiff.differ.diff import Diff
-from onnxdiff.differ.records import Agreement, Checkpoint
-from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.tensors import Shape
+from onnxdiff.differ.records import Checkpoint
+from onnxdiff.runtime.accuracy import exclusions
+from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.padding import Padding
-from onnxdiff.runtime.accuracy.samples import Sample, measure
-from onnxdiff.runtime.accuracy.tolerance import Tolerance
+from onnxdiff.runtime.accuracy.samples import relative_error
+from onnxdiff.runtime.accuracy.taps import TappedBase
 from onnxdiff.runtime.pair import Pair
-from onnxdiff.runtime.process.requests import Edit, Values, sampling_step
+from onnxdiff.runtime.process.child import ModelError
+from onnxdiff.runtime.process.requests import Edit, Values
 from onnxdiff.runtime.records import LayerError
 
-_Sampled = tuple[Shape, Array]
-
-_NOT_FINITE = 1.0  # the least error given to a tensor with a new NaN or infinity
-_MOST_EXCLUDED = 12
-_SHARE_EXCLUDED = 0.8  # of the squared error that narrowed nodes add
+_MOST_BYTES = 512 << 20  # of inner tensors, from each model
+_MOST_TRIALS = 96
+_BUDGET_SECONDS = 10.0
 
 
 class Drift(NamedTuple):
@@ -28,58 +30,84 @@ class Drift(NamedTuple):
     nodes_to_exclude: list[str]
 
 
-def locate(pair: Pair, diff: Diff, feed: Values, tolerance: Tolerance) -> Drift:
+def locate(pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str]) -> Drift:
     if not (points := diff.checkpoints()):
         return Drift([], None, [])
-    old, new = (
-        list(dict.fromkeys(names))
-        for names in zip(*((p.base, p.candidate) for p in points), strict=True)
+    narrowed = exclusions.narrowed_nodes(diff, points, pair.candidate.model, judge.tolerance)
+    expected, actual = _inner_values(
+        pair, sorted(points, key=lambda p: p.node not in narrowed), feed
     )
-    pair.load((Edit(tuple(old)), Edit(tuple(new))), optimized=False)
-    expected = pair.base.ask("sample", feed, old)
-    actual = pair.candidate.ask("sample", pair.bridge.feed(feed), new)
-    padding = Padding(pair.base.model, feed)
-    layers: list[LayerError] = []
-    reached: list[float] = []  # the error at each checkpoint, or what flows into it if unknown
+    padding, layers = Padding(pair.base.model, feed), {}
     for point in points:
-        inherited = max((reached[index] for index in point.upstream), default=0.0)
-        error = _error(expected.get(point.base), actual.get(point.candidate), padding)
-        reached.append(inherited if error is None else error)
-        if error is not None:
-            added = sqrt(max(0.0, error**2 - inherited**2))  # independent errors add in squares
-            place = {"tensor": point.base, "node": point.node, "op": point.op}
-            layers.append(LayerError(**place, relative_error=error, added_error=added))
-    first = next((each.tensor for each in layers if each.relative_error > tolerance.passes), None)
-    narrowed = _narrowed_nodes(diff, points, pair.candidate.model) if tolerance.by_median else set()
-    return Drift(layers, first, _worth_excluding(layers, narrowed))
+        name = point.base
+        if (
+            name in actual
+            and (error := relative_error(expected[name], actual[name], padding)) is not None
+        ):
+            layers[name] = LayerError(
+                tensor=name, node=point.node, op=point.op, relative_error=error, added_error=0.0
+            )
+    forced = _forcible(pair, judge, expected, actual)
+    for point in points:  # for those that cannot be forced, the growth has to do
+        if point.base in layers and point.base not in forced:
+            before = [layers.get(points[index].base) for index in point.upstream]
+            inherited = max((layer.relative_error for layer in before if layer), default=0.0)
+            layers[point.base].added_error = max(0.0, layers[point.base].relative_error - inherited)
+    with suppress(ModelError):
+        if tapped := [layer for name, layer in layers.items() if name in forced]:
+            _attribute(TappedBase(pair.base, feed, forced, outputs), tapped, narrowed)
+    first = _first_divergence(points, layers, judge.tolerance.passes)
+    # If all their errors together stay well within tolerance, the cause lies elsewhere.
+    total = hypot(*(layer.output_error or 0 for layer in layers.values()))
+    if total < judge.tolerance.passes / 4:
+        return Drift(list(layers.values()), first, [])
+    excluded = exclusions.worth_excluding(points, layers, narrowed, pair.candidate.model)
+    return Drift(list(layers.values()), first, excluded)
 
 
-def _error(expected: _Sampled | None, actual: _Sampled | None, padding: Padding) -> float | None:
-    if expected is None or actual is None:
-        return None
-    (shape, old), (candidate_shape, new) = expected, actual
-    if shape != candidate_shape or old.dtype.kind != "f" or new.dtype.kind != "f":
-        return None
-    tokens, sample = padding.tokens(shape), Sample([], [])
-    measure(
-        sample, old, new, None if tokens is None else tokens.flat[:: sampling_step(prod(shape))]
-    )
-    error = sample.distance / sample.norm if sample.norm else None
-    return max(error or 0, _NOT_FINITE) if sample.new_nans or sample.new_infinities else error
+def _inner_values(pair: Pair, points: list[Checkpoint], feed: Values) -> tuple[Values, Values]:
+    """Both under the base's names. If they are too many to keep, the first points are kept."""
+    names = {point.base: point.candidate for point in points}
+    pair.load((Edit(tuple(names)), Edit(tuple(names.values()))), optimized=False)
+    expected = pair.base.ask("floats", feed, list(names), _MOST_BYTES)
+    wanted = list({names[name]: None for name in expected})
+    actual = pair.candidate.ask("floats", pair.bridge.feed(feed), wanted, 2 * _MOST_BYTES)
+    return expected, {name: actual[names[name]] for name in expected if names[name] in actual}
 
 
-def _narrowed_nodes(diff: Diff, points: list[Checkpoint], candidate: Model) -> set[str]:
-    """The base's nodes that a quantizer or a converter can be told to leave alone."""
-    tensors = diff.weights.tensors if diff.weights else []
-    return {t.layer for t in tensors if t.agreement is not Agreement.IDENTICAL}
+def _forcible(pair: Pair, judge: Judge, expected: Values, actual: Values) -> Values:
+    """The candidate's values that the base can take in place of its own."""
+    alike = {name for name, value in actual.items() if value.shape == expected[name].shape}
+    if len(alike) < len(actual):  # forcing the earlier values changes the sizes that follow
+        alike -= judge.decisions.resized
+    alike &= {name for node in pair.base.model.graph.nodes for name in node.outputs}
+    with np.errstate(over="ignore"):
+        cast = {n: v.astype(expected[n].dtype, copy=False) for n, v in actual.items() if n in alike}
+    return {
+        n: v for n, v in cast.items() if np.isfinite(v).all() and np.isfinite(expected[n]).all()
+    }
 
 
-def _worth_excluding(layers: list[LayerError], narrowed: set[str]) -> list[str]:
-    ranked = sorted((x for x in layers if x.node in narrowed), key=lambda x: -x.added_error)
-    remaining = _SHARE_EXCLUDED * sum(layer.added_error**2 for layer in ranked)
-    chosen = []
-    for layer in ranked[:_MOST_EXCLUDED]:
-        if remaining > 0:
-            chosen.append(layer.node)
-            remaining -= layer.added_error**2
-    return list(dict.fromkeys(chosen))
+def _attribute(base: TappedBase, layers: list[LayerError], narrowed: set[str]) -> None:
+    """Each trial is one run, so the layers with the most error of their own go first."""
+    for layer in layers:
+        layer.added_error = base.own_error(layer.tensor)
+    suspects = [layer for layer in layers if layer.node in narrowed and layer.added_error]
+    deadline = monotonic() + _BUDGET_SECONDS
+    for layer in sorted(suspects, key=lambda layer: -layer.added_error)[:_MOST_TRIALS]:
+        if monotonic() < deadline:
+            layer.output_error = base.output_error(layer.tensor)
+
+
+def _first_divergence(
+    points: list[Checkpoint], layers: dict[str, LayerError], level: float
+) -> str | None:
+    """A mean near zero has a large relative error that nothing after it feels: that is skipped."""
+    errors = [layers[p.base].relative_error if p.base in layers else None for p in points]
+    felt: dict[int, float] = {}
+    for point, error in zip(points, errors, strict=True):
+        for index in point.upstream if error is not None else ():
+            felt[index] = max(felt.get(index, 0.0), error or 0.0)
+    beyond = [index for index, error in enumerate(errors) if error and error > level]
+    lasting = [index for index in beyond if felt.get(index, np.inf) > level]
+    return next((points[index].base for index in lasting or beyond), None)

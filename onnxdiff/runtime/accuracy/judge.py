@@ -154,5 +154,9 @@ def _collapse(samples: list[Sample]) -> Ruling | None:
     for axis in sorted({axis for sample in samples for axis in sample.channels}, reverse=True):
         if lost := channels.collapsed([s.channels[axis] for s in samples if axis in s.channels]):
             where = f"channel{'s' * (len(lost) > 1)} {listing(map(str, lost))} of axis {axis}"
-            return Ruling(Outcome.DRIFTED, Symptom.COLLAPSED, f"is constant in {where}")
+            return Ruling(
+                Outcome.DRIFTED,
+                Symptom.COLLAPSED,
+                f"varies in the base and is now constant in {where}",
+            )
     return None

@@ -14,7 +14,8 @@ from onnxdiff.runtime.accuracy.padding import Padding
 
 _SCORES = re.compile(r"logit|prob|score|class|pred|softmax", re.I)
 _VECTORS = re.compile(r"emb|hidden|feat|pool|latent|state|wav|audio|pcm|box", re.I)
-_HUGE_MASK, _ANY_MASK = -1e9, -5e3
+_HUGE_MASK = -1e9  # in an output, a smaller value could be a real one
+MASK_LEVEL = -5e3
 
 
 class Sample(msgspec.Struct):
@@ -44,7 +45,7 @@ def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
         counted = differs if tokens is None else differs[tokens]
         sample.count, sample.mismatches = counted.size, int(counted.sum())
         return sample
-    measure(sample, old, new, tokens, _HUGE_MASK)
+    _measure(sample, old, new, tokens, _HUGE_MASK)
     if old.size and not (sample.new_nans or sample.new_infinities):
         sample.channels = channels(old, new, port.shape if is_tensor else None, tokens)
         if _holds_scores(port, old):
@@ -54,19 +55,29 @@ def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
     return sample
 
 
-def measure(
-    sample: Sample, old: Array, new: Array, tokens: Array | None, mask_level: float = _ANY_MASK
+def relative_error(old: Array, new: Array, padding: Padding) -> float | None:
+    """For an inner tensor. A new NaN or infinity counts as at least 1."""
+    if old.shape != new.shape:
+        return None
+    sample = Sample([], [])
+    _measure(sample, old, new, padding.tokens(old.shape), MASK_LEVEL)
+    error = sample.distance / sample.norm if sample.norm else None
+    return max(error or 0, 1.0) if sample.new_nans or sample.new_infinities else error
+
+
+def _measure(
+    sample: Sample, old: Array, new: Array, tokens: Array | None, mask_level: float
 ) -> None:
     """Fills in the distances. Masked scores are left out: their size would drown the rest."""
     with np.errstate(all="ignore"):
         old, new = old.astype(np.float64), new.astype(np.float64)
-        is_masked = (old <= mask_level) & (new <= _ANY_MASK)
+        is_masked = (old <= mask_level) & (new <= MASK_LEVEL)
         usable = np.isfinite(old) & ~is_masked
         # A NaN counts even at a padded token, since pooling multiplies it by zero and keeps it.
         sample.new_nans = int((np.isnan(new) & ~np.isnan(old)).sum())
         sample.new_infinities = int((usable & np.isinf(new)).sum())
         # An infinity that became an ordinary number counts as an error of that number's size.
-        lost = np.isinf(old) & ~is_masked & np.isfinite(new) & (np.abs(new) < -_ANY_MASK)
+        lost = np.isinf(old) & ~is_masked & np.isfinite(new) & (np.abs(new) < -MASK_LEVEL)
         usable = (usable | lost) & np.isfinite(new)
         if tokens is not None:
             usable &= tokens

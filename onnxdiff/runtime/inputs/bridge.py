@@ -35,7 +35,7 @@ class Bridge:
             if not (_NEWLY_NEEDED | _RESHAPED).isdisjoint(diff.changes)
         ]
         if blocked:
-            return f"cannot take the base's inputs, because of {names(blocked)}"
+            return f"needs {names(blocked)} in a form that the base's callers do not give"
         return None if self.outputs else "has none of the base's outputs"
 
     @property

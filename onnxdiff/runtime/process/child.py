@@ -16,7 +16,7 @@ from typing import IO, Any, Self, cast
 import psutil
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.words import size
+from onnxdiff.words import code, size
 
 _START_SECONDS = 120.0
 _POLL_SECONDS = 0.005
@@ -25,8 +25,9 @@ _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
     r"\S+\.(cc|h|cpp):\d+ [^(]*(\([^()]*(\([^()]*\)[^()]*)*\))*( const)?( \[with [^\]]*\])? |"
-    r"Non-zero status code returned |Status Message: |Name:'' "
+    r"Status Message: "
 )
+_NODE = re.compile(r"Non-zero status code returned while running (\w+) node\. Name:'(.*?)' ")
 
 
 class ModelError(Exception):
@@ -104,7 +105,7 @@ class Child:
         self._note_memory()
         result, error = reply
         if error is not None:
-            raise ModelError(" ".join(_NOISE.sub("", error).split())[:_LONGEST_MESSAGE].rstrip("."))
+            raise ModelError(_tidied(error))
         return result
 
     def stop(self) -> None:
@@ -144,6 +145,14 @@ class Child:
         if name == "SIGKILL":
             return OutOfMemoryError(f"killed at {size(self.peak_bytes)}, probably out of memory")
         return StoppedError(f"onnxruntime crashed with {name or f'exit status {status}'}")
+
+
+def _tidied(message: str) -> str:
+    """onnxruntime's message, less its status codes and C++ source lines."""
+    text = _NODE.sub(
+        lambda at: f"at {at[1]} {code(at[2])}, " if at[2] else f"at {at[1]}, ", message
+    )
+    return " ".join(_NOISE.sub("", text).split())[:_LONGEST_MESSAGE].rstrip(".")
 
 
 def _import_path() -> str:

@@ -13,7 +13,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import FileRange
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
 from onnxdiff.runtime.operators import RANDOM, computes_tensors
-from onnxdiff.runtime.process.requests import Edit
+from onnxdiff.runtime.process.requests import Edit, Tap
 from onnxdiff.sources.file import ModelFile
 
 
@@ -32,6 +32,7 @@ def rewritten(path: str, edit: Edit) -> tuple[bytes, str]:
         fresh = (f"onnxdiff/unrounded/{number}" for number in count())
         for graph in graphs:
             _round_every_result(graph, fresh)
+    _insert_taps(model, edit.taps)
     for name in dict.fromkeys(edit.exposed):
         if name not in model.graph.outputs:
             model.proto.graph.output.add(name=name)
@@ -80,6 +81,19 @@ def _seed(graphs: list[Graph]) -> None:
     for node in (node for graph in graphs for node in graph.nodes):
         if node.op in RANDOM and "seed" not in node.attributes:
             node.proto.attribute.append(helper.make_attribute("seed", 1.0))
+
+
+def _insert_taps(model: Model, taps: tuple[Tap, ...]) -> None:
+    graph = model.proto.graph
+    producers = {name: node for node in model.graph.nodes for name in node.outputs}
+    for tap in taps:
+        node, kept = producers[tap.tensor], f"{tap.keep}/product"
+        node.proto.output[node.outputs.index(tap.tensor)] = tap.computed
+        graph.node.append(helper.make_node("Mul", [tap.computed, tap.keep], [kept]))
+        graph.node.append(helper.make_node("Add", [kept, tap.offset], [tap.tensor]))
+        for name in (tap.keep, tap.offset):
+            graph.input.append(helper.make_tensor_value_info(name, tap.element_type, None))
+        graph.output.add(name=tap.computed)
 
 
 def _round_every_result(graph: Graph, fresh: Iterator[str]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdiff.runtime.process.requests import Edit, Load, Values, sampling_step
+from onnxdiff.runtime.process.requests import Edit, Load, Values
 
 _FATAL_ONLY = 4
 
@@ -48,13 +48,14 @@ class Worker:
             return self._run_with_small_floats(feed, names)
         return dict(zip(names, self._session.run(names, feed), strict=True))
 
-    def sample(self, feed: Values, names: list[str]) -> Values:
-        """The shape of each tensor, and evenly spaced values."""
-        return {
-            name: (value.shape, value.reshape(-1)[:: sampling_step(value.size)].copy())
-            for name, value in self.run(feed, names).items()
-            if isinstance(value, np.ndarray)
-        }
+    def floats(self, feed: Values, names: list[str], most_bytes: int) -> Values:
+        """The float tensors among `names` that fit the limit. Earlier names come first."""
+        found = {}
+        for name, value in self.run(feed, names).items():
+            is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+            if is_float and value.nbytes <= most_bytes:
+                found[name], most_bytes = value, most_bytes - value.nbytes
+        return found
 
     def infinities(self, feed: Values, names: list[str]) -> dict[str, bool]:
         """The float16 tensors that are not finite, and whether each has a positive infinity."""
@@ -80,6 +81,7 @@ class Worker:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if not request.optimized:
             options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
         model: str | bytes = request.path
         if from_skeleton:
             from onnxdiff.runtime.process.rewrite import rewritten
