@@ -44,7 +44,7 @@ def diff(
     format: Annotated[Format, Option(help="The format on standard output.")] = Format.TEXT,
     outputs: Annotated[
         list[Path] | None,
-        Option("--output", "-o", help="Also write a report, in the format of its extension."),
+        Option("--output", "-o", metavar="FILE", help="Also write a report, by its extension."),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Skip the graph and weight values.")] = False,
     run: flags.Run = False,

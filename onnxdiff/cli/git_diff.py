@@ -8,6 +8,7 @@ from typer import Argument, Option
 from onnxdiff.cli import output
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter import render
+from onnxdiff.sources.names import printable
 from onnxdiff.sources.settings import find_policy
 
 _CHANGED, _RENAMED = 7, 9  # how many arguments git passes; it passes one for an unmerged path
@@ -27,7 +28,7 @@ def git_diff(
         text = _describe(arguments, paths, quick)
     except OnnxdiffError as error:
         text = f"Cannot compare: {one_line(str(error))}\n"
-    title = os.fsencode("onnxdiff a/{} b/{}".format(*paths)).decode(errors="backslashreplace")
+    title = printable("onnxdiff a/{} b/{}".format(*paths))
     output.write_stdout(f"{one_line(title)}\n{text}\n")
 
 

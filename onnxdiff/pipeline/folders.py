@@ -18,7 +18,7 @@ from onnxdiff.rules.policy import Budgets, Policy
 from onnxdiff.rules.report import DirectoryReport, Finding, Report, Scope
 from onnxdiff.rules.rule import Facts
 from onnxdiff.sources.folder import Pair, files_in, member, pair_names
-from onnxdiff.sources.names import is_snapshot
+from onnxdiff.sources.names import is_snapshot, printable
 from onnxdiff.words import code
 
 
@@ -37,7 +37,7 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
         hits = directory.hit_for(known_as or old, new)
         found = [engine.finding(rule, hit, policy, model) for rule, hit in hits]
         if new and not old:
-            found += _findings_without_base(model, new, policy)
+            found += _findings_without_base(model, printable(new), policy)
         own += found
         if old and new:
             with open_hashing(member(base, old), model) as (old_file, new_file):
@@ -48,10 +48,10 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
     return DirectoryReport(
         verdict=engine.verdict([*own, *(f for r in reports.values() for f in r.findings)]),
         policy=policy.path,
-        base=base,
-        candidate=candidate,
+        base=printable(base),
+        candidate=printable(candidate),
         findings=engine.ordered(own),
-        models=reports,
+        models={printable(name): report for name, report in reports.items()},
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Hit, Rule, declare
+from onnxdiff.sources.names import printable
 from onnxdiff.words import code
 
 MISSING = declare(
@@ -29,6 +30,7 @@ ADDED = declare(
 
 def hit_for(base: str | None, candidate: str | None) -> Iterator[tuple[Rule, Hit]]:
     """What is wrong with one model's names in the two folders."""
+    base, candidate = base and printable(base), candidate and printable(candidate)
     if base and not candidate:
         yield MISSING, Hit([base], f"Model missing: {code(base)}. Applications that load it fail.")
     elif candidate and not base:

@@ -13,6 +13,7 @@ from onnxdiff.rules import target
 from onnxdiff.rules.engine import all_rules, rules_named
 from onnxdiff.rules.policy import Budgets, Policy, Settings, WaiverEntry
 from onnxdiff.rules.report import Severity
+from onnxdiff.sources.names import printable
 from onnxdiff.sources.settings import read_toml, tool_table
 from onnxdiff.words import code, suggestion
 
@@ -30,7 +31,7 @@ def read_policy(path: str | os.PathLike[str]) -> Policy:
         _require_known_names(settings)
     except OnnxdiffError as error:
         raise OnnxdiffError(f"{path}: {error}") from None
-    return Policy(**msgspec.structs.asdict(settings), path=Path(path).as_posix())
+    return Policy(**msgspec.structs.asdict(settings), path=printable(Path(path).as_posix()))
 
 
 def _converted(document: Any) -> Settings:

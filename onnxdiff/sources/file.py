@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.sources.names import printable
 
 # Large, so that the hashing thread seldom waits for the interpreter lock.
 _HASH_CHUNK = 4 << 20
@@ -20,7 +21,7 @@ class ModelFile:
         self, path: str | os.PathLike[str], label: str | None = None, has_folder: bool = True
     ) -> None:
         self.path, self.has_folder = Path(path), has_folder
-        self.label = os.fsencode(label or path).decode(errors="backslashreplace")
+        self.label = printable(label or path)
         self._sha256: Future[str] | None = None
         try:
             status = self.path.stat()

@@ -17,3 +17,8 @@ def is_revision(source: object) -> bool:
 
 def is_snapshot(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json")
+
+
+def printable(name: str | os.PathLike[str]) -> str:
+    """A file's name, with the bytes that are not UTF-8 spelled out."""
+    return os.fsencode(name).decode(errors="backslashreplace")

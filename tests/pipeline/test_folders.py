@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -104,6 +106,15 @@ def test_an_output_cannot_replace_external_data(cli):
     data = save(dense(), "new/encoder.onnx", "weights.txt").with_name("weights.txt")
     done = cli("old", "new", "--quick", "-o", data)
     assert (done.returncode, done.stdout, data.stat().st_size) == (2, "", 4096)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_names_that_are_not_utf8():
+    for name in (b"old/\xe9.onnx", b"new/\xe9.onnx", b"new/\xff.onnx"):
+        save(dense(), os.fsdecode(name))
+    report = json.loads(onnxdiff.render(compare(), "json"))
+    assert "\\xe9.onnx" in report["models"]
+    assert report["findings"][0]["subject"] == "\\xff.onnx"
 
 
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):

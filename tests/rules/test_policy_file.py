@@ -43,6 +43,11 @@ def test_every_part_is_read(tmp_path):
     assert (policy.waivers[0].subject, policy.waivers[0].expires) == ("größe", date(2031, 2, 3))
 
 
+def test_the_documented_policy_is_valid(tmp_path, fixtures):
+    page = (fixtures.parent / "docs/policy.md").read_text(encoding="utf-8")
+    assert read(tmp_path, page.split("```toml")[1].split("```")[0]).budgets.max_bytes == 25e6
+
+
 def test_a_windows_editor_changes_nothing(tmp_path):
     assert read(tmp_path, FULL.replace("\n", "\r\n").encode("utf-8-sig")) == read(tmp_path, FULL)
 
