@@ -15,7 +15,9 @@ _ICONS |= {"error": _ICONS["fail"], "warning": _ICONS["warn"]}
 _SYNTAX = re.compile(r"[\\`*_\[\]<&~$]")
 _BLOCK_START = re.compile(r"^\s*(\d*)(?=[-/#>+=|.)])")  # GitLab runs a line such as `/close`
 # Mentions, references, emoji and links. A backslash does not stop these; a zero-width space does.
-_REFERENCE = re.compile(r"@|[#!%&~$^:](?=[\w\"/+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_REFERENCE = re.compile(
+    r"@|[#!%&~$^](?=[\w\"])|:(?=[\w+-]+:|//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE
+)
 _BREAK = "\u200b"
 
 

@@ -65,6 +65,7 @@ def changed(*changes):
             "Ready to ship",
             "contract changed",
         ),
+        (report(finding("contract.axis-frozen", "error")), "Do not ship", "contract broken"),
         (report(contract=changed(Change.WIDENED)), "Ready to ship", "contract kept, lossless"),
         (
             report(finding("graph.a", "error"), finding("weights.b", "error"), finding("c.d")),

@@ -100,15 +100,18 @@ def clauses(result: Result) -> list[str]:
 def _contract(report: Report) -> str:
     if report.evidence.contract is Checked.NO:
         return ""
-    if not any(_UNFELT.union(port.changes) != _UNFELT for port in report.contract):
-        return "contract kept"
-    errors = [f for f in report.findings if _group(f) == "contract" and tone(f) == Severity.ERROR]
-    return "contract broken" if errors else "contract changed"
+    found = tones(finding for finding in report.findings if group(finding) == "contract")
+    if found[Severity.ERROR]:
+        return "contract broken"
+    is_felt = any(change not in _UNFELT for port in report.contract for change in port.changes)
+    return "contract changed" if is_felt or set(found) - {Severity.INFO} else "contract kept"
 
 
 def _values(report: Report) -> str:
     if report.run:
         return outcome(report.run)
+    if report.verdict is Verdict.FAIL:
+        return ""
     if any(finding.rule == _LOSSY for finding in report.findings):
         return f"{_new_precision(report)} outputs not measured".lstrip()
     return "lossless" if _is_lossless(report) else ""
@@ -143,12 +146,12 @@ def _new_precision(report: Report) -> str:
 
 def _is_lossless(report: Report) -> bool:
     graph, exact = report.graph, (Agreement.IDENTICAL, Agreement.LOSSLESS)
-    doubts = {_group(f) for f in report.findings if f.severity is not Severity.INFO}
+    doubts = {group(f) for f in report.findings if f.severity is not Severity.INFO}
     return (
         graph is not None
         and report.scope is Scope.FULL
         and report.evidence.weights is Checked.YES
-        and doubts <= {"portability", "metadata"}
+        and doubts <= {"portability"}
         and not graph.precision
         and all(rewrite.status is Status.EQUIVALENT for rewrite in graph.rewrites)
         and all(tensor.agreement in exact for tensor in report.weights.tensors)
@@ -158,19 +161,19 @@ def _is_lossless(report: Report) -> bool:
 def _other_reasons(report: Report) -> str:
     """The findings behind the verdict that no other clause speaks of."""
     decisive = Severity.ERROR if report.verdict is Verdict.FAIL else Severity.WARNING
-    told = {"contract"} if _contract(report) != "contract kept" else set()
+    told = {"contract"}
     if report.run and not report.run.within_tolerance:
         told.add("outputs")
-    elif not report.run and decisive is Severity.WARNING:
+    elif not report.run and report.verdict is not Verdict.FAIL:
         told.add(_LOSSY)
     reasons = [finding for finding in report.findings if tone(finding) == decisive]
-    return _reasons([finding for finding in reasons if not told & {finding.rule, _group(finding)}])
+    return _reasons([finding for finding in reasons if not told & {finding.rule, group(finding)}])
 
 
 def _reasons(findings: list[Finding]) -> str:
     """Such as "2 errors (graph, weights)". The most severe finding comes first."""
     worst = [finding for finding in findings if finding.severity is findings[0].severity]
-    groups = listing(map(_group, worst))
+    groups = listing(map(group, worst))
     return f"{plural(len(worst), worst[0].severity)} ({groups})" if worst else ""
 
 
@@ -184,7 +187,7 @@ def _scope(report: Report) -> str:
     return ", ".join(parts)
 
 
-def _group(finding: Finding) -> str:
+def group(finding: Finding) -> str:
     return finding.rule.partition(".")[0]
 
 

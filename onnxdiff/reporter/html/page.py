@@ -102,15 +102,14 @@ class Page:
 
     def links(self, finding: Finding) -> dict[str, str]:
         """The text and id of each row or drawing that it is about, or else of its section."""
-        group = finding.rule.partition(".")[0]
-        if (section := _SECTIONS.get(group, group)) not in self.sections:
+        if (home := _SECTIONS.get(group := verdict.group(finding), group)) not in self.sections:
             return {}
-        rows, links = self._rows_by_name.get(section, {}), dict[str, str]()
-        for name in map(code, finding.subjects[: self.rows * 10]):
-            if name in rows and len(links) < _MOST_LINKS:
-                index, text = rows[name]
-                links[text] = f"{self.prefix}{section}-{index}"
-        return links or {self.sections[section]: self.prefix + section}
+        names = list(map(code, finding.subjects[: self.rows * 10]))
+        for section in (home, "graph"):
+            rows = self._rows_by_name.get(section, {})
+            if found := list(dict.fromkeys(rows[name] for name in names if name in rows)):
+                return {text: f"{self.prefix}{section}-{i}" for i, text in found[:_MOST_LINKS]}
+        return {self.sections[home]: self.prefix + home}
 
     def cards(self) -> list[Card]:
         """The figures of the first screen."""
