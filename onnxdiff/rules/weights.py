@@ -193,10 +193,8 @@ def dequantized(facts: Facts) -> Hits:
 
 
 def _waste(facts: Facts, is_large: bool) -> Hits:
-    for kind, notes in (
-        ("unused", _weights(facts).unused),
-        ("duplicated", _weights(facts).duplicated),
-    ):
+    weights = _weights(facts)
+    for kind, notes in (("unused", weights.unused), ("duplicated", weights.duplicated)):
         wasted = sum(note.size_bytes for note in notes)
         if notes and is_large == (wasted > _NEGLIGIBLE_SHARE * facts.diff.candidate.weight_bytes):
             subjects = [note.name for note in sorted(notes, key=lambda note: -note.size_bytes)]

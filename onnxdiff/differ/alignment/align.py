@@ -9,7 +9,7 @@ from onnxdiff.differ.alignment import anchors
 from onnxdiff.differ.alignment.matcher import Matcher, Step, parameter_key
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
-from onnxdiff.differ.normalize.form import Form, Op, Role, Value
+from onnxdiff.differ.normalize.form import OUTPUT, Form, Op, Role, Value
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.regions.kernels import is_trusted
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
@@ -111,7 +111,7 @@ def _compare_operands(op: Op, other: Op) -> tuple[list[WeightPair], list[Cut], b
     weights, cuts = [], []
     is_kept = op.kind is other.kind and len(op.inputs) == len(other.inputs)
     for result, counterpart in zip(op.outputs, other.outputs, strict=False):
-        is_kept &= result.partner is counterpart or not op.sources
+        is_kept &= result.partner is counterpart or op.op == OUTPUT
     for old, new in zip(op.inputs, other.inputs, strict=False):
         if old is None or new is None:
             is_kept &= old is new
@@ -128,7 +128,7 @@ def _compare_operands(op: Op, other: Op) -> tuple[list[WeightPair], list[Cut], b
             is_kept = False
         else:
             cuts.append(Cut(old, new))
-    if not is_kept and not op.sources:  # an output marker cannot be evaluated, but its operand can
+    if not is_kept and op.op == OUTPUT:  # an output marker cannot be evaluated, but its operand can
         return [], [Cut(op.operands[0], other.operands[0])], True
     return weights, cuts, is_kept
 

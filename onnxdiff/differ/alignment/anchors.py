@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from onnxdiff.differ.alignment.folding import LINEAR
 from onnxdiff.differ.alignment.matcher import weights_of
-from onnxdiff.differ.normalize.form import Op, Role, Value
+from onnxdiff.differ.normalize.form import OUTPUT, Op, Role, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair
 
@@ -47,7 +47,7 @@ def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
 
 def by_names(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Value, Value]]:
     """Values of the same name, if names have proved a good guide among those already paired."""
-    named = {value.name: value for op in base for value in op.outputs}
+    named = {value.name: value for op in base if op.op != OUTPUT for value in op.outputs}
     values = [value for op in candidate for value in op.outputs if value.name in named]
     kept = [value.partner is named[value.name] for value in values if value.partner]
     if sum(kept) >= _RELIABLE_NAMES * len(kept):

@@ -68,7 +68,12 @@ def _duplicated(form: Form) -> list[TensorNote]:
     views = _weights(form.ops, set()) if copies else []
     # Scales and zero points repeat in every sound quantization.
     incidental = {form.copies.get(t, t) for view in views for t in view.tensors[1:]}
-    return [note(t, f"repeats {first.name}") for t, first in copies if first not in incidental]
+    unused = {entry.name for entry in _unused(form)} if copies else set()
+    return [
+        note(tensor, f"repeats {first.name}")
+        for tensor, first in copies
+        if first not in incidental and unused.isdisjoint([tensor.name, first.name])
+    ]
 
 
 def _weights(ops: list[Op], seen: set[Hashable]) -> list[View]:
