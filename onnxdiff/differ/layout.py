@@ -11,6 +11,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 
 _VISIBLE = 20_000  # a tensor under this part of the whole is a speck, and is not worth tracing
+_SPECKS_PER_TILE = 10
 _FEWEST_MODULES = 6
 _MOST_MODULES = 48
 _MOST_TENSORS = 150
@@ -43,6 +44,7 @@ def tiles(model: Model) -> list[Tile]:
     single = {
         t: Tile(modules.get(t), ".".join(scopes[t][depth:]), t.name, t.dtype.name, t.nbytes)
         for t in visible[:_MOST_TENSORS]
+        if t.nbytes > least * _SPECKS_PER_TILE
     }
     pooled: dict[tuple[str | None, str], Tile] = {}
     for tensor in tensors:
