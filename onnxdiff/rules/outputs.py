@@ -117,7 +117,7 @@ def channel_collapsed(facts: Facts) -> Hits:
     fix="Keep the nodes that compute and read it in float32 (`node_block_list` in the converter).",
 )
 def float16_overflow(facts: Facts) -> Hits:
-    if facts.run and (found := facts.run.float16_overflow):
+    if facts.run and (found := facts.run.float16_overflow) and not found.failure:
         where = names(found.tensors) if found.tensors else "a value"
         yield Hit(
             found.tensors or [output.name for output in found.outputs],
@@ -154,6 +154,9 @@ def not_measured(facts: Facts) -> Hits:
         yield Hit(["base"], f"{lead}, because the base {run.base_failure}.")
     elif run.candidate_failure and _is_foreseen(facts, run):
         yield Hit(["candidate"], f"{lead}, because the candidate {run.candidate_failure}.")
+    elif run.float16_overflow and (failure := run.float16_overflow.failure):
+        cause = f"with every result rounded, the model {failure}"
+        yield Hit(["float16"], f"A hidden float16 overflow was not ruled out: {cause}.")
 
 
 @rule(

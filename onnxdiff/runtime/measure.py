@@ -1,5 +1,7 @@
 """The way into `--run`. It imports no more than it needs to check the options."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,10 +32,24 @@ def measure(
     base: "Model", candidate: "Model", diff: "Diff", options: RunOptions, progress: Progress
 ) -> RunResult:
     """Runs both models on the same inputs."""
-    _require_valid(options)
-    from onnxdiff.runtime.experiment import Experiment
+    with started(base, candidate, options) as finish:
+        return finish(diff, progress)
 
-    return Experiment(base, candidate, diff, options, progress).conduct()
+
+@contextmanager
+def started(
+    base: "Model", candidate: "Model", options: RunOptions
+) -> Iterator[Callable[["Diff", Progress], RunResult]]:
+    """Lets the workers load both models while the caller works out the diff."""
+    _require_valid(options)
+    from onnxdiff.runtime.process.session import sessions
+
+    with sessions(base, candidate, options) as loading:
+        for session in loading:
+            session.start_loading()
+        from onnxdiff.runtime.experiment import Experiment
+
+        yield lambda diff, progress: Experiment(*loading, diff, progress).conduct()
 
 
 def _require_valid(options: RunOptions) -> None:

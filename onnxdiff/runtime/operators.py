@@ -1,8 +1,7 @@
 """The operators that a measurement has to allow for."""
 
-from onnx import TensorProto
+from onnx import NodeProto, TensorProto
 
-from onnxdiff.inspection.graph import Node
 from onnxdiff.inspection.model import Model
 
 RANDOM = {
@@ -10,12 +9,13 @@ RANDOM = {
     *("Bernoulli", "Multinomial"),
 }
 
-_NOT_ARITHMETIC = ("Sequence", "Optional", "Map", "Constant", "Identity", "Shape")
+_NOT_ARITHMETIC = ("Sequence", "Optional", "Map", "Constant", "Identity", "Shape", "QuantizeLinear")
 
 
-def computes_tensors(node: Node) -> bool:
-    """Its results are plain tensors that it works out itself."""
-    return not any(part in node.op for part in _NOT_ARITHMETIC) and not node.subgraphs()
+def computes_tensors(node: NodeProto) -> bool:
+    """Its results are tensors, perhaps of floats, that it works out itself."""
+    has_subgraph = any(attribute.HasField("g") for attribute in node.attribute)
+    return not has_subgraph and not any(part in node.op_type for part in _NOT_ARITHMETIC)
 
 
 def computes_in_float16(model: Model) -> bool:

@@ -24,10 +24,11 @@ class Pair:
     def load(self, edits: tuple[Edit, Edit] = (Edit(), Edit()), optimized: bool = True) -> None:
         """Both at once. If both fail, the error is the base's."""
         self.base.start_loading(edits[0], optimized)
-        try:
-            self.candidate.start_loading(edits[1], optimized)
-        finally:
-            self.base.finish_loading()
+        self.candidate.start_loading(edits[1], optimized)
+        self.finish_loading()
+
+    def finish_loading(self) -> None:
+        self.base.finish_loading()
         self.candidate.finish_loading()
 
     def find_feed(self, ladder: Ladder) -> tuple[LazyFeed, Values]:

@@ -65,6 +65,7 @@ class Overflow(msgspec.Struct, kw_only=True):
 
     tensors: list[str]  # of the candidate, where an infinity first appears
     outputs: list[OutputDiff]  # those that it spoils
+    failure: str | None = None  # why this could not be tried
 
 
 class RunResult(msgspec.Struct, kw_only=True):

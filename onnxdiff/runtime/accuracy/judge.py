@@ -10,6 +10,7 @@ from onnxdiff.runtime.accuracy.tolerance import Tolerance
 from onnxdiff.runtime.records import Outcome, OutputDiff, Symptom
 from onnxdiff.words import listing, plural
 
+_SPOILED = 1e30
 _FEW_VALUES = 16
 _NOISE_MARGIN = 3
 _MANY_MISMATCHES = (3, 0.1)  # a count and a share: fewer could be ties, broken the other way
@@ -38,10 +39,16 @@ def errors(samples: list[Sample]) -> list[float]:
     return [error(sample) for sample in samples]
 
 
-def badness(samples: list[Sample]) -> list[float]:
-    """Ranks the feeds: a new NaN or infinity is worse than any error."""
-    spoiled = (bool(sample.new_nans or sample.new_infinities) for sample in samples)
-    return [1e30 if bad else error for bad, error in zip(spoiled, errors(samples), strict=True)]
+def badness(*outputs: list[Sample]) -> list[float]:
+    """For each feed, that of its worst output. A new NaN or infinity is worse than any error."""
+    each = (
+        [
+            _SPOILED if s.new_nans or s.new_infinities else e
+            for s, e in zip(o, errors(o), strict=True)
+        ]
+        for o in outputs
+    )
+    return [max(feed) for feed in zip(*each, strict=True)]
 
 
 class Judge(NamedTuple):

@@ -28,7 +28,9 @@ def find(
         return None
     ranks = badness(found[spoiled[0].name])
     feed = pair.bridge.feed(feeds[ranks.index(max(ranks))]())
-    inner = [name for node in filter(computes_tensors, model.graph.nodes) for name in node.outputs]
+    inner = [
+        name for node in filter(computes_tensors, model.proto.graph.node) for name in node.output
+    ]
     exposed = list(filter(None, inner)) or model.graph.outputs
     pair.candidate.load(Edit(tuple(exposed), rounded=True), optimized=False)
     origins = _origins(model, pair.candidate.ask("infinities", feed, exposed))

@@ -59,8 +59,15 @@ def relative_error(old: Array, new: Array, padding: Padding) -> float | None:
     """For an inner tensor. A new NaN or infinity counts as at least 1."""
     if old.shape != new.shape:
         return None
+    if (tokens := padding.tokens(old.shape)) is not None:
+        old, new = old[tokens], new[tokens]
+    if old.dtype == new.dtype == np.float32 and old.min(initial=0) > MASK_LEVEL:
+        with np.errstate(all="ignore"):  # the usual case, at a fifth of the cost
+            distance, norm = float(np.linalg.norm(new - old)), float(np.linalg.norm(old))
+        if distance < np.inf and 1e-9 < norm < np.inf:
+            return distance / norm
     sample = Sample([], [])
-    _measure(sample, old, new, padding.tokens(old.shape), MASK_LEVEL)
+    _measure(sample, old, new, None, MASK_LEVEL)
     error = sample.distance / sample.norm if sample.norm else None
     return max(error or 0, 1.0) if sample.new_nans or sample.new_infinities else error
 

@@ -21,11 +21,9 @@ class TappedBase:
         self._taps = {name: Tap(name, dtypes.of_array(v).code) for name, v in forced.items()}
         self._padding = Padding(base.model, feed)
         self._edit = Edit(taps=tuple(self._taps.values()))
-        self._plain, forcing = dict(feed), dict(feed)
+        self._feed, forcing = feed, dict(feed)
         for name, tap in self._taps.items():
-            zero, one = (np.array(number, forced[name].dtype) for number in (0, 1))
-            self._plain |= {tap.keep: one, tap.offset: zero}
-            forcing |= {tap.keep: zero, tap.offset: forced[name]}
+            forcing |= {tap.keep: np.zeros((), forced[name].dtype), tap.offset: forced[name]}
         base.load(self._edit, optimized=False)
         computed = base.ask("run", forcing, [tap.computed for tap in self._taps.values()])
         self._computed = {name: computed[tap.computed] for name, tap in self._taps.items()}
@@ -50,5 +48,5 @@ class TappedBase:
     def _run(self, changes: Values) -> Values:
         if self._base.is_random:  # to draw the same numbers each time
             self._base.load(self._edit, optimized=False)
-        outputs: Values = self._base.ask("run", self._plain | changes, self._outputs)
+        outputs: Values = self._base.ask("run", self._feed | changes, self._outputs)
         return outputs

@@ -46,7 +46,7 @@ class Child:
     """Starts at once, and is killed on leaving its `with` block."""
 
     def __init__(self) -> None:
-        self.peak_bytes = 0
+        self.peak_bytes = self.idle_bytes = self._unanswered = 0
         self._replies: queue.SimpleQueue[tuple[Any, str | None] | None] = queue.SimpleQueue()
         self._watched: psutil.Process | None = None
         try:
@@ -72,23 +72,29 @@ class Child:
     def runtime(self) -> tuple[str, list[str]]:
         """The version of onnxruntime, and its providers."""
         try:
-            pid, version, providers = self.receive(_START_SECONDS)
+            pid, version, providers = _result(*self._next_reply(_START_SECONDS))
         except ModelError as error:
             raise OnnxdiffError(f"onnxruntime is installed, but does not start: {error}") from None
         self._watched = psutil.Process(pid)  # on Windows, `Popen` may hold only a launcher
         self.peak_bytes = self.idle_bytes = self._watched.memory_info().rss
         return version, providers
 
-    def ask(self, limit: float, method: str, *arguments: Any) -> Any:
-        self.send(method, *arguments)
-        return self.receive(limit)
-
     def send(self, method: str, *arguments: Any) -> None:
+        self._unanswered += 1
         with suppress(OSError, ValueError):  # it has died, and `receive` says how
             pickle.dump((method, arguments), self._requests, protocol=5)
             self._requests.flush()
 
     def receive(self, limit: float) -> Any:
+        """The answer to the last request. Those to earlier ones are no longer wanted."""
+        _ = self.runtime
+        while True:
+            reply = self._next_reply(limit)
+            self._unanswered -= 1
+            if not self._unanswered:
+                return _result(*reply)
+
+    def _next_reply(self, limit: float) -> tuple[Any, str | None]:
         deadline = monotonic() + limit
         while True:
             try:
@@ -103,10 +109,7 @@ class Child:
             self._replies.put(None)
             raise self._cause_of_death()
         self._note_memory()
-        result, error = reply
-        if error is not None:
-            raise ModelError(_tidied(error))
-        return result
+        return reply
 
     def stop(self) -> None:
         self._process.kill()
@@ -145,6 +148,12 @@ class Child:
         if name == "SIGKILL":
             return OutOfMemoryError(f"killed at {size(self.peak_bytes)}, probably out of memory")
         return StoppedError(f"onnxruntime crashed with {name or f'exit status {status}'}")
+
+
+def _result(result: Any, error: str | None) -> Any:
+    if error is not None:
+        raise ModelError(_tidied(error))
+    return result
 
 
 def _tidied(message: str) -> str:

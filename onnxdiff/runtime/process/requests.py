@@ -1,5 +1,6 @@
 """What the parent asks of the worker. Both import this, so it imports nothing heavy."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]  # arrays, lists of arrays for sequences, and None for an empty optional
@@ -33,10 +34,15 @@ class Edit(NamedTuple):
     seeded: bool = False
 
 
+class Skeleton(NamedTuple):
+    content: bytes
+    folder: str  # where the locations of its weights start
+
+
 class Load(NamedTuple):
-    path: str
+    """The worker opens a path, a skeleton, or the skeleton that a function makes there."""
+
+    model: str | Skeleton | Callable[[], Skeleton]
     provider: str
     threads: int | None
-    optimized: bool = True
-    edit: Edit = Edit()
-    has_linked_data: bool = False
+    optimized: bool

@@ -1,6 +1,9 @@
 """One model in one worker."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -8,9 +11,11 @@ from typing import Any
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.operators import RANDOM
-from onnxdiff.runtime.options import RunOptions
-from onnxdiff.runtime.process.child import Child, ModelError
-from onnxdiff.runtime.process.requests import Edit, Load, Values
+from onnxdiff.runtime.options import CPU, RunOptions
+from onnxdiff.runtime.process import edits, skeleton
+from onnxdiff.runtime.process.child import Child, ModelError, StoppedError
+from onnxdiff.runtime.process.requests import Edit, Load, Skeleton, Values
+from onnxdiff.sources.file import ModelFile
 from onnxdiff.words import code, names
 
 _SLOWER = 10  # a model that is this much slower than its rival is slow, and has not hung
@@ -18,6 +23,8 @@ _SLOWER = 10  # a model that is this much slower than its rival is slow, and has
 
 def provider_named(wanted: str, child: Child) -> str:
     """The full name of a provider that this onnxruntime has."""
+    if wanted == CPU:  # every build has it, so there is no need to wait for the worker
+        return wanted
     version, providers = child.runtime
     for provider in providers:
         if provider.lower() in (wanted.lower(), f"{wanted.lower()}executionprovider"):
@@ -37,23 +44,39 @@ class Session:
         self.failed = False
         self.longest_seconds = self.load_seconds = 0.0
         self.is_random = not RANDOM.isdisjoint(model.operators_everywhere)
+        self._skeleton = cache(partial(skeleton.relocated, model))
+        files = model.storage.external_files
+        self._unusable_data = [f"{file.location} {file.problem}" for file in files if file.problem]
+
+    def moved_to(self, child: Child) -> "Session":
+        """The same model in another worker, whose own session it will replace."""
+        twin = Session(child, self.model, self.options)
+        twin._skeleton = self._skeleton
+        return twin
 
     def start_loading(self, edit: Edit | None = None, optimized: bool = True) -> None:
-        self.failed = True
-        for file in self.model.storage.external_files:
-            if file.problem:  # onnxruntime is not to open what onnxdiff would not
-                raise ModelError(f"does not load: {file.location} {file.problem}")
-        self.failed = False
-        path = self.model.source.path.absolute()
-        folder, data = Path(os.path.realpath(path.parent)), self.model.storage.external_paths
+        if self._unusable_data:
+            return
         self._provider = provider_named(self.options.provider, self.child)
         edit = (edit or Edit())._replace(seeded=self.is_random)
-        is_linked = not all(file.is_relative_to(folder) for file in data.values())
-        request = Load(str(path), self._provider, self.options.threads, optimized, edit, is_linked)
-        self.child.send("load", request)
+        # Only a plain load of the file itself shows that it loads for its users.
+        self._is_plain = edit == Edit() and optimized
+        path = str(self.model.source.path.absolute())
+        self._send_load(path if self._is_plain else self._edited(edit), optimized)
 
     def finish_loading(self) -> None:
-        self.load_seconds, providers = self._receive("does not load")
+        if self._unusable_data:  # onnxruntime is not to open what onnxdiff would not
+            self.failed = True
+            raise ModelError(f"does not load: {self._unusable_data[0]}")
+        try:
+            self.load_seconds, providers = self._receive("does not load")
+        except ModelError as error:
+            if isinstance(error, StoppedError) or not (self._is_plain and self._has_linked_data()):
+                raise
+            # Some releases of onnxruntime refuse the links of a Hugging Face cache.
+            self._send_load(self._edited(Edit()), True)
+            self.load_seconds, providers = self._receive("does not load")
+        self.longest_seconds = max(self.longest_seconds, self.load_seconds)
         if self._provider not in providers:
             raise OnnxdiffError(
                 f"--provider: {code(self._provider)} is installed but does not start, so "
@@ -66,7 +89,19 @@ class Session:
 
     def ask(self, method: str, feed: Values, *arguments: Any) -> Any:
         self.child.send(method, feed, *arguments)
-        return self._receive(f"fails on {describe(feed)}" if feed else "fails")
+        return self._receive(f"fails on {_describe(feed)}" if feed else "fails")
+
+    def _send_load(self, model: str | Skeleton | Callable[[], Skeleton], optimized: bool) -> None:
+        self.child.send("load", Load(model, self._provider, self.options.threads, optimized))
+
+    def _edited(self, edit: Edit) -> Skeleton | Callable[[], Skeleton]:
+        if not skeleton.is_light(self.model):  # weights are never read into this process
+            return partial(_edited_in_worker, self.model.source.path.absolute(), edit)
+        return _with_edit(self._skeleton(), edit)
+
+    def _has_linked_data(self) -> bool:
+        folder = os.path.realpath(self.model.source.path.parent)
+        return not all(p.is_relative_to(folder) for p in self.model.storage.external_paths.values())
 
     def _receive(self, step: str) -> Any:
         start, allowance = monotonic(), _SLOWER * self.rival.longest_seconds if self.rival else 0
@@ -79,7 +114,24 @@ class Session:
         return reply
 
 
-def describe(feed: Values) -> str:
+def _with_edit(plain: Skeleton, edit: Edit) -> Skeleton:
+    return plain._replace(content=edits.edited(plain.content, edit))
+
+
+def _edited_in_worker(path: Path, edit: Edit) -> Skeleton:
+    return _with_edit(skeleton.relocated(Model(ModelFile(path))), edit)
+
+
+def _describe(feed: Values) -> str:
     name, value = next(iter(feed.items()))
     shape = f" of shape {list(value.shape)}" if hasattr(value, "shape") else ""
     return code(name) + shape
+
+
+@contextmanager
+def sessions(
+    base: Model, candidate: Model, options: RunOptions
+) -> Iterator[tuple[Session, Session]]:
+    """In two fresh workers, with nothing loaded yet."""
+    with Child() as first, Child() as second:
+        yield Session(first, base, options), Session(second, candidate, options)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdiff.runtime.process.requests import Edit, Load, Values
+from onnxdiff.runtime.process.requests import Load, Skeleton, Values
 
 _FATAL_ONLY = 4
 
@@ -33,15 +33,26 @@ class Worker:
     def load(self, request: Load) -> tuple[float, list[str]]:
         """The seconds that it took, and the providers that the session has."""
         self._session = None
-        if request.edit != Edit():
-            return self._open(request, from_skeleton=True)
-        try:
-            return self._open(request, from_skeleton=False)
-        except Exception:
-            if not request.has_linked_data:
-                raise
-            # Some releases refuse the links of a Hugging Face cache.
-            return self._open(request, from_skeleton=True)
+        options = self._ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = request.threads or 0
+        # Idle threads that spin would slow the other model down.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not request.optimized:
+            options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
+        source = request.model() if callable(request.model) else request.model
+        if isinstance(source, Skeleton):
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, source.folder)
+        model = source.content if isinstance(source, Skeleton) else source
+        self._ort.set_seed(0)
+        start = perf_counter()
+        session = self._ort.InferenceSession(model, options, [request.provider], enable_fallback=0)
+        seconds, self._session = perf_counter() - start, session
+        types = [output.type for output in session.get_outputs()]
+        self._gives_small_floats = any("bfloat16" in kind or "float8" in kind for kind in types)
+        return seconds, session.get_providers()
 
     def run(self, feed: Values, names: list[str]) -> Values:
         if not self._is_plain(feed):
@@ -72,30 +83,6 @@ class Worker:
             self.run(feed, names)
             seconds.append(perf_counter() - start)
         return seconds
-
-    def _open(self, request: Load, from_skeleton: bool) -> tuple[float, list[str]]:
-        options = self._ort.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = request.threads or 0
-        # Idle threads that spin would slow the other model down.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not request.optimized:
-            options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
-        model: str | bytes = request.path
-        if from_skeleton:
-            from onnxdiff.runtime.process.rewrite import rewritten
-
-            model, folder = rewritten(request.path, request.edit)
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, folder)
-        self._ort.set_seed(0)
-        start = perf_counter()
-        session = self._ort.InferenceSession(model, options, [request.provider], enable_fallback=0)
-        seconds, self._session = perf_counter() - start, session
-        types = [output.type for output in session.get_outputs()]
-        self._gives_small_floats = any("bfloat16" in kind or "float8" in kind for kind in types)
-        return seconds, session.get_providers()
 
     def _is_plain(self, feed: Values) -> bool:
         return not self._gives_small_floats and not any(map(_is_small_float, feed.values()))

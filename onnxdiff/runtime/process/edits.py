@@ -1,0 +1,83 @@
+"""Changes to a model's graph that let a run see or alter what happens inside."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
+
+from onnxdiff.runtime.operators import RANDOM, computes_tensors
+from onnxdiff.runtime.process.requests import Edit, Tap
+
+_FIRST_IR_WITH_DEFAULTS = 4
+
+
+def edited(skeleton: bytes, edit: Edit) -> bytes:
+    model = ModelProto.FromString(skeleton)
+    if edit.seeded or edit.rounded:
+        fresh = (f"onnxdiff/unrounded/{number}" for number in count())
+        in_functions = [graph for function in model.functions for graph in _walk(function)]
+        for graph in reversed([*_walk(model.graph), *in_functions]):  # inner graphs first
+            if edit.seeded:
+                _seed(graph)
+            if edit.rounded:
+                _round_every_result(graph, fresh)
+    if edit.taps:
+        _insert_taps(model, edit.taps)
+    present = {output.name for output in model.graph.output}
+    for name in dict.fromkeys(edit.exposed):
+        if name not in present:
+            model.graph.output.add(name=name)
+    return model.SerializeToString()
+
+
+def _walk(graph: GraphProto | FunctionProto) -> Iterator[GraphProto | FunctionProto]:
+    yield graph
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            yield from _walk(inner)
+
+
+def _seed(graph: GraphProto | FunctionProto) -> None:
+    """onnxruntime's own seeds depend on a node's place, which any optimizer changes."""
+    for node in graph.node:
+        if node.op_type in RANDOM and all(each.name != "seed" for each in node.attribute):
+            node.attribute.append(helper.make_attribute("seed", 1.0))
+
+
+def _round_every_result(graph: GraphProto | FunctionProto, fresh: Iterator[str]) -> None:
+    """The CPU provider computes float16 in float32, and skips the casts between such nodes.
+
+    It does have a float16 Identity, so a value that goes through one is rounded. It takes two,
+    because a lone float16 node between float32 ones is widened as well.
+    """
+    nodes: list[NodeProto] = []
+    for node in graph.node:
+        nodes.append(node)
+        for position, name in enumerate(node.output if computes_tensors(node) else ()):
+            if name:
+                node.output[position], middle = (unrounded := next(fresh)), next(fresh)
+                nodes.append(NodeProto(op_type="Identity", input=[unrounded], output=[middle]))
+                nodes.append(NodeProto(op_type="Identity", input=[middle], output=[name]))
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+
+
+def _insert_taps(model: ModelProto, taps: tuple[Tap, ...]) -> None:
+    """The new inputs have defaults that change nothing."""
+    graph = model.graph
+    model.ir_version = max(model.ir_version, _FIRST_IR_WITH_DEFAULTS)
+    producers = {name: (node, i) for node in graph.node for i, name in enumerate(node.output)}
+    defaults = {
+        kind: [helper.make_tensor("", kind, [], [number]) for number in (1, 0)]
+        for kind in {tap.element_type for tap in taps}
+    }
+    for tap in taps:
+        (node, position), kept = producers[tap.tensor], f"{tap.keep}/product"
+        node.output[position] = tap.computed
+        graph.node.add(op_type="Mul", input=[tap.computed, tap.keep], output=[kept])
+        graph.node.add(op_type="Add", input=[kept, tap.offset], output=[tap.tensor])
+        graph.output.add(name=tap.computed)
+        for name, default in zip((tap.keep, tap.offset), defaults[tap.element_type], strict=True):
+            graph.input.add(name=name).type.tensor_type.elem_type = tap.element_type
+            graph.initializer.append(default)
+            graph.initializer[-1].name = name
