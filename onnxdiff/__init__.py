@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.version import VERSION
 
 if TYPE_CHECKING:
     from onnxdiff.api import compare, compare_directories, inspect
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from onnxdiff.rules.report import DirectoryReport, Finding, Report, Severity, Verdict
     from onnxdiff.runtime.options import RunOptions
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "DirectoryReport",
     "Finding",

@@ -1,5 +1,6 @@
 """The command line. Each command has a module, which imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from typing import Annotated, Any, NoReturn
@@ -7,9 +8,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-import onnxdiff
 from onnxdiff.cli import comment, diff, git_diff, inspect, ops, rules, schema, script
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.version import VERSION
 
 CANNOT_COMPARE = 2
 
@@ -41,7 +42,7 @@ app.command()(schema.schema)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"onnxdiff {onnxdiff.__version__}")
+        typer.echo(f"onnxdiff {VERSION}")
         raise typer.Exit
 
 
@@ -61,6 +62,7 @@ def main() -> None:
     # Weights are streamed on one thread per core, so BLAS threads would only add start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(0.0005)  # lets the hashing threads keep up beside pure Python
+    gc.disable()  # a large graph is millions of objects, and none of them is garbage
     try:
         app(prog_name="onnxdiff")
     except OnnxdiffError as error:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from zlib import crc32
 
 import msgspec
+from onnx import GraphProto
 
 from onnxdiff.differ import mappings
 from onnxdiff.differ.alignment.align import Alignment
@@ -13,12 +14,11 @@ from onnxdiff.differ.normalize.kinds import by_value
 from onnxdiff.differ.normalize.plain import INTERNAL
 from onnxdiff.differ.records import GraphDiff, Rewrite, SketchNode, Status
 from onnxdiff.differ.regions.region import Outcome, Region
-from onnxdiff.inspection.graph import Node
+from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.words import code, listing, plural
 
 _SPELLED_OUT = 4
 _MOST_DRAWN = 40
-_MOST_NAMES = 8
 _SEVERITY = list(Status)
 
 # Nodes that leave no op in the normal form, by operator.
@@ -183,9 +183,7 @@ class _Ledger:
             node.op.removeprefix("com.microsoft::")
         ):
             return kind
-        return (
-            "duplicate" if node in form.merged else "constant" if node in form.folded else "unused"
-        )
+        return form.absorbed.get(node, "unused")
 
 
 def _worst(statuses: list[Status]) -> Status:
@@ -193,9 +191,9 @@ def _worst(statuses: list[Status]) -> Status:
 
 
 def _line(group: _Group) -> Rewrite:
-    old, new = (sorted(side, key=side.__getitem__) for side in group.nodes)
+    old, new = (_in_dataflow_order(side) for side in group.nodes)
     calm = Outcome(Status.REENCODED if group.is_reencoded else Status.EQUIVALENT)
-    outcomes = [calm, *(region.outcome for region in group.regions if region.outcome)]
+    outcomes = [calm, *(region.outcome for region in group.regions)]
     outcome = max(outcomes, key=lambda found: _SEVERITY.index(found.status))
     is_kept = Counter(node.op for node in old) == Counter(node.op for node in new)
     label = f"{_spelled(old)} -> {_spelled(new)}"
@@ -213,10 +211,15 @@ def _line(group: _Group) -> Rewrite:
         detail="; ".join(filter(None, details)) or None,
         error=outcome.error,
         proof=outcome.proof,
-        conditional=any(op.is_conditional for region in group.regions for op in region.ops),
+        conditional=any(map(_is_conditional, group.regions)),
         before=_sketch(old),
         after=_sketch(new),
     )
+
+
+def _is_conditional(region: Region) -> bool:
+    """Whether a run could miss it: a branch not taken, a loop not entered, a size not reached."""
+    return region.outcome.is_conditional or any(op.is_conditional for op in region.ops)
 
 
 def _tally(lines: dict[Hashable, Rewrite], line: Rewrite) -> None:
@@ -227,9 +230,15 @@ def _tally(lines: dict[Hashable, Rewrite], line: Rewrite) -> None:
             known.removed + line.removed,
             known.added + line.added,
         )
-        known.tensors += line.tensors[: _MOST_NAMES - len(known.tensors)]
+        known.tensors += line.tensors
         if (line.error or 0) > (known.error or 0):
             known.error, known.detail = line.error, line.detail
+
+
+def _in_dataflow_order(places: dict[Node, int]) -> list[Node]:
+    nodes = sorted(places, key=places.__getitem__)
+    # The nodes behind one op share its place.
+    return Graph(nodes, [], [], {}, GraphProto()).dataflow_order() if nodes[1:] else nodes
 
 
 def _spelled(nodes: list[Node]) -> str:

@@ -90,11 +90,11 @@ class Rewrite(msgspec.Struct):
     count: int = 1
     removed: int = 0
     added: int = 0
-    tensors: list[str] = []  # the first few places, as tensors of the base
+    tensors: list[str] = []  # every place, as tensors of the base
     detail: str | None = None  # why it is unverified, or how it differs
     error: float | None = None  # the worst relative error on the probes
     proof: str | None = None  # how the models themselves were shown to disagree
-    conditional: bool = False  # inside If, Loop or Scan, which a run may not enter
+    conditional: bool = False  # in a branch, in a loop or at a size that a run may not reach
     is_summary: bool = False  # counts loose nodes, whose status is that of the rewrites they serve
     before: list[SketchNode] = []  # one instance, if it is small enough to draw
     after: list[SketchNode] = []

@@ -14,7 +14,10 @@ def _domain(op: str) -> str:
 
 
 def _new_operators(facts: Facts) -> list[str]:
-    return sorted(facts.diff.candidate.needed_operators - facts.diff.base.needed_operators)
+    """Those of a domain that the policy allows are no news."""
+    new = facts.diff.candidate.needed_operators - facts.diff.base.needed_operators
+    allowed = facts.policy.allowed_domains or ()
+    return sorted(op for op in new if not _domain(op) or _domain(op) not in allowed)
 
 
 def _is_vendor(op: str) -> bool:
@@ -43,6 +46,8 @@ def _age(profile: Profile) -> int:
     "is new enough. The `script` command resets unused imports, but lowers nothing else.",
 )
 def runtime_raised(facts: Facts) -> Hits:
+    if facts.policy.target:  # the policy says which runtime matters, and its rules judge by that
+        return
     base, candidate = facts.diff.base, facts.diff.candidate
     used = {_domain(op) or "ai.onnx" for op in candidate.needed_operators}
     raised = {}

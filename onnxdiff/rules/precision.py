@@ -19,7 +19,7 @@ def _explained(facts: Facts) -> list[TensorDiff]:
     Severity.WARNING,
     why="Weights or activations are held in another precision or on another scale. Sound weights "
     "do not show that the outputs survive: only a measurement does.",
-    fix="Measure the outputs with `--run`, best with real data through `--inputs`.",
+    fix="Only a run within tolerance clears this: `--run`, best with real data in `--inputs`.",
     cleared_by_run=True,
 )
 def lossy(facts: Facts) -> Hits:

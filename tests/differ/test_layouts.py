@@ -233,7 +233,8 @@ def test_every_layout_has_a_case():
 
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_quantized_attention_is_read_as_its_float_operator(per_channel, tmp_path):
-    text = "(float[2, 3, 8] x) => (float[2, 3, 8] y) { y = com.microsoft.Attention<num_heads=2>(x, w, b) }"
+    body = "y = com.microsoft.Attention<num_heads=2>(x, w, b)"
+    text = f"(float[2, 3, 8] x) => (float[2, 3, 8] y) {{ {body} }}"
     base = saved(model(text, imports=MS, w=normal(8, 24), b=normal(24)), tmp_path / "base.onnx")
     quantization.quantize_dynamic(base, tmp_path / "q.onnx", per_channel=per_channel)
     report = onnxdiff.compare(base, tmp_path / "q.onnx")

@@ -275,9 +275,18 @@ def test_two_random_draws_are_not_one():
     assert rules_for(twice, graph("a = RandomNormalLike(x) y = Sub(a, a)")) == {"graph.unverified"}
 
 
-def test_a_region_over_the_budget_is_unverified():
-    ports = "(float[20000, 20000] x) => (float[?, ?] y)"
-    report = onnxdiff.compare(graph("y = Div(x, two)", ports), graph("y = Mul(x, half)", ports))
+HUGE = "(float[20000, 20000] x) => (float[?, ?] y)"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [("half", "pass"), ("two", "warn")])
+def test_a_region_of_huge_tensors_is_tried_on_small_ones(factor, verdict):
+    base, candidate = graph("y = Div(x, two)", HUGE), graph(f"y = Mul(x, {factor})", HUGE)
+    assert onnxdiff.compare(base, candidate).verdict == verdict
+
+
+def test_a_huge_region_that_depends_on_positions_is_unverified():
+    body = "a, b = Split<axis=1>(x, sizes) y = Concat<axis=1>(b, a)"
+    report = onnxdiff.compare(graph("y = Identity(x)", HUGE), graph(body, HUGE, sizes=[19999, 1]))
     assert "work budget" in finding(report, "graph.unverified").message
 
 

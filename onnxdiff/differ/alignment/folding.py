@@ -51,7 +51,7 @@ class _Layer:
             return None
         step = value.users[0]
         views = [operand and operand.constant for operand in step.inputs[1:]]
-        if step.partner or step.outputs[0].partner or step.edges or step.kind.opset < 7:
+        if step.partner or step.edges or step.kind.opset < 7:
             return None
         if not views or None in views:
             return None

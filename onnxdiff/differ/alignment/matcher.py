@@ -75,7 +75,7 @@ class Matcher:
             candidate.inputs = candidate.inputs[::-1]
             candidate.edges = candidate.edges and candidate.edges[::-1]
         for old, new in zip(base.outputs, candidate.outputs, strict=False):
-            if old.partner is None:
+            if old.partner is None and new.partner is None:
                 self.pair(old, new, look_back=False)
         return True
 

@@ -10,6 +10,7 @@ from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.graph import NO_ATTRIBUTES, Attributes, Node
+from onnxdiff.inspection.payloads import UnreadableError
 
 Operands = list[Value | None]
 
@@ -42,7 +43,7 @@ class Call(NamedTuple):
 # Returns the node's outputs. None, or a ValueError, leaves the node as it is.
 Lowering = Callable[["Builder", Call], list[Value] | None]
 # What a node that is not of the expected form, or not even valid, can raise in a lowering.
-NOT_APPLICABLE = (ValueError, LookupError, TypeError, ArithmeticError)
+NOT_APPLICABLE = (ValueError, LookupError, TypeError, ArithmeticError, UnreadableError)
 
 
 class Builder:
@@ -51,8 +52,8 @@ class Builder:
         self.ops: list[Op] = []
         self.sources: tuple[Node, ...] = ()  # of the ops that are being added
         self.is_conditional = False
-        self.merged: set[Node] = set()
-        self.folded: set[Node] = set()
+        self.overridable: set[str] = set()  # constants that a caller can replace
+        self.absorbed: dict[Node, str] = {}
         self.bad_scales: dict[str, str] = {}
         self._emitted: dict[Hashable, Op] = {}
 
@@ -97,7 +98,7 @@ class Builder:
             key = (kind, *keys)
         if kind.is_pure and (twin := self._emitted.get(key)):
             twin.is_conditional &= self.is_conditional
-            self.merged.update(self.sources)
+            self.absorb("duplicate")
             return twin.outputs
         roots = [value and (value.root or value) for value in inputs] if has_edges else inputs
         op = Op(kind, roots, [], inputs if has_edges else None, self.sources, self.is_conditional)
@@ -116,8 +117,13 @@ class Builder:
 
     def fold(self, view: View, name: str) -> list[Value]:
         """The node being added is replaced by a view of a constant."""
-        self.folded.update(self.sources)
+        self.absorb("constant")
         return [self.constant(view, name)]
+
+    def absorb(self, why: str) -> None:
+        """The node being added leaves no op of its own."""
+        for node in self.sources:
+            self.absorbed[node] = why
 
     def seen_as(self, value: Value, kind: DType, rounding: Rounding | None = None) -> Value:
         root, roundings = value.root or value, value.roundings

@@ -108,8 +108,7 @@ class Form(msgspec.Struct):
     outputs: dict[str, Op]
     ops: list[Op]
     copies: dict[Tensor, Tensor]  # each large tensor that repeats another, and that other
-    merged: set[Node]  # duplicates of another node
-    folded: set[Node]  # now views of a constant
+    absorbed: dict[Node, str]  # nodes that left no op: "duplicate", "constant" or "no-op"
     bad_scales: dict[str, str]  # of activations: a tensor's name, and what is wrong
 
     def keep_only(self, outputs: list[Op], is_base: bool) -> None:

@@ -23,6 +23,30 @@ def dropout(builder: Builder, call: Call) -> list[Value] | None:
     return [call.input(0), *builder.emit(call.kind, call.inputs, call.names)[1:]]
 
 
+def arithmetic(builder: Builder, call: Call) -> list[Value] | None:
+    """Adding zero or multiplying by one changes nothing, and need not be tried on large tensors."""
+    neutral = call.kind.op in ("Mul", "Div")
+    for slot in (1, 0) if call.kind.op in ("Add", "Mul") else (1,):
+        view = call.input(slot).constant
+        # A float16 zero may be what is left of an epsilon, and must be compared with it.
+        if not view or view.shape or view.is_lossy or view.name in builder.overridable:
+            continue
+        if view.values() == neutral:
+            builder.absorb("no-op")
+            return [call.input(1 - slot)]
+    return None
+
+
+def generator(builder: Builder, call: Call) -> list[Value] | None:
+    """Asking for float16 changes the precision of such an op, and not what it means."""
+    kind = dtypes.dtype(call.kind.attributes["dtype"])
+    if not kind.is_float:
+        return None
+    wide = builder.kind(call.kind.op, {**call.kind.attributes, "dtype": dtypes.FLOAT.code})
+    (value,) = builder.emit(wide, call.inputs, call.names)
+    return [builder.add("Cast", [value], value.name, {"to": kind.code})]
+
+
 def cast_like(builder: Builder, call: Call) -> list[Value] | None:
     if (target := call.input(1).dtype) is dtypes.UNDEFINED:
         return None
@@ -99,6 +123,9 @@ def _last_rounded_to(value: Value) -> DType:
 
 
 LOWERINGS: dict[str, Lowering] = {
+    **dict.fromkeys(["Add", "Sub", "Mul", "Div"], arithmetic),
+    **dict.fromkeys(["RandomNormal", "RandomNormalLike", "EyeLike"], generator),
+    **dict.fromkeys(["RandomUniform", "RandomUniformLike"], generator),
     "Identity": identity,
     "Dropout": dropout,
     "Cast": cast,

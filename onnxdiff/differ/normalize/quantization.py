@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onnxdiff.differ.normalize.builder import Builder, Call, Lowering
 from onnxdiff.differ.normalize.form import Op, Rounding, Value
-from onnxdiff.differ.normalize.plain import INTERNAL
+from onnxdiff.differ.normalize.plain import INTERNAL, arithmetic
 from onnxdiff.differ.weights import views
 from onnxdiff.differ.weights.quantized import Dequantized, Grid, Quantized
 from onnxdiff.differ.weights.views import View
@@ -115,7 +115,7 @@ def integer_product(builder: Builder, call: Call) -> list[Value] | None:
         first, second = second, first
     cast, scales = _made_by(first, "Cast"), _made_by(second, "Mul")
     if not cast or not scales:
-        return None
+        return arithmetic(builder, call)
     parts, bias, total = [cast, scales], None, cast.operands[0]
     if add := _made_by(total, "Add"):
         total, bias = add.operands

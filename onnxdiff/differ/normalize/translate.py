@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto
 
-from onnxdiff.differ.normalize import layouts, plain, quantization, rearranging
+from onnxdiff.differ.normalize import fused, layouts, plain, quantization, rearranging
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE, Builder, Operands
 from onnxdiff.differ.normalize.canonical import canonical
 from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Form, Kind, Op, Value
@@ -28,7 +28,11 @@ from onnxdiff.inspection.graph import (
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 
-_LOWERINGS = plain.LOWERINGS | rearranging.LOWERINGS | quantization.LOWERINGS | layouts.LOWERINGS
+_LOWERINGS = {
+    op: lowering
+    for module in (plain, rearranging, quantization, layouts, fused)
+    for op, lowering in module.LOWERINGS.items()
+}
 
 
 class MalformedError(Exception):
@@ -60,8 +64,7 @@ def _normalize(model: Model, kinds: Kinds, is_sorted: bool) -> Form:
         outputs,
         builder.ops,
         translator.copies,
-        builder.merged,
-        builder.folded,
+        builder.absorbed,
         builder.bad_scales,
     )
 
@@ -87,6 +90,7 @@ class _Frame(NamedTuple):
 class _Translator:
     def __init__(self, model: Model, kinds: Kinds, is_sorted: bool) -> None:
         self.builder = Builder(kinds, _LOWERINGS)
+        self.builder.overridable = set(model.overridable_inputs)
         self.copies = duplicates.find(model)
         self._model, self._kinds, self._is_sorted = model, kinds, is_sorted
         self._spellings: dict[Hashable, tuple[Kind, dict[int, Value]]] = {}
@@ -176,7 +180,7 @@ class _Translator:
         if node.op == "If" and inputs and inputs[0] and (condition := inputs[0].constant):
             branch = bodies.get("then_branch" if condition.values().any() else "else_branch")
             if branch:
-                builder.folded.update(sources)
+                builder.absorb("constant")
                 return self.graph(branch, _Scope({}, scope), frame)
         operands, was_conditional = list(inputs), builder.is_conditional
         settings = {name: value for name, value in attributes.items() if name not in bodies}

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.normalize.form import OUTPUT, Form, Op, Value
-from onnxdiff.differ.regions.checker import Checker, work_of
+from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.sizing import Sizing
 from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.inspection import feeds
@@ -29,7 +29,7 @@ class ShapeFault(NamedTuple):
 
 def shape_fault(alignment: Alignment, checker: Checker) -> ShapeFault | None:
     """Input sizes that the base accepts, at which the candidate fails or gives another shape."""
-    for sizing in checker.sizings.all:
+    for sizing in checker.sizings.two:
         if sizing.base.conflict:
             continue
         trace = _traced(alignment, checker, sizing)
@@ -52,7 +52,7 @@ def shape_fault(alignment: Alignment, checker: Checker) -> ShapeFault | None:
 
 
 def wrong_output(alignment: Alignment, checker: Checker) -> str | None:
-    base, candidate, sizing = alignment.base, alignment.candidate, checker.sizings.all[0]
+    base, candidate, sizing = alignment.base, alignment.candidate, checker.sizings.two[0]
     old_ops, new_ops = ([op for op in form.ops if op.op != OUTPUT] for form in (base, candidate))
     if sizing.base.conflict or not all(map(checker.runner.can_run, old_ops + new_ops)):
         return None
@@ -60,7 +60,7 @@ def wrong_output(alignment: Alignment, checker: Checker) -> str | None:
         v.partner for v in candidate.inputs.values()
     ):
         return None
-    work = work_of(old_ops, sizing.base) + work_of(new_ops, _traced(alignment, checker, sizing))
+    work = sizing.base.work(old_ops) + _traced(alignment, checker, sizing).work(new_ops)
     if not checker.runner.afford(work):
         return None
     outputs = {name: op for name, op in base.outputs.items() if op.partner}

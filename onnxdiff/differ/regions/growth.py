@@ -35,6 +35,13 @@ class Growth(NamedTuple):
     in_context: Region  # with upstream ops too, which stay kept
     dropped: set[Value]  # paired values that are no longer claimed to be equal
 
+    def adopt(self) -> None:
+        for value in self.dropped:
+            value.partner = None
+        for op in self.region.ops:
+            if other := op.partner:
+                op.partner = other.partner = None
+
 
 def growths(region: Region, doubtful: set[Value], runner: Runner) -> Iterator[Growth]:
     """Ever larger regions. They reach through the base's `doubtful` values that they meet."""
@@ -60,6 +67,13 @@ def dependents(cut: Cut) -> list[Op]:
     if is_open(cut):
         return cut.base.users + cut.candidate.users
     return [op for op in cut.base.users if op.partner and cut.candidate in op.partner.inputs]
+
+
+def exits(region: Region) -> set[Value]:
+    """The first values of the base that rest on the region."""
+    found = {cut.base for cut in region.cuts if is_open(cut)}
+    readers = (op for cut in region.cuts if not is_open(cut) for op in dependents(cut))
+    return found.union(value for op in readers for value in op.outputs)
 
 
 def _advanced(cuts: list[Cut], dropped: set[Value]) -> list[Cut]:

@@ -1,14 +1,18 @@
 """The constants of a region, as arrays for both sides."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from math import prod
 
 import numpy as np
 
 from onnxdiff.differ.normalize.form import Value
 from onnxdiff.differ.regions import probes
+from onnxdiff.differ.regions.region import Region
+from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.differ.weights import likeness
-from onnxdiff.differ.weights.pairs import WeightPair
+from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
+from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection.dtypes import Array
 
 PairsByKey = dict[Hashable, list[WeightPair]]
@@ -26,70 +30,84 @@ def agreeing(pairs: Iterable[WeightPair]) -> PairsByKey:
 class Constants:
     """Both sides get the base's values for a paired weight, so that its encoding drops out.
 
-    If `is_general`, a paired weight is random instead. Then the result holds for any weights,
-    and so for every layer of the same shape.
+    If `is_general`, a paired weight is free: it gets random values instead. Then the outcome holds
+    for any weights, and so for every layer of the same shape.
     """
 
-    def __init__(
-        self, base: list[Value], candidate: list[Value], pairs: PairsByKey, is_general: bool
-    ) -> None:
-        self._base, self._candidate = (
-            [v for v in side if v.constant] for side in (base, candidate)
+    def __init__(self, region: Region, pairs: PairsByKey, is_general: bool) -> None:
+        self.views = [{v: v.constant for v in side if v.constant} for side in region.reads()]
+        present = {value.key for value in self.views[0]}
+        self._pairs = {
+            value.key: [pair for pair in pairs.get(value.key, ()) if pair.base.value.key in present]
+            for value in self.views[1]
+        }
+        self._free: dict[Hashable, bool] = {}  # by the base's key: whether it is all positive
+        is_one_to_one = all(
+            len({pair.candidate.span for pair in group}) == len(group)
+            for group in self._pairs.values()
         )
-        present = {value.key for value in self._base}
-        keys = dict.fromkeys(value.key for value in self._candidate)
-        self._pairs = [p for key in keys for p in pairs.get(key, ()) if p.base.value.key in present]
-        places = Counter((p.candidate.value.key, p.candidate.span) for p in self._pairs)
-        self._free: dict[Hashable, bool] = {}  # and whether its values are all positive
-        for pair in self._pairs if is_general and max(places.values(), default=1) == 1 else ():
-            if (view := pair.base.whole).dtype.is_float and view.size > likeness.SCALAR:
-                self._free[pair.base.value.key] = bool((likeness.sample(view) > 0).all())
-
-    @property
-    def has_free_weights(self) -> bool:
-        return bool(self._free)
+        for group in self._pairs.values() if is_general and is_one_to_one else ():
+            for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
+                if view.dtype.is_float and view.size > likeness.SCALAR:
+                    self._free[key] = bool((likeness.sample(view) > 0).all())
 
     def signatures(self) -> dict[Value, Hashable]:
         """What the outcome can depend on, for each constant."""
-        numbers = {key: number for number, key in enumerate(self._free)}
-        found: dict[Value, Hashable] = {}
-        for value in self._base:
-            shape = value.constant and value.constant.shape
-            is_free = value.key in numbers
-            found[value] = (
-                (numbers[value.key], shape, self._free[value.key]) if is_free else value.key
-            )
-        for value in self._candidate:
-            pairs = [pair for pair in self._pairs if pair.candidate.value.key == value.key]
-            parts = [
-                (numbers.get(p.base.value.key, p.base.value.key), p.base[2:], p.candidate[2:])
-                for p in pairs
+        free = {key: (number, self._free[key]) for number, key in enumerate(self._free)}
+        found: dict[Value, Hashable] = {
+            value: (view.shape, free.get(value.key, value.key))
+            for value, view in self.views[0].items()
+        }
+        for value, view in self.views[1].items():
+            sources = [
+                (free.get(p.base.value.key, p.base.value.key), p.base.how, p.candidate.how)
+                for p in self._pairs[value.key]
             ]
-            is_covered = (
-                value.constant and sum(p.candidate.view.size for p in pairs) == value.constant.size
-            )
-            found[value] = (
-                value.constant and value.constant.shape,
-                *parts,
-                None if is_covered else value.key,
-            )
+            found[value] = view.shape, *sources, self._is_covered(value, view) or value.key
         return found
 
-    def arrays(self) -> tuple[dict[Value, Array], dict[Value, Array]]:
+    def fixed_sizes(self) -> set[int]:
+        """The sizes that must stay as they are, because actual values or slices have them."""
+        pairs = [pair for group in self._pairs.values() for pair in group]
+        sliced = [pair for pair in pairs if pair.base.span or pair.candidate.span]
+        views = [part.whole for pair in sliced for part in (pair.base, pair.candidate)]
+        views += [view for value, view in self.views[0].items() if value.key not in self._free]
+        views += [
+            view for value, view in self.views[1].items() if not self._is_covered(value, view)
+        ]
+        return {size for view in views for size in view.shape}
+
+    def elements(self, smaller: Shrinking) -> int:
+        return sum(prod(smaller.shape(view.shape)) for side in self.views for view in side.values())
+
+    def arrays(self, smaller: Shrinking) -> list[dict[Value, Array]]:
         old: dict[Hashable, Array] = {}
-        for seed, value in enumerate(self._base):
-            if (view := value.constant) and value.key in self._free:
-                values = probes.normal(view.shape, 100 + seed) * (
-                    view.size**-0.25 if view.shape[1:] else 1
-                )
-                values = np.abs(values) + 0.5 if self._free[value.key] else values
-                old.setdefault(value.key, values.astype(view.dtype.computed_as))
-            elif view:
-                old[value.key] = view.values()
-        new = {
-            v.key: np.array(v.constant.values(), order="C") for v in self._candidate if v.constant
-        }
-        for pair in self._pairs:
-            source = pair.base.within(old[pair.base.value.key])
-            pair.candidate.within(new[pair.candidate.value.key])[...] = source
-        return {v: old[v.key] for v in self._base}, {v: new[v.key] for v in self._candidate}
+        for seed, (value, view) in enumerate(self.views[0].items()):
+            if value.key not in self._free:
+                old[value.key] = _actual(view, smaller)
+            elif value.key not in old:
+                drawn = probes.normal(smaller.shape(view.shape), 100 + seed)
+                drawn = drawn * drawn.size**-0.25 if drawn.ndim > 1 else drawn
+                drawn = np.abs(drawn) + 0.5 if self._free[value.key] else drawn
+                old[value.key] = drawn.astype(view.dtype.computed_as)
+        new = {}
+        for value, view in self.views[1].items():
+            if self._is_covered(value, view):
+                new[value] = np.empty(smaller.shape(view.shape), view.dtype.computed_as)
+            else:
+                new[value] = np.array(_actual(view, smaller))
+            for pair in self._pairs[value.key]:
+                pair.candidate.within(new[value])[...] = pair.base.within(old[pair.base.value.key])
+        return [{value: old[value.key] for value in self.views[0]}, new]
+
+    def _is_covered(self, value: Value, view: View) -> bool:
+        """Whether all of the candidate's constant is taken from the base's."""
+        spans = {pair.candidate.span for pair in self._pairs[value.key]}
+        if None in spans or len({span[0] for span in spans if span}) != 1:
+            return None in spans
+        axes, starts, stops = zip(*sorted(filter(None, spans)), strict=True)
+        return (0, *stops) == (*starts, view.shape[axes[0]])
+
+
+def _actual(view: View, smaller: Shrinking) -> Array:
+    return smaller.numbers(view.values()) if is_parameter(view) else view.values()

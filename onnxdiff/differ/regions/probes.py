@@ -82,7 +82,7 @@ def nudged(values: Array) -> Array:
 
 
 class Gap(NamedTuple):
-    """`error` is 0 within tolerance, else the RMS of the elements' relative errors."""
+    """`error` is 0 within tolerance, else the RMS relative error or a tenth of the worst."""
 
     error: float
     is_informative: bool
@@ -109,4 +109,6 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     apart = np.abs(was - now)
     if (apart <= allowed).all():
         return Gap(0.0, True)
-    return Gap(float(np.sqrt(np.sum((apart / scale) ** 2) / np.count_nonzero(counts))), True)
+    errors = np.where(apart > allowed, apart / scale, 0)
+    spread = float(np.sqrt(np.sum(errors**2) / np.count_nonzero(counts)))
+    return Gap(max(spread, float(errors.max()) / 10), True)

@@ -18,6 +18,12 @@ class Outcome(NamedTuple):
     detail: str | None = None
     error: float | None = None
     proof: str | None = None
+    is_misshapen: bool = False  # so the cut is wrong, and perhaps nothing else is
+    is_conditional: bool = False  # a run may well not show what is in doubt
+
+
+EQUIVALENT = Outcome(Status.EQUIVALENT)
+OVER_BUDGET = Outcome(Status.UNVERIFIED, "over the work budget")
 
 
 class Region(msgspec.Struct, eq=False):
@@ -26,7 +32,8 @@ class Region(msgspec.Struct, eq=False):
     cuts: list[Cut]
     base: list[Op]
     candidate: list[Op]
-    outcome: Outcome | None = None
+    outcome: Outcome = OVER_BUDGET
+    is_whole: bool = True
 
     @property
     def ops(self) -> list[Op]:
@@ -34,7 +41,11 @@ class Region(msgspec.Struct, eq=False):
 
     @property
     def status(self) -> Status:
-        return self.outcome.status if self.outcome else Status.UNVERIFIED
+        return self.outcome.status
+
+    @property
+    def sides(self) -> tuple[list[Op], list[Op]]:
+        return self.base, self.candidate
 
     def reads(self) -> tuple[list[Value], list[Value]]:
         """For each side, the values that it takes from outside, constants among them."""
@@ -52,8 +63,7 @@ def carve(alignment: Alignment) -> list[Region]:
     visits = _MOST_OVERLAP * (len(alignment.base.ops) + len(alignment.candidate.ops))
     for cuts in groups.values():
         regions.append(region := behind(cuts, skip=seen if visits < 0 else ()))
-        if visits < 0:
-            region.outcome = Outcome(Status.UNVERIFIED, "over the work budget")
+        region.is_whole = visits >= 0
         seen.update(region.ops)
         visits -= len(region.ops)
     return regions

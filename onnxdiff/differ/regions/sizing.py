@@ -11,7 +11,7 @@ from onnxdiff.inspection.feeds import sizes
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.tensors import Shape
 
-_MADE_UP_SIZES = (6, 9)
+_MADE_UP_SIZES = (6, 9, 13, 16)
 _MOST_ATTEMPTS = 12
 
 
@@ -29,12 +29,18 @@ class Sizings:
         self.inputs = _accepted_by_both([port for port in ports if port.side == "input"])
 
     @cached_property
-    def all(self) -> list[Sizing]:
+    def two(self) -> list[Sizing]:
         first = self._first_accepted(0)
         is_static = all(isinstance(dim, int) for port in self.inputs for dim in port.shape or ())
         if is_static and not any(fact and fact.is_assumed for fact in first.base.facts.values()):
             return [first]
         return [first, self._first_accepted(1)]
+
+    @cached_property
+    def many(self) -> list[Sizing]:
+        """With sizes of every remainder by 2, 3 and 4, and with a batch of one."""
+        more = [self._first_accepted(variant) for variant in (2, 3) if self.two[1:]]
+        return self.two + [sizing for sizing in more if sizing.base.conflict is None]
 
     def _first_accepted(self, variant: int) -> Sizing:
         tried = []

@@ -23,6 +23,7 @@ from onnxdiff.inspection.tensors import Shape
 
 _SMALL = 1 << 14  # elements: larger contents are not followed
 _SMALL_FLOATS = 8
+_PRODUCTS = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "Einsum", "Attention")
 
 
 class Fact(msgspec.Struct, eq=False):
@@ -120,23 +121,38 @@ class Trace:
     def __init__(self, tracer: Tracer, model: Model, made_up: int) -> None:
         self.facts: dict[Value, Fact | None] = {}
         self.conflict: Failure | None = None  # the first op that cannot run at these sizes
-        self._tracer, self._model, self._made_up = tracer, model, made_up
+        self.tracer, self.model, self._made_up = tracer, model, made_up
         self.symbols: dict[str, int] = {}
 
     def feed(self, inputs: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
         for name, shape in shapes.items():
-            self.facts[inputs[name]] = self._tracer.fact(shape, inputs[name].dtype, None, False)
+            self.facts[inputs[name]] = self.tracer.fact(shape, inputs[name].dtype, None, False)
             dims = ports.port(self._declarations[name]).shape or ()
             sizes = zip(dims, shape, strict=False)
             self.symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
 
     def __getitem__(self, value: Value) -> Fact | None:
-        return self._tracer.of_constant(value) if value.constant else self.facts.get(value)
+        return self.facts.get(value) or self.tracer.of_constant(value)
+
+    def work(self, ops: list[Op]) -> int:
+        """The work of one evaluation, or more than any budget if a tensor is too large."""
+        work = 0
+        for op in ops:
+            read = [] if op.kind.role is Role.SHAPES else op.operands
+            sizes = [fact.size for value in (*read, *op.outputs) if (fact := self[value])]
+            if max(sizes, default=0) > runner.LARGEST_TENSOR:
+                return runner.TOTAL_WORK
+            work += runner.WORK_PER_OP + sum(sizes)
+            if sizes[2:] and any(product in op.op for product in _PRODUCTS):
+                # Exact for a matrix product, and near enough for a convolution.
+                multiply_adds = int((sizes[0] * sizes[1] * sizes[-1]) ** 0.5)
+                work += multiply_adds // runner.MULTIPLY_ADDS_PER_ELEMENT
+        return work
 
     def follow(
         self, ops: Iterable[Op], fallback: Callable[[Value], Fact | None] | None = None
     ) -> None:
-        steps, facts = self._tracer.steps, self.facts
+        steps, facts = self.tracer.steps, self.facts
         for op in ops:
             operands = [self[value] if value else None for value in op.inputs]
             if op.edges:
@@ -154,10 +170,10 @@ class Trace:
         if not fact or not edge or not edge.root or fact.dtype is edge.dtype:
             return fact
         contents = None if fact.contents is None else fact.contents.astype(edge.dtype.computed_as)
-        return self._tracer.fact(fact.shape, edge.dtype, contents, fact.is_assumed)
+        return self.tracer.fact(fact.shape, edge.dtype, contents, fact.is_assumed)
 
     def _step(self, op: Op, operands: Facts) -> Facts:
-        if (known := self._tracer.steps.get((self._made_up, op.kind, *operands))) and all(known):
+        if (known := self.tracer.steps.get((self._made_up, op.kind, *operands))) and all(known):
             return known
         if op.op in (ENTER, OUTPUT, "If", "Loop", "Scan"):
             return self._through_control(op, operands)
@@ -165,7 +181,7 @@ class Trace:
         if len(given) < len(op.operands):
             return [None] * op.kind.outputs
         is_assumed = any(fact.is_assumed for fact in given)
-        inferred = self._tracer.infer(op, operands)
+        inferred = self.tracer.infer(op, operands)
         results = [
             self._completed(value, *found, is_assumed) if found else None
             for value, found in zip(op.outputs, inferred.shapes, strict=True)
@@ -180,7 +196,7 @@ class Trace:
 
     def _evaluated(self, op: Op, operands: Facts, has_contents: bool, is_assumed: bool) -> Facts:
         """Runs the kernel: for the contents, for a shape that onnx lacks, or to see it fail."""
-        tracer, given = self._tracer, [fact for fact in operands if fact]
+        tracer, given = self.tracer, [fact for fact in operands if fact]
         size = 0 if op.kind.role is Role.SHAPES else sum(fact.size for fact in given)
         if not tracer.runner.can_run(op) or size > runner.LARGEST_TENSOR:
             return []
@@ -203,23 +219,23 @@ class Trace:
         if not fact or fact.size != 1 or not fact.dtype.is_integer or fact.dtype.bits < 32:
             return fact
         count = np.full(fact.shape, self._made_up, fact.dtype.numpy)
-        return self._tracer.fact(fact.shape, fact.dtype, count, True)
+        return self.tracer.fact(fact.shape, fact.dtype, count, True)
 
     def _completed(
         self, value: Value, dims: tuple[int | None, ...], kind: DType, is_assumed: bool
     ) -> Fact:
         if None not in dims:
-            return self._tracer.fact(tuple(dim or 0 for dim in dims), kind, None, is_assumed)
+            return self.tracer.fact(tuple(dim or 0 for dim in dims), kind, None, is_assumed)
         declared = self._declared(value)
         known = declared.shape if declared and len(declared.shape) == len(dims) else None
         guesses = known or [self._made_up] * len(dims)
         shape = tuple(
             guess if dim is None else dim for dim, guess in zip(dims, guesses, strict=True)
         )
-        return self._tracer.fact(shape, kind, None, True)
+        return self.tracer.fact(shape, kind, None, True)
 
     def _through_control(self, op: Op, operands: Facts) -> Facts:
-        count, tracer = op.kind.outputs, self._tracer
+        count, tracer = op.kind.outputs, self.tracer
         if op.op == "If":
             condition, branches = operands[0], (operands[1 : 1 + count], operands[1 + count :])
             if condition and condition.contents is not None:
@@ -244,11 +260,11 @@ class Trace:
             d if isinstance(d, int) else self.symbols.get(d or "", self._made_up) for d in dims
         )
         kind = dtypes.dtype(info.type.tensor_type.elem_type)
-        return self._tracer.fact(tuple(sizes), kind, None, True) if kind.bits else None
+        return self.tracer.fact(tuple(sizes), kind, None, True) if kind.bits else None
 
     @cached_property
     def _declarations(self) -> dict[str, ValueInfoProto]:
-        graphs = [g.proto for g in self._model.graphs if isinstance(g.proto, GraphProto)]
+        graphs = [g.proto for g in self.model.graphs if isinstance(g.proto, GraphProto)]
         return {i.name: i for g in graphs[::-1] for i in (*g.value_info, *g.output, *g.input)}
 
 

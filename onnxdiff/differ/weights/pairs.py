@@ -1,5 +1,6 @@
 """A weight of the base and its counterpart in the candidate."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +10,6 @@ from onnxdiff.differ.records import Agreement, TensorDiff
 from onnxdiff.differ.weights import views
 from onnxdiff.differ.weights.views import Sliced, View
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.tensors import Shape
 
 
 class Part(NamedTuple):
@@ -19,20 +19,26 @@ class Part(NamedTuple):
     whole: View
     span: tuple[int, int, int] | None = None  # the axis, start and stop
     perm: tuple[int, ...] | None = None
-    shape: Shape | None = None
+    is_squeezed: bool = False
+
+    @property
+    def how(self) -> Hashable:
+        return self[2:]
 
     @property
     def view(self) -> View:
         view = Sliced(self.whole, *self.span) if self.span else self.whole
         view = views.transposed(view, self.perm) if self.perm else view
-        return view if self.shape is None else views.reshaped(view, self.shape)
+        if self.is_squeezed:
+            return views.reshaped(view, tuple(size for size in view.shape if size != 1))
+        return view
 
     def within(self, array: Array) -> Array:
         """The same piece of an array that stands for the whole operand, sharing its memory."""
         if self.span:
             array = array[(*[slice(None)] * self.span[0], slice(*self.span[1:]))]
         array = array.transpose(self.perm) if self.perm else array
-        return array if self.shape is None else array.reshape(self.shape)
+        return array.squeeze() if self.is_squeezed else array
 
 
 class WeightPair(msgspec.Struct, eq=False):

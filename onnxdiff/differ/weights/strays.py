@@ -45,16 +45,17 @@ def _weights(ops: list[Op]) -> _Readers:
     return dict(readers.values())
 
 
-def _part(value: Value, **how: object) -> Part:
+def _part(
+    value: Value, span: tuple[int, int, int] | None = None, perm: tuple[int, ...] | None = None
+) -> Part:
     assert value.constant
-    part = Part(value, value.constant, **how)  # type: ignore[arg-type]
-    return part._replace(shape=tuple(size for size in part.view.shape if size != 1))
+    return Part(value, value.constant, span, perm, is_squeezed=True)
 
 
-def _by_shape(parts: Iterator[Part]) -> dict[Shape | None, list[Part]]:
+def _by_shape(parts: Iterator[Part]) -> dict[Shape, list[Part]]:
     groups = defaultdict(list)
     for part in parts:
-        groups[part.shape].append(part)
+        groups[part.view.shape].append(part)
     return groups
 
 
@@ -102,7 +103,7 @@ def _split(before: _Readers, after: _Readers) -> _Matches:
 
 
 def _pieces(
-    value: Value, axis: int, perm: tuple[int, ...] | None, groups: dict[Shape | None, list[Part]]
+    value: Value, axis: int, perm: tuple[int, ...] | None, groups: dict[Shape, list[Part]]
 ) -> list[tuple[Part, Part]]:
     assert value.constant
     length = value.constant.shape[axis]
@@ -115,7 +116,7 @@ def _pieces(
     while start < length:
         spans = [(axis, start, start + step) for step in steps if start + step <= length]
         parts = (_part(value, span=span, perm=perm) for span in spans)
-        match = next((m for part in parts for m in _alike(groups[part.shape], [part])), None)
+        match = next((m for part in parts for m in _alike(groups[part.view.shape], [part])), None)
         if match is None or match[1].span is None:
             break
         found.append(match)

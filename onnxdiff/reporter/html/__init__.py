@@ -9,7 +9,6 @@ from importlib.resources import files
 from jinja2 import Template
 from markupsafe import Markup, escape
 
-import onnxdiff
 from onnxdiff import words
 from onnxdiff.reporter.comparison import figures, next_step, tables, topics, verdict
 from onnxdiff.reporter.document import clipped, log_safe, short_spans, visible
@@ -17,6 +16,7 @@ from onnxdiff.reporter.html import bars, plots, sketch, treemap
 from onnxdiff.reporter.html.page import Page
 from onnxdiff.reporter.templating import environment
 from onnxdiff.rules.report import Report
+from onnxdiff.version import VERSION
 
 _PAGE_BYTES = 1_900_000
 # The rows per table, the models shown in full, and the models shown at all.
@@ -49,7 +49,7 @@ def _template() -> Template:
     helpers = (words, figures, next_step, tables, topics, verdict, bars, plots, sketch, treemap)
     templates.globals |= {module.__name__.rpartition(".")[2]: module for module in helpers}
     templates.globals |= {
-        "version": onnxdiff.__version__,
+        "version": VERSION,
         "style": Markup(style),
         "script": Markup(script),
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
