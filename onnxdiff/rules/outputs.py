@@ -20,7 +20,11 @@ def _is_foreseen(facts: Facts, run: RunResult) -> bool:
 
 
 def _sentences(outputs: list[OutputDiff]) -> str:
-    return listing((f"{code(output.name)} {output.detail}" for output in outputs), 2, "; ")
+    shown = outputs if len(outputs) <= 2 else outputs[:1]
+    text = "; ".join(f"{code(output.name)} {output.detail}" for output in shown)
+    return (
+        text if shown is outputs else f"{text}, and {len(outputs) - 1:,} other outputs are affected"
+    )
 
 
 def _hit(

@@ -19,6 +19,7 @@ class Symptom(StrEnum):
     SHAPE = "shape"
     NOT_FINITE = "not finite"
     COLLAPSED = "collapsed channel"
+    TOP1 = "top class"
     NOISE = "noise"
     BLANK = "blank"  # the base gave nothing to compare with
 
@@ -80,7 +81,9 @@ class RunResult(msgspec.Struct, kw_only=True):
     candidate_at_fault: bool = True  # False if the machine or the contract stopped it
     input_ranges: dict[str, tuple[float, float]] = {}  # synthetic floats, from a QuantizeLinear
     outputs: list[OutputDiff] = []
-    unmeasured: list[str] = []  # outputs of the base that the candidate lacks, or reshaped
+    unmeasured: list[
+        str
+    ] = []  # outputs of the base that the candidate lacks or gives in another form
     float16_overflow: Overflow | None = None
     layers: list[LayerError] = []  # in model order; measured only on drift
     first_divergence: str | None = None

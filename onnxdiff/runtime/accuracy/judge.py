@@ -12,6 +12,8 @@ from onnxdiff.words import listing, plural
 
 _SPOILED = 1e30
 _FEW_VALUES = 16
+_LEAST_AGREEMENT = 0.5
+_ROUNDING = 1e-6  # an error this small reorders only ties
 _NOISE_MARGIN = 3
 _MANY_MISMATCHES = (3, 0.1)  # a count and a share: fewer could be ties, broken the other way
 
@@ -67,8 +69,8 @@ class Judge(NamedTuple):
         if ruling.outcome is not Outcome.BROKEN and ruling.symptom is not Symptom.SHAPE:
             ruling = _collapse(samples) or ruling
         alike = [sample for sample in samples if sample.shape == sample.candidate_shape]
-        rows = [sample.top1 for sample in alike if sample.top1]
-        is_compared = judged in alike and judged.count > 0
+        agreed, rows = _top1(samples)
+        is_compared = judged.count > 0
         has_distance = is_compared and judged.mismatches is None
         return OutputDiff(
             name=name,
@@ -80,7 +82,7 @@ class Judge(NamedTuple):
             worst_error=max(errors(alike)) if is_compared else None,
             max_error=max(sample.max_error for sample in alike) if has_distance else None,
             cosine=judged.cosine,
-            top1_agreement=sum(r[0] for r in rows) / sum(r[1] for r in rows) if rows else None,
+            top1_agreement=agreed / rows if rows else None,
             noise=noise,
         )
 
@@ -114,7 +116,7 @@ class Judge(NamedTuple):
             else f"has a relative error of {error:.3g}"
         )
         if error <= passes + (noise if noise <= passes else 0) and worst <= fails:
-            return self._blank(name, samples) or Ruling(Outcome.WITHIN)
+            return self._blank(name, samples) or _reranked(samples, error) or Ruling(Outcome.WITHIN)
         if noise > passes and error <= passes + _NOISE_MARGIN * noise:
             detail += f", and the base differs from itself by {noise:.3g}"
             return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
@@ -155,6 +157,20 @@ def _not_finite(samples: list[Sample], own: list[Sample]) -> Ruling | None:
         detail = f"has {found}, and so has the base without graph optimizations"
         return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
     return Ruling(Outcome.BROKEN, Symptom.NOT_FINITE, f"has {found}")
+
+
+def _top1(samples: list[Sample]) -> tuple[int, int]:
+    counts = [sample.top1 for sample in samples if sample.top1]
+    return sum(agreed for agreed, _ in counts), sum(rows for _, rows in counts)
+
+
+def _reranked(samples: list[Sample], error: float) -> Ruling | None:
+    """Logits that share a large offset have a small relative error, whatever their order."""
+    agreed, rows = _top1(samples)
+    if rows >= _FEW_VALUES and agreed < _LEAST_AGREEMENT * rows and error > _ROUNDING:
+        detail = f"has another top class in {1 - agreed / rows:.0%} of its rows"
+        return Ruling(Outcome.DRIFTED, Symptom.TOP1, detail)
+    return None
 
 
 def _collapse(samples: list[Sample]) -> Ruling | None:

@@ -48,6 +48,9 @@ def tolerance_for(diff: Diff) -> Tolerance:
 def _changed_encodings(diff: Diff) -> Iterator[str]:
     for change in diff.graph.precision if diff.graph else []:
         yield from (change.before, change.after)
+    for port in diff.ports:
+        if port.base and port.candidate and port.base.dtype != port.candidate.dtype:
+            yield from filter(_HALF.search, (port.base.dtype, port.candidate.dtype))
     for tensor in diff.weights.tensors if diff.weights else []:
         if tensor.agreement is not Agreement.IDENTICAL:
             yield from (tensor.base_encoding, tensor.candidate_encoding)

@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.inspection.feeds.roles import element_type
-from onnxdiff.inspection.ports import Port
+from onnxdiff.inspection.ports import Dim, Port
 from onnxdiff.runtime.process.requests import Values
 from onnxdiff.words import names
 
@@ -21,7 +21,7 @@ class Bridge:
         self.outputs = {  # the base's names, and the candidate's
             diff.name: diff.candidate.name
             for diff in outputs
-            if diff.candidate and _RESHAPED.isdisjoint(diff.changes)
+            if diff.candidate and _is_comparable(diff)
         }
         self.unmeasured = [diff.name for diff in outputs if diff.name not in self.outputs]
 
@@ -32,7 +32,7 @@ class Bridge:
             diff.name
             for diff in self._inputs
             if diff.side == "input" and diff.candidate and not diff.candidate.is_optional
-            if not (_NEWLY_NEEDED | _RESHAPED).isdisjoint(diff.changes)
+            if not (_NEWLY_NEEDED.isdisjoint(diff.changes) and _is_comparable(diff))
         ]
         if blocked:
             return f"needs {names(blocked)} in a form that the base's callers do not give"
@@ -65,9 +65,17 @@ class Bridge:
         }
 
 
-def _merged(
-    port: Port, other: tuple[int | str | None, ...] | None
-) -> tuple[int | str | None, ...] | None:
+def _is_comparable(diff: PortDiff) -> bool:
+    """A cast gets from float32 to float16, but not to quantized integers or to text."""
+    if Change.DTYPE in diff.changes and diff.base and diff.candidate:
+        old, new = element_type(diff.base.dtype), element_type(diff.candidate.dtype)
+        is_nested = "(" in diff.base.dtype + diff.candidate.dtype
+        if is_nested or old.is_float != new.is_float or not (old.bits and new.bits):
+            return False
+    return _RESHAPED.isdisjoint(diff.changes)
+
+
+def _merged(port: Port, other: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
     if port.shape is None or other is None:
         return port.shape if other is None else other
     return tuple(a if isinstance(a, int) else b for a, b in zip(port.shape, other, strict=True))

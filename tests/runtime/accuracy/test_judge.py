@@ -1,0 +1,122 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from models import model, normal
+from runs import run, run_rules
+
+from onnxdiff.inspection.ports import Port
+from onnxdiff.runtime.accuracy import samples
+from onnxdiff.runtime.accuracy.decisions import Decisions
+from onnxdiff.runtime.accuracy.judge import Judge
+from onnxdiff.runtime.accuracy.tolerance import FLOAT16, INTEGER, LOSSLESS
+
+UNPADDED = SimpleNamespace(tokens=lambda *_: None)
+X = normal(40, 6)
+
+
+def judged(tolerance, feeds, name="y", own=None):
+    def sampled(pairs):
+        return [samples.compare(a, b, Port(name, "FLOAT", None), UNPADDED) for a, b in pairs]
+
+    judge = Judge(tolerance, Decisions({name}, set(), set()))
+    return judge.output(name, sampled(feeds), own and sampled(own))
+
+
+def off_by(*errors):
+    return [(X, X * np.float32(1 + error)) for error in errors]
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "errors", "outcome"),
+    [
+        (LOSSLESS, [0, 0, 5e-5], "within tolerance"),
+        (LOSSLESS, [0, 0, 2e-4], "drifted"),
+        (LOSSLESS, [0, 0, 0.02], "broken"),
+        (FLOAT16, [0, 0.009, 0.05], "within tolerance"),
+        (FLOAT16, [0, 0, 0.2], "drifted"),
+        (FLOAT16, [0, 0.2, 0.2], "broken"),
+        (INTEGER, [0.09, 0.09, 0.3], "within tolerance"),
+        (INTEGER, [0.2, 0.4, 0.9], "drifted"),
+        (INTEGER, [0.2, 0.5, 0.5], "broken"),
+    ],
+)
+def test_levels(tolerance, errors, outcome):
+    assert judged(tolerance, off_by(*errors)).outcome == outcome
+
+
+@pytest.mark.parametrize(("noise", "outcome"), [(0.3, "inconclusive"), (0.01, "broken")])
+def test_noise_excuses_only_an_error_of_its_own_size(noise, outcome):
+    assert judged(INTEGER, off_by(0.6), own=off_by(noise)).outcome == outcome
+
+
+def test_a_lone_value_near_zero_is_held_against_the_usual_size():
+    feeds = [(np.float32([1e-6]), np.float32([2e-6])), (np.float32([1]), np.float32([1]))]
+    assert judged(LOSSLESS, feeds).outcome == "within tolerance"
+
+
+def test_masked_scores_do_not_drown_the_rest():
+    old, new = X.copy(), X * 2
+    old[:, 0], new[:, 0] = np.finfo(np.float32).min, -65504
+    assert judged(FLOAT16, [(old, new)]).relative_error == pytest.approx(1)
+
+
+def test_an_infinity_counts_when_it_comes_or_goes():
+    infinite = X.copy()
+    infinite[0, 0] = np.inf
+    assert judged(LOSSLESS, [(infinite, infinite)]).outcome == "within tolerance"
+    assert judged(LOSSLESS, [(X, infinite)]).detail == "has 1 new infinite value"
+    assert judged(LOSSLESS, [(infinite, X)]).outcome == "broken"
+
+
+@pytest.mark.parametrize("blank", [np.zeros((0, 4)), np.zeros(9), np.full(9, np.nan)])
+def test_a_blank_output_shows_nothing(blank):
+    assert judged(INTEGER, [(blank, blank)]).outcome == "inconclusive"
+
+
+def test_collapsed_scores_are_flagged_beside_large_boxes():
+    old = np.abs(X) * [200, 200, 200, 200, 0.01, 0.01]
+    output = judged(INTEGER, [(old, np.round(old / 2.5) * 2.5)])
+    assert output.relative_error < 0.01
+    assert (output.outcome, output.symptom) == ("drifted", "collapsed channel")
+    assert "channels 4, 5 of axis 1" in output.detail
+
+
+def test_faint_probabilities_may_round_to_zero():
+    odds = np.exp(X + np.array([0, 0, 0, 0, -12, -12]))
+    old = odds / odds.sum(1, keepdims=True)
+    output = judged(INTEGER, [(old, np.round(old * 255) / 255)])
+    assert output.outcome == "within tolerance"
+    assert output.top1_agreement > 0.9
+
+
+def test_a_shared_offset_does_not_hide_reordered_logits():
+    output = judged(INTEGER, [(X - 100, -X - 100)], name="logits")
+    assert (output.outcome, output.top1_agreement) == ("drifted", 0)
+    assert judged(INTEGER, [(X, X)], name="embedding").top1_agreement is None
+
+
+@pytest.mark.parametrize(
+    ("wrong", "outcome"), [(0, "within tolerance"), (1, "drifted"), (20, "broken")]
+)
+def test_labels_are_counted(wrong, outcome):
+    labels = np.arange(40)
+    output = judged(LOSSLESS, [(labels, labels + (labels < wrong))])
+    assert (output.outcome, output.relative_error) == (outcome, wrong / 40)
+
+
+def test_class_maps_are_compared_by_key():
+    feeds = [([{"a": 0.2, "b": 0.8}], [{"b": 0.8, "a": 0.2}])]
+    assert judged(LOSSLESS, feeds).relative_error == 0
+
+
+def test_another_shape_fails_unless_the_model_predicts_it():
+    def kept(body, level):
+        return model(f"(float[n] x) => (float[m] y) {{ {body} }}", level=level, start=[0])
+
+    above = "keep = Greater(x, level)  y = Compress(x, keep)"
+    assert run_rules(run(kept(above, np.float32(0)), kept(above, np.float32(1)))) == {
+        "outputs.drifted"
+    }
+    first = "y = Slice(x, start, level)"
+    assert run_rules(run(kept(first, [3]), kept(first, [4]))) == {"outputs.broken"}

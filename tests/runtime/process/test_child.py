@@ -1,0 +1,111 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+from models import finding, model, saved
+from runs import run, run_rules, scaled, unary
+
+from onnxdiff.runtime.process.child import Child, OutOfMemoryError
+
+ENDLESS = """y = Loop<body = step (int64 i, bool go, float[n, 8] a) => (bool on, float[n, 8] b) {
+    on = Identity(go)  b = Neg(a) }>(never, yes, x)"""
+
+
+def endless():
+    return unary(ENDLESS, never=np.int64(2**62), yes=np.True_)
+
+
+def test_a_candidate_that_hangs_is_an_error():
+    report = run(scaled(1), endless(), timeout=2)
+    assert "no answer in" in finding(report, "outputs.candidate-fails").message
+    assert not psutil.Process().children()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_candidate_that_crashes_is_an_error(monkeypatch):
+    send, runs = Child.send, []
+
+    def crash_on_second_run(self, method, *arguments):
+        runs.extend([self] * (method == "run"))
+        if len(runs) == 2:
+            self._process.send_signal(signal.SIGSEGV)
+        send(self, method, *arguments)
+
+    monkeypatch.setattr(Child, "send", crash_on_second_run)
+    report = run(scaled(1), scaled(1))
+    assert "crashed with SIGSEGV" in finding(report, "outputs.candidate-fails").message
+
+
+def test_a_candidate_that_rejects_a_size_is_an_error_and_the_feed_is_kept(tmp_path):
+    rigid = unary("y = Reshape(x, s)", s=[2, 8])
+    report = run(unary("y = Identity(x)"), rigid, save_inputs=tmp_path / "bad.npz")
+    message = finding(report, "outputs.candidate-fails").message
+    assert "`x` of shape [3, 8]: at Reshape" in message and ".h:" not in message
+    assert np.load(tmp_path / "bad.npz")["x"].shape == (3, 8)
+
+
+def test_a_model_that_does_not_load_fails_only_as_the_candidate():
+    custom = model("(float[n, 8] x) => (float[n, 8] y) { y = my.Op(x) }", imports={"my": 1})
+    assert run_rules(run(scaled(1), custom)) == {"outputs.candidate-fails"}
+    report = run(custom, custom)
+    assert run_rules(report) == {"outputs.not-measured"}
+    assert (report.verdict, report.evidence.outputs) == ("warn", "not_checked")
+
+
+def test_an_invalid_candidate_has_one_error():
+    report = run(scaled(1), unary("y = MatMul(x, gone)"))
+    assert [f.rule for f in report.findings if f.severity == "error"] == [
+        "validity.undefined-tensor"
+    ]
+
+
+def test_a_growing_worker_is_stopped_before_the_machine_runs_out(monkeypatch):
+    with Child() as child:
+        _ = child.runtime
+        monkeypatch.setattr(
+            psutil, "virtual_memory", lambda: SimpleNamespace(total=99, available=1)
+        )
+        child.peak_bytes = 1
+        with pytest.raises(OutOfMemoryError):
+            child.receive(60)
+        assert not psutil.Process().children()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_no_worker_or_file_outlives_the_command(tmp_path, name):
+    path, scratch = saved(endless(), tmp_path / "m.onnx"), tmp_path / "scratch"
+    scratch.mkdir()
+    command = [sys.executable, "-m", "onnxdiff", path, path, "--run"]
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as parent:
+        workers = []
+        while not any(worker.cpu_times().user > 0.7 for worker in workers):
+            assert parent.poll() is None
+            workers = psutil.Process(parent.pid).children()
+            time.sleep(0.05)
+        parent.send_signal(getattr(signal, name))
+        assert b"Traceback" not in parent.communicate()[1]
+    for _ in range(600):
+        if not (alive := [worker for worker in workers if is_alive(worker)]):
+            break
+        time.sleep(0.05)
+    assert not alive
+    assert not [file for file in scratch.iterdir() if "onnxdiff" in file.name]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
