@@ -15,13 +15,12 @@ class KeyChange(msgspec.Struct):
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[KeyChange]:
-    if before == after:
-        return []
-    from deepdiff import DeepDiff  # slow to import, and most pairs never need it
+    keys = before.keys() ^ after.keys()
+    old, new = ({key: side[key] for key in side if key not in keys} for side in (before, after))
+    if old != new:
+        from deepdiff import DeepDiff  # slow to import, and most pairs change no value
 
-    found = DeepDiff(
-        dict(before), dict(after), threshold_to_diff_deeper=0, ignore_nan_inequality=True,
-        ignore_private_variables=False, view="tree",
-    )  # fmt: skip
-    keys = {level.path(output_format="list")[0] for kind in found.values() for level in kind}
+        options = {"threshold_to_diff_deeper": 0, "ignore_private_variables": False}
+        found = DeepDiff(old, new, ignore_nan_inequality=True, view="tree", **options)  # type: ignore[arg-type]
+        keys |= {level.path(output_format="list")[0] for kind in found.values() for level in kind}
     return [KeyChange(key, before.get(key), after.get(key)) for key in sorted(keys)]
