@@ -9,13 +9,19 @@ RANDOM = {
     *("Bernoulli", "Multinomial"),
 }
 
-_NOT_ARITHMETIC = ("Sequence", "Optional", "Map", "Constant", "Identity", "Shape", "QuantizeLinear")
+_NOT_TENSORS = ("Sequence", "Optional", "Map")
+_ROUNDS_NOTHING = {
+    *("Constant", "Identity", "Shape", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"),
+    *("Gather", "Slice", "Split", "Concat", "Expand", "Tile", "QuantizeLinear"),
+    *("If", "Loop", "Scan"),
+}
 
 
-def computes_tensors(node: NodeProto) -> bool:
-    """Its results are tensors, perhaps of floats, that it works out itself."""
-    has_subgraph = any(attribute.HasField("g") for attribute in node.attribute)
-    return not has_subgraph and not any(part in node.op_type for part in _NOT_ARITHMETIC)
+def may_round(node: NodeProto) -> bool:
+    """It works out new tensors, which may be float16."""
+    if node.op_type == "Cast":
+        return any(each.name == "to" and each.i == TensorProto.FLOAT16 for each in node.attribute)
+    return node.op_type not in _ROUNDS_NOTHING and not any(x in node.op_type for x in _NOT_TENSORS)
 
 
 def computes_in_float16(model: Model) -> bool:

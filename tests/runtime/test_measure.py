@@ -113,12 +113,13 @@ def test_a_lost_output_leaves_the_run_incomplete():
         "(seq(float[n]) s) => (seq(float[n]) t) { t = Identity(s) }",
         "(string[n] s) => (string[n] t) { t = Identity(s) }",
         "(bfloat16[n] s) => (bfloat16[n] t) { t = Identity(s) }",
+        "(float[7] s) => (int4[7] t) { t = Cast<to=22>(s) }",
         "(float[] s) => (float[] t) { t = Neg(s) }",
         "() => (float[2] t) { t = Constant<value=float[2] {1, 2}>() }",
     ],
 )
 def test_unusual_ports_run_and_replay(text, tmp_path):
-    same = model(text)
+    same = model(text, opset=21)
     assert run(same, same, save_inputs=tmp_path / "feed.npz").run.within_tolerance
     assert run(same, same, inputs=tmp_path / "feed.npz").run.within_tolerance
 

@@ -24,7 +24,8 @@ _SPARE_MEMORY = 0.03  # of the machine's: below this the system starts to kill o
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
-    r"\S+\.(cc|h|cpp):\d+ [^(]*(\([^()]*(\([^()]*\)[^()]*)*\))*( const)?( \[with [^\]]*\])? |"
+    r"\S+\.(cc|h|cpp):\d+ "  # a source line, and then a C++ signature or a function's name
+    r"([\w<>,&* ]*::[\w:<>,&*~ ]*(\(([^()]|\([^()]*\))*\))+( const)?( \[with [^\]]*\])?|\w+) |"
     r"Status Message: "
 )
 _NODE = re.compile(r"Non-zero status code returned while running (\w+) node\. Name:'(.*?)' ")

@@ -5,7 +5,7 @@ from itertools import count
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from onnxdiff.runtime.operators import RANDOM, computes_tensors
+from onnxdiff.runtime.operators import RANDOM, may_round
 from onnxdiff.runtime.process.requests import Edit, Tap
 
 _FIRST_IR_WITH_DEFAULTS = 4
@@ -53,7 +53,7 @@ def _round_every_result(graph: GraphProto | FunctionProto, fresh: Iterator[str])
     nodes: list[NodeProto] = []
     for node in graph.node:
         nodes.append(node)
-        for position, name in enumerate(node.output if computes_tensors(node) else ()):
+        for position, name in enumerate(node.output if may_round(node) else ()):
             if name:
                 node.output[position], middle = (unrounded := next(fresh)), next(fresh)
                 nodes.append(NodeProto(op_type="Identity", input=[unrounded], output=[middle]))

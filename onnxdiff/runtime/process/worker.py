@@ -4,8 +4,10 @@ import ctypes
 import os
 import pickle
 import queue
+import re
 import sys
 import threading
+from math import prod
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +16,7 @@ import numpy as np
 from onnxdiff.runtime.process.requests import Load, Skeleton, Values
 
 _FATAL_ONLY = 4
+_NARROW = re.compile(r"bfloat16|float[48]e|int[24]\b")
 
 
 class Worker:
@@ -50,13 +53,12 @@ class Worker:
         start = perf_counter()
         session = self._ort.InferenceSession(model, options, [request.provider], enable_fallback=0)
         seconds, self._session = perf_counter() - start, session
-        types = [output.type for output in session.get_outputs()]
-        self._gives_small_floats = any("bfloat16" in kind or "float8" in kind for kind in types)
+        self._gives_narrow_types = any(_NARROW.search(port.type) for port in session.get_outputs())
         return seconds, session.get_providers()
 
     def run(self, feed: Values, names: list[str]) -> Values:
         if not self._is_plain(feed):
-            return self._run_with_small_floats(feed, names)
+            return self._run_with_narrow_types(feed, names)
         return dict(zip(names, self._session.run(names, feed), strict=True))
 
     def floats(self, feed: Values, names: list[str], most_bytes: int) -> Values:
@@ -85,26 +87,23 @@ class Worker:
         return seconds
 
     def _is_plain(self, feed: Values) -> bool:
-        return not self._gives_small_floats and not any(map(_is_small_float, feed.values()))
+        return not self._gives_narrow_types and not any(map(_is_narrow, feed.values()))
 
-    def _run_with_small_floats(self, feed: Values, names: list[str]) -> Values:
-        """onnxruntime converts neither bfloat16 nor float8 to and from numpy."""
-        from onnx import helper
+    def _run_with_narrow_types(self, feed: Values, names: list[str]) -> Values:
+        """onnxruntime does not convert types such as bfloat16 and int4 to and from numpy."""
+        from onnxdiff.inspection import dtypes
 
         wrap = self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type
-        wrapped = {n: wrap(v, helper.np_dtype_to_tensor_dtype(v.dtype)) for n, v in feed.items()}
-        results = {}
-        for name, value in zip(
-            names, self._session.run_with_ort_values(names, wrapped), strict=True
-        ):
+        wrapped = {name: wrap(value, dtypes.of_array(value).code) for name, value in feed.items()}
+        results, values = {}, self._session.run_with_ort_values(names, wrapped)
+        for name, value in zip(names, values, strict=True):
             raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-            array = np.frombuffer(raw, helper.tensor_dtype_to_np_dtype(value.element_type()))
-            widened = array.astype(np.float32) if _is_small_float(array) else array
-            results[name] = widened.reshape(value.shape())
+            flat = dtypes.decode(np.frombuffer(raw, np.uint8), dtypes.dtype(value.element_type()))
+            results[name] = flat[: prod(value.shape())].reshape(value.shape())
         return results
 
 
-def _is_small_float(value: Any) -> bool:
+def _is_narrow(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes"
 
 
