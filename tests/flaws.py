@@ -86,6 +86,18 @@ PADDED = "(float[1, 1, 5] x) => (float[1, 1, n] y) {{ y = Conv <{}> (x, w) }}"
 
 # onnxruntime runs these, and nothing needs saying
 flawed("sound", "")
+flawed("unused value_info without an element type", "", None, declared("gone", 0, [2]))
+flawed(
+    "weight returned as another type",
+    "",
+    None,
+    add("graph.output", helper.make_tensor_value_info("w", 10, [2, 3])),
+)
+flawed(
+    "int64 Constant at opset 8",
+    "",
+    sound("k = Constant <value = int64[2] {2, 3}> () y = Reshape(h, k)", opset=8),
+)
 flawed("branches", "", branching())
 flawed("function", "", calling("b = Add(a, a)"))
 flawed("NaN weights", "", sound(w=normal(2, 3) * np.nan))
@@ -290,8 +302,12 @@ flawed(
 )
 flawed("branch redefines an input", "unloadable", branching("x = Neg(h) a_out = Neg(x)"))
 flawed("branch redefines a weight", "unloadable", branching("w = Neg(h) a_out = Neg(w)"))
+flawed("unused input without a type", "unloadable", None, put("graph.input.1", type=None))
+flawed("output without an element type", "unloadable", None, put(Y, elem_type=None))
+flawed("value_info without an element type", "unloadable", None, declared("h", 0, [2, 3]))
 
 # The first complaint must not hide a worse one
+flawed("IR 3, then types", "off-spec type-conflict", sound(opset=8, ir_version=3, w=HALF))
 flawed("unsorted, then types", "off-spec type-conflict", sound(w=HALF), unsort())
 flawed(
     "unnamed, then undefined",

@@ -1,5 +1,6 @@
 """What changed in the inputs and outputs, as a caller feels it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Literal
@@ -77,17 +78,25 @@ def _inputs(base: Profile, candidate: Profile) -> list[PortDiff]:
 
 def _paired(side: Side, before: list[Port], after: list[Port]) -> list[PortDiff]:
     """By name. A port that vanishes where a new one appears was renamed."""
-    by_name, known = {port.name: port for port in after}, {port.name for port in before}
-    fresh = {index: port for index, port in enumerate(after) if port.name not in known}
+    by_name, known = dict(zip(_keys(after), after, strict=True)), dict.fromkeys(_keys(before))
+    fresh = {index: by_name[key] for index, key in enumerate(by_name) if key not in known}
     diffs = []
-    for index, port in enumerate(before):
-        if port.name in by_name:
-            diffs.append(PortDiff(side, port, by_name[port.name]))
+    for index, (key, port) in enumerate(zip(known, before, strict=True)):
+        if key in by_name:
+            diffs.append(PortDiff(side, port, by_name[key]))
         elif index in fresh and side != "overridable input":
             diffs.append(PortDiff(side, port, fresh.pop(index), [Change.RENAMED]))
         else:
             diffs.append(PortDiff(side, port, None, [Change.REMOVED]))
     return diffs + [PortDiff(side, None, port, [Change.ADDED]) for port in fresh.values()]
+
+
+def _keys(ports: list[Port]) -> Iterator[tuple[str, int]]:
+    """An output can be listed twice, and callers then get it twice."""
+    seen: Counter[str] = Counter()
+    for port in ports:
+        seen[port.name] += 1
+        yield port.name, seen[port.name]
 
 
 def _mark_moves(diffs: list[PortDiff], before: list[Port], after: list[Port]) -> None:
@@ -133,7 +142,10 @@ def _is_untyped_output(side: Side, old: Port, new: Port) -> bool:
 
 def _axis_changes(side: Side, was: Dim, now: Dim, fed_as: dict[str, str]) -> Iterator[Change]:
     is_symbolic = isinstance(was, str) and isinstance(now, str)
-    if side != "output" and is_symbolic and fed_as.setdefault(str(now), str(was)) != was:
+    if side != "output" and is_symbolic:
+        fed_as.setdefault(str(now), str(was))
+    follows_an_input = side != "output" or was in fed_as.values()
+    if is_symbolic and follows_an_input and fed_as.get(str(now), was) != was:
         yield Change.TIED
     elif was == now:
         return
@@ -141,7 +153,7 @@ def _axis_changes(side: Side, was: Dim, now: Dim, fed_as: dict[str, str]) -> Ite
         yield Change.RESIZED if isinstance(now, int) else Change.WIDENED
     elif not isinstance(now, int):
         yield Change.RELABELLED
-    elif side != "output" or was in fed_as.values():
+    elif follows_an_input:
         yield Change.FROZEN
     else:
         yield Change.STATED

@@ -84,6 +84,11 @@ class Graph(msgspec.Struct, eq=False):
                 for graph in node.subgraphs():
                     yield from graph.walk()
 
+    def weight_names(self) -> set[str]:
+        """Its initializers and the outputs of its Constant nodes."""
+        constants = [name for node in self.nodes if node.op == "Constant" for name in node.outputs]
+        return {*self.initializers, *constants}
+
     def free_names(self) -> list[str]:
         """The tensors that it reads and does not define."""
         defined = {*self.inputs, *self.initializers}

@@ -33,6 +33,7 @@ class Storage:
         self.malformed: list[tuple[str, str]] = []  # a tensor's name, and what is wrong with it
         self.unknown_keys: set[str] = set()  # in external references
         self.external_protos: list[TensorProto] = []
+        self.external_names: set[str] = set()
         self.external_paths: dict[str, Path] = {}
         self._source, self._spans = source, spans
         self._files: dict[str, ExternalFile] = {}
@@ -101,6 +102,7 @@ class Storage:
             return self._lifted(span, tensor)
         if proto.data_location == TensorProto.EXTERNAL:
             self.external_protos.append(proto)
+            self.external_names.update([tensor.name, proto.name or tensor.name])
             return self._external(place, tensor)
         if proto.HasField("raw_data"):
             _require_count(len(proto.raw_data), tensor.nbytes, "bytes")

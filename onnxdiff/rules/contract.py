@@ -152,15 +152,15 @@ def output_resized(facts: Facts) -> Hits:
 @rule(
     "contract.shape-constrained",
     Severity.WARNING,
-    why="The declaration promises less than it did: two input axes share one symbol, an input "
+    why="The declaration promises less than it did: two axes share one symbol, an input "
     "has a rank, or an output is fixed on an axis that follows a dynamic input. Runtimes that "
     "plan memory from declared shapes enforce this.",
     fix="Restore the declared shapes, or confirm that every caller meets the constraint.",
 )
 def shape_constrained(facts: Facts) -> Hits:
-    ports = _changed(facts, ("input",), Change.TIED, Change.RANK_STATED)
+    ports = _changed(facts, _BOTH, Change.TIED, Change.RANK_STATED)
     if not _changed(facts, ("input",), Change.FROZEN):
-        ports += _changed(facts, ("output",), Change.FROZEN)
+        ports += [p for p in _changed(facts, ("output",), Change.FROZEN) if p not in ports]
     return _hit(ports, "Declared shape is stricter: {}. Some runtimes enforce it.", _shape)
 
 

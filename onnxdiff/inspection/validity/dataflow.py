@@ -46,7 +46,8 @@ def _problems(graph: Graph, outer: Scope, done: set[Node], is_main: bool) -> Ite
 def _redefinitions(graph: Graph) -> Iterator[Problem]:
     """onnxruntime reads a Constant as one more initializer, and lets the last of a name win."""
     for name in repeated(graph.inputs):
-        yield Problem(Flaw.UNLOADABLE, name, "is listed as an input more than once")
+        flaw = Flaw.OFF_SPEC if name in graph.initializers else Flaw.UNLOADABLE
+        yield Problem(flaw, name, "is listed as an input more than once")
     computed = _computed(graph)
     produced = [name for node in graph.nodes for name in node.outputs]
     for name in repeated([*produced, *{*graph.inputs, *graph.initializers}]):

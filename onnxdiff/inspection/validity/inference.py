@@ -67,7 +67,7 @@ def _complaints(model: bytes) -> str:
 def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
     subject, op = (node.label, node.op) if node else ("The model", "declarations")
     if stub := _UNREAD_STUB.search(cause):
-        if any(proto.name == stub[1] for proto in model.storage.external_protos):
+        if stub[1] in model.storage.external_names:
             message = f"is external, but {op} needs it inside the model file"
             yield Problem(Flaw.UNLOADABLE, stub[1], message)
     elif _TYPE_CONFLICT.search(cause):
@@ -80,9 +80,12 @@ def _read_as_onnxruntime_does(copy: GraphProto, graph: Graph) -> None:
     for sparse in copy.sparse_initializer:
         dense = copy.initializer.add(name=sparse.values.name, dims=sparse.dims)
         dense.data_type, dense.data_location = sparse.values.data_type, TensorProto.EXTERNAL
-    constants = [name for node in graph.nodes if node.op == "Constant" for name in node.outputs]
-    overruled = {*graph.inputs, *graph.initializers, *constants}
-    overruled.update(info.name for info in copy.output if info.HasField("type"))
+    overruled = graph.weight_names().union(graph.inputs)
+    for info in copy.output:
+        if info.name in overruled:
+            info.ClearField("type")
+        elif info.HasField("type"):
+            overruled.add(info.name)
     heeded = [info for info in copy.value_info if info.name not in overruled]
     del copy.sparse_initializer[:], copy.value_info[:]
     copy.value_info.extend(heeded)
@@ -90,6 +93,11 @@ def _read_as_onnxruntime_does(copy: GraphProto, graph: Graph) -> None:
         for dim in info.type.tensor_type.shape.dim:
             if dim.dim_value < 0:  # dynamic, and not a size
                 dim.Clear()
+
+
+def _is_tensor_constant(node: Node) -> bool:
+    is_constant = node.op == "Constant" and len(node.outputs) == len(node.proto.attribute) == 1
+    return is_constant and node.proto.attribute[0].HasField("t")
 
 
 def _drop_shapes(graph: GraphProto) -> None:
@@ -117,6 +125,7 @@ class _Copy:
 
     def serialized(self, with_shapes: bool) -> bytes:
         copy = ModelProto.FromString(self._model.skeleton)
+        copy.ir_version = max(copy.ir_version, 4)  # else initializers get no type
         self._prepare(copy.graph, self._model.graph, set())
         if not with_shapes:
             _drop_shapes(copy.graph)
@@ -130,6 +139,10 @@ class _Copy:
         for node in graph.dataflow_order():
             if node in self.left_out or not typed.issuperset(node.reads()):
                 typed.update(declared.intersection(node.outputs))
+            elif _is_tensor_constant(node):  # onnxruntime allows it any type, at any opset
+                copy.initializer.append(node.proto.attribute[0].t)
+                copy.initializer[-1].name = node.outputs[0]
+                typed.update(node.outputs)
             else:
                 copy.node.append(node.proto)
                 self._prepare_node(copy.node[-1], node, typed)

@@ -37,7 +37,7 @@ def problems(body: Graph, opsets: dict[str, int], model: Model) -> Iterator[Prob
         elif node.op in runtimes.ONNXRUNTIME_ONLY | runtimes.ONNXRUNTIME_AT_ANY_OPSET:
             message = f"is not in opset {opset}, and only onnxruntime accepts it there"
             yield Problem(Flaw.OFF_SPEC, node.op, message)
-        elif not model.function_called_by(node):
+        elif node.op != "Constant" and not model.function_called_by(node):
             yield Problem(Flaw.UNLOADABLE, node.op, f"is not an operator of opset {opset}")
 
 
@@ -72,7 +72,7 @@ def _schema_mismatch(node: Node, context: checker.C.CheckerContext) -> Iterator[
         checker.check_node(bare, context)
     except (checker.ValidationError, ValueError, RuntimeError) as error:
         cause = re.sub(r"tensor name: .*?\)", ")", first_sentence(error))
-        # onnxruntime takes a Constant's value without checking the node.
-        is_forgiven = node.op == "Constant" and node.outputs
+        # onnxruntime takes a Constant's value, and a calling node's attribute, unchecked.
+        is_forgiven = node.op == "Constant" or any(a.ref_attr_name for a in bare.attribute)
         flaw = Flaw.OFF_SPEC if is_forgiven else Flaw.UNLOADABLE
         yield Problem(flaw, node.label, f"is an invalid {node.op} node: {cause}")

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import onnx
 from msgspec.structs import replace
+from onnx import GraphProto
 
 from onnxdiff.inspection import limits
-from onnxdiff.inspection.graph import operator_key
+from onnxdiff.inspection.graph import Graph, operator_key
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.tensors import SparseTensor
@@ -30,6 +31,7 @@ def missed_by_checker(model: Model) -> Iterator[Problem]:
             for node in graph.nodes:
                 if node.op == "Constant" and not node.attributes:
                     yield Problem(Flaw.BAD_DATA, node.label, "is a Constant with no value")
+    yield from _untyped(model.proto.graph, model.graph)
     yield from operators.wrong_kernel_shapes(model)
 
 
@@ -49,7 +51,7 @@ def rejected_by_checker(model: Model) -> Iterator[Problem]:
 
 def _header(model: Model) -> Iterator[Problem]:
     proto, version = model.proto, model.proto.ir_version
-    if version < 1:
+    if not proto.HasField("ir_version"):
         yield Problem(Flaw.UNLOADABLE, "The model", "has no IR version")
     if version > onnx.IR_VERSION:
         yield Problem(Flaw.UNLOADABLE, "The model", f"has the unknown IR version {version}")
@@ -66,9 +68,6 @@ def _declarations(model: Model) -> Iterator[Problem]:
     proto, graph = model.proto.graph, model.graph
     if not proto.name:
         yield Problem(Flaw.OFF_SPEC, "The graph", "has no name")
-    for info in proto.input:
-        if info.name not in graph.initializers and port(info).dtype == "UNDEFINED":
-            yield Problem(Flaw.UNLOADABLE, info.name, "is an input with no type")
     for info in [*proto.input, *proto.output]:
         if info.type.WhichOneof("value") in (None, "tensor_type") and port(info).shape is None:
             yield Problem(Flaw.OFF_SPEC, info.name, "is declared without a shape")
@@ -77,6 +76,19 @@ def _declarations(model: Model) -> Iterator[Problem]:
     if 0 < model.proto.ir_version < 4:
         for name in sorted(graph.initializers.keys() - set(graph.inputs)):
             yield Problem(Flaw.OFF_SPEC, name, "is not listed as an input, as IR 3 requires")
+
+
+def _untyped(proto: GraphProto, graph: Graph) -> Iterator[Problem]:
+    """onnxruntime infers a type that is left out, but not an input's, or one that is half there."""
+    infos = [*proto.value_info, *proto.input, *proto.output]
+    if suspects := [info for info in infos if not info.type.tensor_type.elem_type]:
+        used = {name for node in graph.nodes for name in node.inputs + node.outputs}
+        typed = {info.name for info in infos if "UNDEFINED" not in port(info).dtype}
+        untyped = used.union(graph.inputs, graph.outputs) - typed - graph.weight_names()
+        for info in suspects:
+            is_needed = info.type.WhichOneof("value") or info.name in graph.inputs
+            if is_needed and info.name in untyped:
+                yield Problem(Flaw.UNLOADABLE, info.name, "is declared without an element type")
 
 
 def _sparse_indices(model: Model) -> Iterator[Problem]:
@@ -91,5 +103,4 @@ def _unused_weights(model: Model) -> set[str]:
     graphs = model.graphs + model.function_graphs
     used = {name for graph in graphs for node in graph.nodes for name in node.inputs}
     used.update(name for graph in graphs for name in graph.outputs + graph.inputs)
-    constants = [name for node in model.nodes if node.op == "Constant" for name in node.outputs]
-    return {*constants, *(name for graph in graphs for name in graph.initializers)} - used
+    return {name for graph in graphs for name in graph.weight_names()} - used

@@ -13,14 +13,14 @@ from onnxdiff.inspection.tensors import Tensor
 def node_proto(
     op: str, opset: int, attributes: Attributes, inputs: Sequence[str], outputs: Sequence[str]
 ) -> NodeProto:
-    """A ConstantOfShape, whose fill value is an operand here, is written as an Expand of it."""
+    """A ConstantOfShape loses its second operand, the fill value, and so comes out as float."""
     domain, _, op_type = op.rpartition("::")
     schema = schemas.schema(op, opset)
     declared = schema.attributes if schema else {}
     if op == "Split" and not any(inputs[1:]):
         attributes = {**attributes, "num_outputs": len(outputs)}
     elif op == "ConstantOfShape":
-        op_type, inputs = "Expand", inputs[::-1]
+        inputs = inputs[:1]
     proto = NodeProto(op_type=op_type, domain=domain, input=inputs, output=outputs)
     for name, value in attributes.items():
         if isinstance(value, Tensor):

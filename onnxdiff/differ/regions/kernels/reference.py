@@ -15,7 +15,10 @@ def _run(op: str, *operands: Array | None, outputs: int, **attributes: Any) -> A
     feeds = {f"x{i}": operand for i, operand in enumerate(operands)}
     names = [f"y{i}" for i in range(outputs)]
     node = node_proto(op, REVIEWED_OPSET, attributes, list(feeds), names)
-    return ReferenceEvaluator(node).run(None, feeds)
+    try:
+        return ReferenceEvaluator(node).run(None, feeds)
+    except Exception as error:  # no evidence that onnxruntime would reject these operands
+        raise NotImplementedError(str(error)) from error
 
 
 def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
