@@ -245,6 +245,24 @@ def test_what_no_case_covers_is_untrusted(op, opset, attributes, outputs):
     assert not is_trusted(op, form.opset, form.attributes)
 
 
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        ("Concat", [r(2, 3), r(5, 0)], {"axis": 1}),
+        ("Gemm", [r(3), r(3, 4)], {}),
+        ("Hardmax", [r(2, 0)], {}),
+        ("Expand", [r(3, 1), np.array([[3, 2]])], {}),
+    ],
+)
+def test_operands_that_only_onnxruntime_takes_are_declined_and_not_rejected(
+    op, operands, attributes
+):
+    node = helper.make_node(op, [f"x{i}" for i in range(len(operands))], ["y"], **attributes)
+    assert by_onnxruntime(node, 13, operands)
+    with pytest.raises(NotImplementedError):
+        by_kernel(op, node, 13, operands)
+
+
 def test_a_surplus_operand_is_not_written_to():
     x = np.ones(2, np.float32)
     with pytest.raises(ValueError, match="number of operands"):

@@ -26,6 +26,9 @@ KERNELS: Table = {
     **sliding.KERNELS,
 }
 
+# Runtimes disagree on what these make of an empty tensor.
+NEEDS_DATA = {*fusions.KERNELS, *normalization.KERNELS, *sampling.KERNELS, *sliding.KERNELS}
+
 
 def key(op: str, opset: int) -> str:
     return op if opset == REVIEWED_OPSET else f"{op}-{opset}"

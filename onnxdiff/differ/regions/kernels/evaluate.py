@@ -24,12 +24,15 @@ class _Variables(NamedTuple):
 
 
 def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
-    function, variables = catalogue.KERNELS[catalogue.key(op, opset)], _variables(op, opset)
+    key = catalogue.key(op, opset)
+    function, variables = catalogue.KERNELS[key], _variables(op, opset)
     keywords = {**attributes, "outputs": outputs} if _counts_outputs(function) else attributes
 
     def run(operands: Sequence[Array | None]) -> list[Array]:
         if isinstance(function, np.ufunc):  # it would write its result into one operand more
             require(len(operands) == function.nin, "wrong number of operands")
+        if key in catalogue.NEEDS_DATA and operands[0] is not None and not operands[0].size:
+            raise NotImplementedError("an empty tensor")
         types = _bind(variables.inputs, operands)
         with np.errstate(all="ignore"):
             result = function(*operands, **keywords)

@@ -18,6 +18,8 @@ def _element_places(x: Array, indices: Array, axis: int) -> Places:
 
 
 def _tuple_places(x: Array, indices: Array, batch_dims: int = 0) -> Places:
+    if not indices.shape[-1]:
+        raise NotImplementedError("indices of no axis")
     require(x.shape[:batch_dims] == indices.shape[:batch_dims], "batches differ")
     batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return (*batches, *np.moveaxis(indices, -1, 0))

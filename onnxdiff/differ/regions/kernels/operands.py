@@ -21,8 +21,16 @@ def ints(operand: Array | None) -> Ints:
     """A list operand, such as a shape or some axes. An absent one is empty."""
     if operand is None:
         return ()
-    require(operand.ndim <= 1 and operand.dtype.kind == "i", "expected a list of integers")
+    require(operand.dtype.kind == "i", "expected integers")
+    if operand.ndim > 1:
+        raise NotImplementedError("onnxruntime takes a matrix for a list in only some operators")
     return tuple(operand.reshape(-1).tolist())
+
+
+def axis_set(x: Array, axes: Array | None) -> Ints:
+    """The axes to reduce or squeeze, which may be given twice."""
+    require(axes is None or axes.ndim == 1, "expected a list of axes")
+    return tuple({axis_of(x, axis) for axis in ints(axes)})
 
 
 def axis_of(x: Array, axis: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxdiff.differ.regions.kernels.operands import Ints, Table, axis_of, ints, onto, require
+from onnxdiff.differ.regions.kernels.operands import Ints, Table, axis_of, axis_set, onto, require
 from onnxdiff.inspection.dtypes import Array
 
 Reducer = Callable[..., Any]  # takes an array, `axis` and `keepdims`
@@ -20,7 +20,7 @@ def _reduce(
     keepdims: int,
     noop_with_empty_axes: int,
 ) -> Any:
-    chosen: Ints | None = ints(axes) or (() if noop_with_empty_axes else None)
+    chosen: Ints | None = axis_set(x, axes) or (() if noop_with_empty_axes else None)
     if not x.size:
         raise NotImplementedError("runtimes disagree on reducing an empty tensor")
     return reducer(x, axis=chosen, keepdims=bool(keepdims))
@@ -61,6 +61,8 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
+    if a.ndim == 1:
+        raise NotImplementedError("runtimes disagree on Gemm of a vector")
     require(a.ndim == b.ndim == 2, "expected matrices")
     y = alpha * matmul(a.T if transA else a, b.T if transB else b)
     return y if c is None or not beta else y + beta * onto(c, y)

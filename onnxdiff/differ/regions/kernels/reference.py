@@ -21,6 +21,20 @@ def _run(op: str, *operands: Array | None, outputs: int, **attributes: Any) -> A
         raise NotImplementedError(str(error)) from error
 
 
+def _attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None = None,
+    *rest: Any,
+    outputs: int,
+    **attributes: Any,
+) -> Any:
+    if mask is not None and mask.shape[-2:-1] != q.shape[-2:-1]:
+        raise NotImplementedError("runtimes disagree on a mask that is broadcast over the queries")
+    return _run("Attention", q, k, v, mask, *rest, outputs=outputs, **attributes)
+
+
 def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
     steps, lengths = len(operands[0]), operands[4] if len(operands) > 4 else None
     if lengths is not None and (lengths != steps).any():
@@ -37,13 +51,14 @@ def _quantize(
 
 
 _AS_THEY_ARE = [
-    *("Attention", "BitShift", "Compress", "DequantizeLinear", "DynamicQuantizeLinear", "EyeLike"),
+    *("BitShift", "Compress", "DequantizeLinear", "DynamicQuantizeLinear", "EyeLike"),
     *("ReverseSequence", "RotaryEmbedding", "STFT"),
 ]
 
 KERNELS: Table = {
     **{op: partial(_run, op) for op in _AS_THEY_ARE},
     **{op: partial(_recurrent, op) for op in ["GRU", "LSTM", "RNN"]},
-    "Attention-23": partial(_run, "Attention"),
+    "Attention": _attention,
+    "Attention-23": _attention,
     "QuantizeLinear": _quantize,
 }

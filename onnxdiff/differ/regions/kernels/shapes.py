@@ -4,7 +4,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from onnxdiff.differ.regions.kernels.operands import Ints, Table, axes_of, ints, require
+from onnxdiff.differ.regions.kernels.operands import Ints, Table, axes_of, axis_set, ints, require
 from onnxdiff.inspection.dtypes import Array
 
 
@@ -30,8 +30,12 @@ def _tile(x: Array, repeats: Array) -> Array:
 
 
 def _concat(*parts: Array, axis: int) -> Array:
-    require(len({part.ndim for part in parts}) == 1, "ranks differ")
-    return np.concatenate(parts, axis)
+    try:
+        return np.concatenate(parts, axis)
+    except ValueError:
+        if all(part.size for part in parts):
+            raise
+        raise NotImplementedError("onnxruntime ignores the shape of some empty parts") from None
 
 
 def _split(x: Array, sizes: Array | None = None, *, axis: int, outputs: int) -> list[Array]:
@@ -123,7 +127,7 @@ KERNELS: Table = {
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
-    "Squeeze": lambda x, axes=None: x.squeeze(ints(axes) or None),
+    "Squeeze": lambda x, axes=None: x.squeeze(axis_set(x, axes) or None),
     "Tile": _tile,
     "Transpose": _transpose,
     "Trilu": _trilu,
