@@ -1,7 +1,7 @@
 """Places to start again after a rewrite has stopped the spread of matches."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from onnxdiff.differ.alignment.folding import LINEAR
 from onnxdiff.differ.alignment.matcher import weights_of
@@ -30,18 +30,24 @@ def by_weights(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op]]:
     """Ops with the same weights. Those that share their weights are taken in dataflow order."""
     old, new = _sharing_weights(base), _sharing_weights(candidate)
     for key in [key for key in old if key in new]:
-        first, second = list(old[key].values()), list(new[key].values())
+        # Earlier anchors have spread by now, and what they reached needs no sample.
+        first, second = (_unmatched(side[key].values()) for side in (old, new))
         for before, after in likeness.alike(first, second, lambda ops: weights_of(ops[0]), _MARGIN):
             if len(before) == len(after):
                 yield from zip(before, after, strict=True)
 
 
+def _unmatched(groups: Iterable[list[Op]]) -> list[list[Op]]:
+    return [left for ops in groups if (left := [op for op in ops if not op.partner])]
+
+
 def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
     groups: dict[Hashable, dict[Hashable, list[Op]]] = defaultdict(lambda: defaultdict(list))
     for op in ops:
-        if any(view.size > likeness.SCALAR for view in weights_of(op)):
-            shapes = tuple(view.shape for view in weights_of(op))
-            groups[op.op, shapes][tuple(view.identity for view in weights_of(op))].append(op)
+        weights = weights_of(op)
+        if weights and max([view.size for view in weights]) > likeness.SCALAR:
+            shapes = tuple(view.shape for view in weights)
+            groups[op.op, shapes][tuple(view.identity for view in weights)].append(op)
     return groups
 
 

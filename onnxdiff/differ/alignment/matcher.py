@@ -54,9 +54,10 @@ class Matcher:
             take(*queue.popleft(), step)
 
     def pair(self, base: Value, candidate: Value, look_back: bool = True) -> None:
-        for value, other in ((base, candidate), (candidate, base)):
-            if other.users and other.users[0].edges:
-                self._drop_implied_clamp(value, other)
+        if candidate.users and candidate.users[0].edges:
+            self._drop_implied_clamp(base, candidate)
+        if base.users and base.users[0].edges:
+            self._drop_implied_clamp(candidate, base)
         base.partner, candidate.partner = candidate, base
         self._queues[Step.FORWARD].append((base, candidate))
         if look_back:
@@ -92,16 +93,19 @@ class Matcher:
                 self.pair(old, new)
 
     def _forward(self, base: Value, candidate: Value, step: Step) -> None:
-        if len(base.users) == len(candidate.users) == 1:
-            before, after = base.users, candidate.users
-            if before[0].partner or after[0].partner:
-                return
-            if step is Step.FORWARD and _is_plain_copy(before[0], after[0]):
-                self.match(before[0], after[0])
-                return
-        before, after = _unmatched(base.users), _unmatched(candidate.users)
-        if not before or not after:
-            return
+        before, after = base.users, candidate.users
+        has_no_tie = len(before) == 1 or (len(before) == 2 and before[0].kind is not before[1].kind)
+        if has_no_tie and step is Step.FORWARD and len(before) == len(after):
+            for old, new in zip(before, after, strict=True):
+                if old.partner is None and _is_plain_copy(old, new):
+                    self.match(old, new)
+        if (before := _unmatched(before)) and (after := _unmatched(after)):
+            self._forward_among(before, after, step)
+            if step is not Step.FORWARD_LOOSELY and _unmatched(before) and _unmatched(after):
+                later = Step.FORWARD_ON_DATA if step is Step.FORWARD else Step.FORWARD_LOOSELY
+                self._queues[later].append((base, candidate))
+
+    def _forward_among(self, before: list[Op], after: list[Op], step: Step) -> None:
         groups: dict[Hashable, tuple[list[Op], list[Op]]] = defaultdict(lambda: ([], []))
         for op in after:
             if self._is_ready(op, step):
@@ -112,9 +116,6 @@ class Matcher:
         for old, new in (pair for group in groups.values() for pair in _assign(*group)):
             if _is_plausible(old, new, step) and self.match(old, new) and step is not Step.FORWARD:
                 self._queues[Step.BACKWARD].append((old.outputs[0], new.outputs[0]))
-        if step is not Step.FORWARD_LOOSELY and _unmatched(before) and _unmatched(after):
-            later = Step.FORWARD_ON_DATA if step is Step.FORWARD else Step.FORWARD_LOOSELY
-            self._queues[later].append((base, candidate))
 
     def _backward(self, base: Value, candidate: Value, step: Step) -> None:
         old, new = base.producer, candidate.producer
@@ -183,9 +184,19 @@ def _is_plain_copy(base: Op, candidate: Op) -> bool:
     ):
         return False
     for old, new in zip(base.inputs, candidate.inputs, strict=True):
-        if not (old and new and (old.partner is new or (old.constant and old.key == new.key))):
+        if old is None or new is None:
+            return False
+        if old.partner is not new and not (old.constant and _are_alike(old, new)):
             return False
     return True
+
+
+def _are_alike(old: Value, new: Value) -> bool:
+    """Of two constants: the same, or weights that only their values can tell apart."""
+    first, second = old.constant, new.constant
+    if not first or not second or first.shape != second.shape:
+        return False
+    return (first.size > likeness.SCALAR and not is_parameter(first)) or old.key == new.key
 
 
 def _counts(value: Value, op: Op, step: Step) -> bool:

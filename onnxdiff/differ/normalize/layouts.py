@@ -211,5 +211,5 @@ def _variadic(builder: Builder, call: Call) -> list[Value]:
     return [builder.add("QuantizeLinear", [joined, *call.inputs[:2]], call.names[0])]
 
 
-LOWERINGS: dict[str, Lowering] = dict.fromkeys(LAYOUTS, as_float)
-LOWERINGS["com.microsoft::QLinearConcat"] = _variadic
+def lowerings() -> dict[str, Lowering]:
+    return {**dict.fromkeys(LAYOUTS, as_float), "com.microsoft::QLinearConcat": _variadic}

@@ -27,7 +27,7 @@ def arithmetic(builder: Builder, call: Call) -> list[Value] | None:
     """Adding zero or multiplying by one changes nothing, and need not be tried on large tensors."""
     neutral = call.kind.op in ("Mul", "Div")
     for slot in (1, 0) if call.kind.op in ("Add", "Mul") else (1,):
-        view = call.input(slot).constant
+        view = operand.constant if (operand := call.inputs[slot]) else None
         # A float16 zero may be what is left of an epsilon, and must be compared with it.
         if not view or view.shape or view.is_lossy or view.name in builder.overridable:
             continue

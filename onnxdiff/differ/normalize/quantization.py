@@ -108,14 +108,21 @@ def dequantize_linear(builder: Builder, call: Call) -> list[Value]:
     return [value]
 
 
-def integer_product(builder: Builder, call: Call) -> list[Value] | None:
+def multiplication(builder: Builder, call: Call) -> list[Value] | None:
+    first, second = call.inputs
+    if first and second and first.constant is None and second.constant is None:
+        return _integer_product(builder, call)
+    return arithmetic(builder, call)
+
+
+def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
     """Mul(Cast(MatMulInteger or ConvInteger), Mul(both scales)), with or without an int32 bias."""
     first, second = (edge.root or edge for edge in (call.input(0), call.input(1)))
     if not _made_by(first, "Cast"):
         first, second = second, first
     cast, scales = _made_by(first, "Cast"), _made_by(second, "Mul")
     if not cast or not scales:
-        return arithmetic(builder, call)
+        return None
     parts, bias, total = [cast, scales], None, cast.operands[0]
     if add := _made_by(total, "Add"):
         total, bias = add.operands
@@ -193,5 +200,5 @@ LOWERINGS: dict[str, Lowering] = {
     "DequantizeLinear": dequantize_linear,
     "com.microsoft::QuantizeLinear": quantize_linear,
     "com.microsoft::DequantizeLinear": dequantize_linear,
-    "Mul": integer_product,
+    "Mul": multiplication,
 }

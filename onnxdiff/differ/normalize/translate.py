@@ -28,11 +28,7 @@ from onnxdiff.inspection.graph import (
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 
-_LOWERINGS = {
-    op: lowering
-    for module in (plain, rearranging, quantization, layouts, fused)
-    for op, lowering in module.LOWERINGS.items()
-}
+_LOWERINGS = plain.LOWERINGS | rearranging.LOWERINGS | quantization.LOWERINGS | fused.LOWERINGS
 
 
 class MalformedError(Exception):
@@ -89,7 +85,7 @@ class _Frame(NamedTuple):
 
 class _Translator:
     def __init__(self, model: Model, kinds: Kinds, is_sorted: bool) -> None:
-        self.builder = Builder(kinds, _LOWERINGS)
+        self.builder = Builder(kinds, _LOWERINGS | layouts.lowerings())
         self.builder.overridable = set(model.overridable_inputs)
         self.copies = duplicates.find(model)
         self._model, self._kinds, self._is_sorted = model, kinds, is_sorted

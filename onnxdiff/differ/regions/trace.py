@@ -200,6 +200,8 @@ class Trace:
         size = 0 if op.kind.role is Role.SHAPES else sum(fact.size for fact in given)
         if not tracer.runner.can_run(op) or size > runner.LARGEST_TENSOR:
             return []
+        if not has_contents and kernels.is_slow(op.op):
+            return []
         if not has_contents and any(f.dtype.is_integer and f.contents is None for f in given[1:]):
             return []  # zeros in place of a shape would mislead
         arrays = [fact.stand_in() if fact else None for fact in operands]

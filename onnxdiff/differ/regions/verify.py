@@ -16,6 +16,7 @@ from onnxdiff.differ.regions.trial import Manner
 from onnxdiff.progress import Progress
 
 _GROSS = 0.05  # a smaller error may be a deliberate approximation, which only a run can judge
+_MOST_FAILED_GROWTHS = 24  # by then the verdict is settled, and more would only trim the report
 _TAKING_SHAPES = {"Reshape", "Expand", "Tile"}
 
 
@@ -70,14 +71,19 @@ class Verifier:
             for value in exits[region]:
                 by_exit[value].append(region)
         standing = dict.fromkeys(regions)
+        failures = 0
         for region in differing:
-            if region in standing and (found := self._equivalent_growth(region, doubtful)):
-                covered = found.dropped | growth.exits(found.region)
-                inside = [r for value in covered for r in by_exit[value] if covered >= exits[r]]
-                for other in [region, *inside]:
-                    standing.pop(other, None)
-                standing[found.region] = None
-                found.adopt()
+            if region not in standing or failures >= _MOST_FAILED_GROWTHS:
+                continue
+            if not (found := self._equivalent_growth(region, doubtful)):
+                failures += region.status is not Status.EQUIVALENT
+                continue
+            covered = found.dropped | growth.exits(found.region)
+            inside = [r for value in covered for r in by_exit[value] if covered >= exits[r]]
+            for other in [region, *inside]:
+                standing.pop(other, None)
+            standing[found.region] = None
+            found.adopt()
         return list(standing)
 
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> growth.Growth | None:

@@ -10,7 +10,7 @@ from onnxdiff.differ.weights import stream
 from onnxdiff.differ.weights.errors import Errors
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.differ.weights.quantized import Dequantized, Grid
-from onnxdiff.differ.weights.views import Transposed, View
+from onnxdiff.differ.weights.views import Stored, Transposed, View
 from onnxdiff.inspection.tensors import tiles
 from onnxdiff.words import code
 
@@ -50,9 +50,6 @@ def describe(pair: WeightPair, base: View, candidate: View, errors: Errors) -> T
 
 
 def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
-    relations = [layer.relation for layer in base.layers + candidate.layers if layer.relation]
-    if relations.count("transposed") % 2 == 0:
-        relations = [relation for relation in relations if relation != "transposed"]
     return TensorDiff(
         base=base.name,
         candidate=candidate.name,
@@ -63,8 +60,15 @@ def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
         candidate_encoding=candidate.encoding,
         base_bytes=_share_of_bytes(base, pair.base.whole),
         candidate_bytes=_share_of_bytes(candidate, pair.candidate.whole),
-        relation=", ".join(dict.fromkeys(relations)) or None,
+        relation=None if type(base) is type(candidate) is Stored else _relation(base, candidate),
     )
+
+
+def _relation(base: View, candidate: View) -> str | None:
+    relations = [layer.relation for layer in base.layers + candidate.layers if layer.relation]
+    if relations.count("transposed") % 2 == 0:
+        relations = [relation for relation in relations if relation != "transposed"]
+    return ", ".join(dict.fromkeys(relations)) or None
 
 
 def _share_of_bytes(part: View, whole: View) -> int:

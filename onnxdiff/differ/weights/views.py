@@ -7,7 +7,6 @@ from math import prod
 import ml_dtypes
 import numpy as np
 
-from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import TILE, Box, Shape, Tensor, extent, whole
 
@@ -341,4 +340,4 @@ def of_array(array: Array, name: str = "") -> Stored:
 
 
 def encoding_of(kind: DType) -> str:
-    return {dtypes.FLOAT: "float32", dtypes.DOUBLE: "float64"}.get(kind) or kind.name.lower()
+    return {"FLOAT": "float32", "DOUBLE": "float64"}.get(kind.name) or kind.name.lower()

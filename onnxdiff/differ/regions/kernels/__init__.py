@@ -6,6 +6,7 @@ exception for operands that onnxruntime rejects.
 
 from onnxdiff.differ.regions.kernels.evaluate import Kernel, kernel
 from onnxdiff.differ.regions.kernels.nodes import node_proto
+from onnxdiff.differ.regions.kernels.reference import is_slow
 from onnxdiff.differ.regions.kernels.trust import is_trusted
 
-__all__ = ["Kernel", "is_trusted", "kernel", "node_proto"]
+__all__ = ["Kernel", "is_slow", "is_trusted", "kernel", "node_proto"]

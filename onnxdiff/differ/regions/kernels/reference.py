@@ -62,3 +62,8 @@ KERNELS: Table = {
     "Attention-23": _attention,
     "QuantizeLinear": _quantize,
 }
+
+
+def is_slow(op: str) -> bool:
+    """Whether its kernel has to import onnx.reference."""
+    return op in KERNELS
