@@ -16,7 +16,8 @@ from onnxdiff.inspection.limits import LimitError
 from onnxdiff.inspection.parse import parse
 from onnxdiff.progress import Progress, silent
 from onnxdiff.sources.file import ModelFile
-from onnxdiff.sources.folder import is_hidden
+from onnxdiff.sources.folder import walk
+from onnxdiff.sources.names import is_model, printable
 
 _MOST_WORKERS = 61  # all that Windows can wait for
 
@@ -54,7 +55,7 @@ def short_names(files: list[Path], folder: Path) -> list[str]:
         taken = Counter(names[0] for names in choices)
         clashing = [names for names in choices if taken[names[0]] > 1 and len(names) > 1]
         if not clashing:
-            return [os.fsencode(names[0]).decode(errors="backslashreplace") for names in choices]
+            return [printable(names[0]) for names in choices]
         for names in clashing:
             del names[0]
 
@@ -69,11 +70,7 @@ def _possible_names(path: Path, top: str) -> list[str]:
 def _model_files(folder: Path) -> tuple[list[Path], list[str]]:
     """A subfolder that cannot be read is one more failure, and does not end the search."""
     errors: list[OSError] = []
-    files = []
-    for parent, children, names in os.walk(folder, onerror=errors.append):
-        children[:] = [name for name in children if not is_hidden(name)]
-        models = (name for name in names if name.lower().endswith(".onnx"))
-        files += [Path(parent, name) for name in models if not is_hidden(name)]
+    files = [folder / name for name in walk(folder, errors.append) if is_model(name)]
     failures = [f"{error.filename}: {error.strerror}" for error in errors]
     if not files:
         raise OnnxdiffError(failures[0] if failures else f"{folder}: holds no .onnx file")

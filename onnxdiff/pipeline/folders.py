@@ -18,7 +18,7 @@ from onnxdiff.rules.policy import Budgets, Policy
 from onnxdiff.rules.report import DirectoryReport, Finding, Report, Scope
 from onnxdiff.rules.rule import Facts
 from onnxdiff.sources.folder import Pair, files_in, member, pair_names
-from onnxdiff.sources.names import is_snapshot, printable
+from onnxdiff.sources.names import is_model, is_snapshot, printable
 from onnxdiff.words import code
 
 
@@ -44,7 +44,7 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
                 reports[new] = compare_files(old_file, new_file, plan)
             found += reports[new].findings
         by_model[model] = found
-    own += engine.idle_waivers(policy, by_model)
+    own += engine.idle_waivers(policy, by_model, reports.values())
     return DirectoryReport(
         verdict=engine.verdict([*own, *(f for r in reports.values() for f in r.findings)]),
         policy=policy.path,
@@ -56,7 +56,7 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
 
 
 def _models(names: list[str]) -> list[str]:
-    return [name for name in names if name.lower().endswith(".onnx")]
+    return [name for name in names if is_model(name)]
 
 
 def _all_pairs(base: str, candidate: str) -> list[Pair]:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.sources.file import ModelFile
 from onnxdiff.sources.memory import spooled
 from onnxdiff.sources.names import is_revision, is_snapshot
+from onnxdiff.sources.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -55,8 +55,8 @@ def from_git(source: str) -> Iterator[ModelFile]:
     place = git.GitPath.parse(source)
     if (blob := place.require()).kind != "blob":
         raise OnnxdiffError(f"{source}: is a directory, not a model file")
-    with tempfile.TemporaryDirectory(prefix="onnxdiff-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, Path(place.path).name)
+    with scratch_folder(source) as folder:
+        path = folder / Path(place.path).name
         git.extract(blob, path, source)
         yield ModelFile(path, source)
 

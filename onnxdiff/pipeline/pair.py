@@ -11,7 +11,7 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import characterize
 from onnxdiff.progress import Progress, silent
-from onnxdiff.rules import engine, selection
+from onnxdiff.rules import budget, engine, selection
 from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Report, Scope
 from onnxdiff.rules.rule import Facts
@@ -55,13 +55,13 @@ def plan(
 
 def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
     scope = Scope.SNAPSHOT if is_snapshot(base.label) else Scope.QUICK if plan.quick else Scope.FULL
-    rules = engine.rules_selected(plan.policy)
     if is_snapshot(candidate.label):
         raise OnnxdiffError(f"{candidate.label}: a snapshot can be the base, not the candidate")
     if plan.run and scope is Scope.SNAPSHOT:
         raise OnnxdiffError(f"{base.label}: a snapshot cannot be run. `--run` needs the model.")
     if plan.policy.select:
-        selection.require_feasible(rules, scope, plan.run is not None)
+        rules = engine.rules_selected(plan.policy)
+        selection.require_feasible(rules, plan.policy, scope, plan.run is not None)
     needs = selection.needs(plan.policy)
     infer = needs.inference or plan.run is not None
     if scope is Scope.SNAPSHOT:
@@ -81,10 +81,11 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         from onnxdiff.runtime.measure import measure
 
         measured = measure(old, new, diff, plan.run, plan.progress)
-    return engine.judge(Facts(diff, scope, measured, plan.policy))
+    unrated = budget.without_sqnr(old) if plan.policy.budgets.min_sqnr_db is not None else set()
+    return engine.judge(Facts(diff, scope, measured, plan.policy, unrated))
 
 
 def with_idle_waivers(report: Report, policy: Policy) -> Report:
-    idle = engine.idle_waivers(policy, {report.candidate.path: report.findings})
+    idle = engine.idle_waivers(policy, {report.candidate.path: report.findings}, [report])
     findings = engine.ordered([*report.findings, *idle])
     return replace(report, findings=findings, verdict=engine.verdict(findings))

@@ -5,7 +5,6 @@ import json
 import msgspec
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.profile import SCHEMA_VERSION, Profile
 from onnxdiff.sources.file import ModelFile
 
@@ -33,8 +32,4 @@ def read_snapshot(file: ModelFile) -> Profile:
         raise OnnxdiffError(f"{file.label}: {error.strerror}") from None
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise OnnxdiffError(f"{file.label}: is not a valid snapshot: {error}. {_REMAKE}") from None
-    # The release that wrote the file may have known fewer runtimes.
-    release = runtimes.oldest_release(profile.ir_version, profile.opset)
-    return msgspec.structs.replace(
-        profile, path=file.label, oldest_onnxruntime=release.version if release else None
-    )
+    return msgspec.structs.replace(profile, path=file.label)

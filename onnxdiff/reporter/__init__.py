@@ -22,7 +22,7 @@ def render(
     from onnxdiff.inspection.profile import Profile
 
     if format == Format.JSON:
-        return _json(result)
+        return render_json(result)
     if isinstance(result, Profile):
         from onnxdiff.reporter import model
 
@@ -66,7 +66,7 @@ def render_document(
     raise OnnxdiffError(f"the format {format} needs two models. Use text, markdown or json")
 
 
-def _json(result: object) -> str:
+def render_json(result: object) -> str:
     import msgspec
 
     text = msgspec.json.format(msgspec.json.encode(result), indent=2).decode()

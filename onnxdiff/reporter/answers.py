@@ -9,7 +9,7 @@ from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.inspection.queries import records
 from onnxdiff.inspection.queries.records import Link, NodeInfo, Operand, TensorInfo, Uses
-from onnxdiff.reporter import _json, model, render_document
+from onnxdiff.reporter import model, render_document, render_json
 from onnxdiff.reporter.document import Document, Heading, Paragraph, Section, clipped
 from onnxdiff.reporter.formats import Format
 from onnxdiff.words import code, plural, size
@@ -27,7 +27,7 @@ def render(
 ) -> str:
     """`custom_nodes` follow a profile, but not in JSON: that is the snapshot format."""
     if format == Format.JSON:
-        return _json(answer)
+        return render_json(answer)
     document: Document = []
     match answer:
         case Profile():

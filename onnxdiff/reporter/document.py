@@ -45,6 +45,7 @@ class Section(NamedTuple):
     tone: str | None = None
     aside: str = ""  # a second line
     folded: bool = False  # in Markdown
+    gist: str = ""  # the blocks in a few words, for a screen that has no room for them
 
 
 class Command(NamedTuple):

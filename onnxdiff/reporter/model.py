@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.reporter.document import Document, Grid, Heading, Paragraph, Section, clipped
+from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.words import code, plural, size
 
 _MOST_ROWS = 20  # of a list that can have thousands
@@ -32,11 +32,7 @@ def outline(profile: Profile, verbose: bool = False) -> Document:
 
 def _identity(profile: Profile) -> list[Section | None]:
     opsets = ", ".join(f"{code(domain)} {version}" for domain, version in profile.opset.items())
-    if oldest := profile.oldest_onnxruntime:
-        older = " or older" if oldest == runtimes.RELEASES[0].version else ""
-        needs = f"The oldest onnxruntime that accepts these versions is {oldest}{older}"
-    else:
-        needs = f"No onnxruntime up to {runtimes.RELEASES[-1].version} accepts these versions"
+    needs = f"The oldest onnxruntime that loads it is {oldest_runtime(profile)}"
     return [
         Section("producer", code(profile.producer)) if profile.producer else None,
         Section("sha256", code(profile.sha256)),

@@ -1,13 +1,21 @@
 """Rules for the limits that a policy sets."""
 
 from collections.abc import Iterator
+from math import prod
 
+from onnxdiff.inspection.model import Model
 from onnxdiff.rules.report import Scope, Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.runtime.records import Outcome, OutputDiff
 from onnxdiff.words import code, listing, names, plural, size
 
 _OR_RAISE = "or raise the budget in the policy."
+_RULE_FOR = {
+    "min-sqnr-db": "budget.sqnr",
+    "max-output-error": "budget.output-error",
+    "max-latency-ms": "budget.latency",
+    "max-latency-ratio": "budget.latency",
+}
 
 
 def _above(value: float, limit: float) -> str:
@@ -34,6 +42,13 @@ def size_exceeded(facts: Facts) -> Hits:
     if (ratio := budgets.max_size_ratio) is not None and after > before * ratio:
         share = f"{_above(after / max(before, 1), ratio)} times the size of the base"
         yield Hit(["max-size-ratio"], f"The candidate is {share}. The budget is {ratio:g}.")
+
+
+def without_sqnr(model: Model) -> set[str]:
+    """Indices, masks and single numbers, such as an epsilon that a fusion makes an attribute."""
+    tensors = model.storage.tensors
+    rated = {t.name for t in tensors if t.dtype.name not in ("INT64", "BOOL") and prod(t.shape) > 1}
+    return {tensor.name for tensor in tensors} - rated
 
 
 @rule(
@@ -115,11 +130,18 @@ def latency(facts: Facts) -> Hits:
     fix="Measure it, waive what cannot be measured, or `--select` the checks that this job is for.",
 )
 def not_measured(facts: Facts) -> Hits:
+    policy, weights = facts.policy, facts.diff.weights
+
+    def is_asked(key: str) -> bool:
+        return policy.selects("budget.not-measured") or policy.selects(_RULE_FOR[key])
+
     for key, cause in _unmeasured(facts):
-        yield Hit([key], f"The budget {code(key)} was not measured: {cause}.")
-    weights = facts.diff.weights
-    if facts.policy.budgets.min_sqnr_db is not None and weights and weights.compared_fraction < 1:
-        missed = sorted(weights.not_compared, key=lambda note: -note.size_bytes)
+        if is_asked(key):
+            yield Hit([key], f"The budget {code(key)} was not measured: {cause}.")
+    if policy.budgets.min_sqnr_db is None or weights is None or not is_asked("min-sqnr-db"):
+        return
+    if missed := [note for note in weights.not_compared if note.name not in facts.without_sqnr]:
+        missed.sort(key=lambda note: -note.size_bytes)
         subjects = [note.name for note in missed]
         extent = f"{plural(len(missed), 'weight')} ({size(sum(n.size_bytes for n in missed))})"
         message = f"The budget `min-sqnr-db` was not measured for {extent}: {names(subjects)}."

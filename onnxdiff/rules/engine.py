@@ -1,6 +1,6 @@
 """Runs the rules, applies the policy, and reaches the verdict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib import import_module
 
 from onnxdiff.differ.records import WeightsDiff
@@ -44,7 +44,10 @@ def rules_named(name: str) -> list[Rule]:
 
 
 def rules_selected(policy: Policy) -> list[Rule]:
+    """A budget never comes without the rule that says it was not measured."""
     named = {rule.id for name in policy.select for rule in rules_named(name)}
+    if any(name.startswith("budget.") for name in named):
+        named.add("budget.not-measured")
     return [rule for rule in all_rules() if not named or rule.id in named or not rule.check]
 
 
@@ -102,9 +105,20 @@ def _severity(rule: Rule, policy: Policy) -> Severity:
     return policy.severity.get(rule.id) or by_group or rule.severity
 
 
-def idle_waivers(policy: Policy, findings: Mapping[str, list[Finding]]) -> list[Finding]:
-    """Findings for the waivers that did nothing for any model that `findings` is keyed by."""
-    applied = {rule.id for rule in rules_selected(policy)}
+def idle_waivers(
+    policy: Policy, findings: Mapping[str, list[Finding]], reports: Collection[Report]
+) -> list[Finding]:
+    """Findings for the waivers that did nothing for any model that `findings` is keyed by.
+
+    A waiver is not idle if `reports` lack the work that its rule needs, as with `--quick`.
+    """
+    has_contents, has_run = all(r.graph for r in reports), all(r.run for r in reports)
+    applied = {
+        rule.id
+        for rule in rules_selected(policy)
+        if (has_contents or not selection.needs_contents(rule))
+        and (has_run or rule.group != "outputs")
+    }
     in_play = [waiver for waiver in policy.waivers if waiver.rule in applied]
     return [finding(rule, hit, policy, "") for rule, hit in waivers.idle(in_play, findings)]
 

@@ -74,3 +74,6 @@ class Policy(Settings, frozen=True):
     """Settings, and the file that they came from."""
 
     path: str | None = None
+
+    def selects(self, rule: str) -> bool:
+        return not self.select or rule in self.select or rule.partition(".")[0] in self.select

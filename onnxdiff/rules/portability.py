@@ -14,40 +14,32 @@ def _domain(op: str) -> str:
 
 
 def _new_operators(facts: Facts) -> list[str]:
-    """Those of a domain that the policy allows are no news."""
-    new = facts.diff.candidate.needed_operators - facts.diff.base.needed_operators
-    allowed = facts.policy.allowed_domains or ()
-    return sorted(op for op in new if not _domain(op) or _domain(op) not in allowed)
+    """Those of a domain that the policy allows are no news, unless the base defined them."""
+    base, allowed = facts.diff.base, set(facts.policy.allowed_domains or ()) - {""}
+    new = facts.diff.candidate.needed_operators - base.needed_operators
+    return sorted(op for op in new if _domain(op) not in allowed or op in base.functions)
 
 
 def _is_vendor(op: str) -> bool:
     return _domain(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
 
 
-def _needs(profile: Profile) -> str:
-    if profile.oldest_onnxruntime is None:
-        return f"a later onnxruntime than {runtimes.RELEASES[-1].version}"
-    older = " or older" if profile.oldest_onnxruntime == runtimes.RELEASES[0].version else ""
-    return f"onnxruntime {profile.oldest_onnxruntime}{older}"
-
-
-def _age(profile: Profile) -> int:
-    versions = [*(release.version for release in runtimes.RELEASES), None]
-    known = profile.oldest_onnxruntime in versions
-    return versions.index(profile.oldest_onnxruntime if known else None)
+def oldest_runtime(profile: Profile) -> runtimes.Oldest:
+    return runtimes.oldest(profile.ir_version, profile.opset, profile.needed_operators)
 
 
 @rule(
     "portability.runtime-raised",
     Severity.WARNING,
-    why="The IR version or an opset was raised, so runtimes that load the base may refuse the "
-    "candidate. An import counts even when no node uses it.",
+    why="The IR version or an opset was raised, or a newer com.microsoft operator is used, so "
+    "runtimes that load the base may refuse the candidate. An import counts even when no node "
+    "uses it.",
     fix="Keep the base's versions and drop unused imports, or confirm that every deployment "
     "is new enough. The `script` command resets unused imports, but lowers nothing else.",
 )
 def runtime_raised(facts: Facts) -> Hits:
-    if facts.policy.target:  # the policy says which runtime matters, and its rules judge by that
-        return
+    if facts.policy.target and facts.policy.selects("target.version"):
+        return  # the policy says which runtime matters, and its rules judge by that
     base, candidate = facts.diff.base, facts.diff.candidate
     used = {_domain(op) or "ai.onnx" for op in candidate.needed_operators}
     raised = {}
@@ -58,8 +50,12 @@ def runtime_raised(facts: Facts) -> Hits:
             raised[domain] = f"{code(domain)} opset {before or 'none'} -> {after}{unused}"
     if candidate.ir_version > base.ir_version:
         raised["ir_version"] = f"IR version {base.ir_version} -> {candidate.ir_version}"
-    if raised and _age(candidate) > _age(base):
-        effect = f"The candidate needs {_needs(candidate)}; the base loads on {_needs(base)}."
+    old, new = oldest_runtime(base), oldest_runtime(candidate)
+    for op, release in runtimes.vendor_releases(candidate.needed_operators).items():
+        if release != runtimes.VENDOR_RECORDS_START and runtimes.parsed(release) > old.rank:
+            raised[op] = f"{code(op)} (added in {release})"
+    if raised and new.rank > old.rank:
+        effect = f"The oldest onnxruntime that loads the model was {old}, and is now {new}."
         yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
     elif used & raised.keys():
         effect = "Runtimes other than onnxruntime may need an upgrade."

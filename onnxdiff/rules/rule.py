@@ -1,6 +1,6 @@
 """What a rule is, and the catalogue that the `rule` decorator fills."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from onnxdiff.differ.diff import Diff
@@ -14,6 +14,7 @@ class Facts(NamedTuple):
     scope: Scope = Scope.FULL
     run: RunResult | None = None
     policy: Policy = Policy()
+    without_sqnr: Container[str] = ()  # the base's tensors that an SQNR budget is not about
 
 
 class Hit(NamedTuple):

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.rules.policy import Policy
+from onnxdiff.rules.policy import Budgets, Policy
 from onnxdiff.rules.report import Scope
 from onnxdiff.rules.rule import Rule
 
 # Any other group gets the comparison of graphs and weights. So does a rule that is named by its
 # id, because even these groups have rules that can see more with it.
 _PROFILES_SUFFICE = {"contract", "validity", "storage", "portability", "metadata", "target"}
-_ONLY_CONTENTS = {"graph", "weights", "precision"}
+_ONLY_CONTENTS = {"graph", "weights", "precision", "contract.axis-frozen"}
 
 
 class Needs(NamedTuple):
@@ -24,11 +24,23 @@ def needs(policy: Policy) -> Needs:
     return Needs(inference=contents or "validity" in policy.select, contents=contents)
 
 
-def require_feasible(rules: list[Rule], scope: Scope, run: bool) -> None:
+def needs_contents(rule: Rule) -> bool:
+    """Whether it finds nothing unless graphs and weights are compared."""
+    return not _ONLY_CONTENTS.isdisjoint([rule.id, rule.group])
+
+
+def require_feasible(rules: list[Rule], policy: Policy, scope: Scope, run: bool) -> None:
     """Refuses a selection whose rules would find nothing only because nothing was looked at."""
     if not (groups := {rule.group for rule in rules if rule.check}):
         raise OnnxdiffError("the selection checks no model: add a group such as `contract`")
-    if scope is not Scope.FULL and (blind := groups & _ONLY_CONTENTS):
+    limits = {
+        "budget": policy.budgets != Budgets(),
+        "target": (policy.target, policy.max_opset, policy.allowed_domains) != (None,) * 3,
+    }
+    if unset := [group for group, is_set in limits.items() if group in groups and not is_set]:
+        cause = f"{policy.path} sets none" if policy.path else "no policy is in force"
+        raise OnnxdiffError(f"`{unset[0]}` is selected, and {cause}")
+    if scope is not Scope.FULL and (blind := groups.union(policy.select) & _ONLY_CONTENTS):
         cause = "`--quick`" if scope is Scope.QUICK else "a snapshot as the base"
         raise OnnxdiffError(f"`{min(blind)}` is selected, and cannot be checked with {cause}")
     if "outputs" in groups and not run:

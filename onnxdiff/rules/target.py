@@ -1,20 +1,14 @@
 """Rules for the runtime that a policy says the model must load on."""
 
 import re
-from functools import cache
-from pathlib import Path
-
-import msgspec
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection.runtimes import RELEASES
+from onnxdiff.inspection import runtimes
+from onnxdiff.inspection.runtimes import RELEASES, Version, parsed
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names
 
-Version = tuple[int, ...]
-
-_VENDOR = "com.microsoft::"
 _DEFAULT_DOMAIN = "ai.onnx"
 
 
@@ -24,32 +18,21 @@ def version_of(target: str) -> Version:
     first, last = RELEASES[0].version, RELEASES[-1].version
     if not named:
         raise OnnxdiffError(f'the target "{target}" is not of the form "onnxruntime 1.17".')
-    if not _parsed(first) <= _parsed(named[1]) <= _parsed(last):
+    if not parsed(first) <= parsed(named[1]) <= parsed(last):
         raise OnnxdiffError(f'the target "{target}" is not among those known, {first} to {last}.')
-    return _parsed(named[1])
-
-
-def _parsed(version: str) -> Version:
-    return tuple(map(int, version.split(".")))
-
-
-@cache
-def first_releases() -> dict[str, str]:
-    """The release that added each com.microsoft operator, or the first whose wheel lists them."""
-    added = msgspec.json.decode(Path(__file__).with_name("vendor_operators.json").read_bytes())
-    return {_VENDOR + op: release for release, ops in added.items() for op in ops}
+    return parsed(named[1])
 
 
 def _vendor_operators(facts: Facts) -> tuple[list[str], list[str]]:
     """Those that the target is known to lack, and those about which nothing is known."""
     if facts.policy.target is None:
         return [], []
-    target, known = version_of(facts.policy.target), first_releases()
-    used = sorted(op for op in facts.diff.candidate.needed_operators if op.startswith(_VENDOR))
-    later = [op for op in used if op in known and _parsed(known[op]) > target]
-    earliest = min(known.values(), key=_parsed)
-    lacking = [op for op in later if known[op] != earliest]
-    return lacking, [op for op in used if op not in known or (op in later and op not in lacking)]
+    target, operators = version_of(facts.policy.target), facts.diff.candidate.needed_operators
+    known = runtimes.vendor_releases(operators)
+    used = sorted(op for op in operators if op.startswith(runtimes.VENDOR))
+    doubtful = [op for op in used if op not in known or parsed(known[op]) > target]
+    lacking = [op for op in doubtful if known.get(op) not in (None, runtimes.VENDOR_RECORDS_START)]
+    return lacking, [op for op in doubtful if op not in lacking]
 
 
 @rule(
@@ -64,7 +47,7 @@ def version(facts: Facts) -> Hits:
     found = {"ir_version": candidate.ir_version, **candidate.opset}
     ceilings = {}
     if policy.target is not None:
-        release = [r for r in RELEASES if _parsed(r.version) <= version_of(policy.target)][-1]
+        release = [r for r in RELEASES if parsed(r.version) <= version_of(policy.target)][-1]
         limits = {
             "ir_version": release.ir,
             "ai.onnx": release.opset,
@@ -92,7 +75,8 @@ def _title(key: str) -> str:
 )
 def operator(facts: Facts) -> Hits:
     if lacking := _vendor_operators(facts)[0]:
-        parts = listing(f"{code(op)} (added in {first_releases()[op]})" for op in lacking)
+        added = runtimes.first_releases()
+        parts = listing(f"{code(op)} (added in {added[op]})" for op in lacking)
         yield Hit(lacking, f"{facts.policy.target} does not have {parts}.")
 
 

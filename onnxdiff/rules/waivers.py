@@ -1,6 +1,5 @@
 """Matches a policy's waivers to findings."""
 
-import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
@@ -11,6 +10,8 @@ from onnxdiff.rules.policy import WaiverEntry
 from onnxdiff.rules.report import Finding, Severity, Waiver
 from onnxdiff.rules.rule import Hit, Rule, declare
 from onnxdiff.words import code, names, suggestion
+
+_MOST_SEARCHED = 1000  # for a near name; a repeated rewrite can have many thousand subjects
 
 UNUSED = declare(
     "waivers.unused",
@@ -61,7 +62,7 @@ def idle(
             yield EXPIRED, Hit([waiver.rule], f"{title} expired on {waiver.expires}.")
         elif not any(_concerns(waiver, finding, model) for model, finding in pairs):
             seen = [s for _, f in pairs if f.rule == waiver.rule for s in f.subjects]
-            hint = suggestion(waiver.subject, seen)
+            hint = suggestion(waiver.subject, seen[:_MOST_SEARCHED])
             yield UNUSED, Hit([waiver.rule], f"{title} matched nothing.{hint}")
 
 
@@ -92,4 +93,4 @@ def _subjects(finding: Finding) -> list[str]:
 
 def _matches(pattern: str, text: str) -> bool:
     """Only `*` is special, because tensor names hold brackets and question marks."""
-    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
+    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
 
@@ -29,8 +30,13 @@ def files_in(folder: str) -> list[str]:
             _refuse(NotADirectoryError(0, "", folder))
         names = git.files_in(tree)
         return sorted(name for name in names if not is_hidden(name))
+    return walk(folder, _refuse)
+
+
+def walk(folder: str | Path, on_error: Callable[[OSError], None]) -> list[str]:
+    """`files_in` for a folder on disk. `on_error` hears of each folder that cannot be read."""
     found = []
-    for parent, children, files in os.walk(folder, onerror=_refuse, followlinks=True):
+    for parent, children, files in os.walk(folder, onerror=on_error, followlinks=True):
         inside = Path(parent).relative_to(folder)
         if any(Path(folder, above).samefile(parent) for above in inside.parents):
             children[:] = []  # a link back to a folder above
@@ -52,8 +58,12 @@ def _refuse(error: OSError) -> NoReturn:
 
 def member(folder: str, name: str) -> str:
     """The source for one of `files_in(folder)`."""
-    is_root = folder.endswith(":") and is_revision(folder)
-    return folder + name if is_root or folder.endswith(("/", os.sep)) else f"{folder}/{name}"
+    in_git = is_revision(folder)
+    has_separator = folder.endswith(("/", os.sep)) or (in_git and folder.endswith(":"))
+    source = folder + name if has_separator else f"{folder}/{name}"
+    if in_git and not is_revision(source):
+        raise OnnxdiffError(f"{source}: a file on disk has this name, and hides the revision's")
+    return source
 
 
 def pair_names(base: list[str], candidate: list[str]) -> list[Pair]:

@@ -1,13 +1,12 @@
 """A ModelProto, written to a temporary file so that it is read like any other model."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.sources.file import ModelFile
+from onnxdiff.sources.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -19,8 +18,8 @@ LABEL = "<ModelProto>"
 def spooled(proto: "ModelProto") -> Iterator[ModelFile]:
     from google.protobuf.message import EncodeError
 
-    with tempfile.TemporaryDirectory(prefix="onnxdiff-") as folder:
-        path = Path(folder) / "model.onnx"
+    with scratch_folder(LABEL) as folder:
+        path = folder / "model.onnx"
         try:
             path.write_bytes(proto.SerializeToString())
         except EncodeError:

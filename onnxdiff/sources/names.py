@@ -15,6 +15,10 @@ def is_revision(source: object) -> bool:
     )
 
 
+def is_model(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def is_snapshot(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json")
 

@@ -8,7 +8,7 @@ from typing import Any
 from onnxdiff.errors import OnnxdiffError
 
 # Whatever could spell [tool.onnxdiff], or be a file in UTF-16 that hides it.
-_TABLE = rb"(?m)tool\W+onnxdiff|^\s*\[\W*tool\W*\]|^\s*tool\s*=|\0"
+_TABLE = rb"(?m)tool\W+onnxdiff|^[^\w\n]*tool\W*[\]=]|\0"
 
 
 def find_policy() -> Path | None:

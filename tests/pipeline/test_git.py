@@ -204,3 +204,14 @@ def test_git_show_never_guesses_the_external_data(driver):
     save(dense(output="z", seed=1), "m.onnx", "w.data")
     commit()
     assert "Name the revisions: onnxdiff REV:m.onnx" in git("show", "--ext-diff", shown)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a name cannot hold a colon")
+def test_a_file_cannot_stand_in_for_a_model_of_a_revision():
+    save(dense(), "m.onnx")
+    old = commit()
+    save(dense(output="z"), "m.onnx")
+    commit()
+    save(dense(output="z"), f"{old}:m.onnx")
+    with pytest.raises(OnnxdiffError, match="hides the revision's"):
+        onnxdiff.compare_directories(f"{old}:", "HEAD:", changed_only=True)

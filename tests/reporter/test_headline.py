@@ -29,7 +29,7 @@ def changed(*changes):
         (
             quantized(finding("portability.vendor-operator")),
             "Needs review",
-            "contract kept, int8 outputs not measured, 1 warning (portability)",
+            "contract kept, int8 outputs not measured, 1 more warning (portability)",
         ),
         (report(run=run()), "Ready to ship", "contract kept, outputs within tolerance"),
         (
@@ -85,7 +85,8 @@ def changed(*changes):
         (
             report(scope=Scope.SELECTED, selected=["contract"], **SKIPPED),
             "No problem found",
-            "contract kept, only `contract` checked",
+            "contract kept, only `contract` checked, "
+            "as declared (a size frozen inside the graph is not seen)",
         ),
     ],
 )

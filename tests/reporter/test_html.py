@@ -6,7 +6,7 @@ from itertools import combinations
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 from reporter import samples
@@ -156,6 +156,7 @@ def test_the_worst_weights_are_labelled_and_survive_thinning():
 
 
 @given(st.lists(st.floats(min_value=0) | st.just(float("nan")), min_size=1, max_size=8))
+@example([1.7e308])
 def test_any_error_lands_on_the_plot(errors):
     layer = {"tensor": "t", "node": "n", "op": "Add"}
     layers = [samples.LayerError(**layer, relative_error=e, added_error=e) for e in errors]

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 from reporter import samples
 from reporter.samples import everything, finding, quantized, report, run
 from rich.cells import cell_len
@@ -58,9 +59,22 @@ def test_a_typical_report():
     ]
 
 
+def test_tables_give_way_until_it_fits_a_screen():
+    def text(count):
+        found = [finding("a.b", "warning", f"Number {number}.") for number in range(count)]
+        return render(replace(quantized(), findings=found, graph=samples.rewrites(9)))
+
+    assert "  Operator  Before" in text(1) and "--verbose" not in text(1)
+    short = text(12)
+    assert len(short.splitlines()) <= 40 and "--verbose shows the tables" in short
+    assert "2 of 3 operator counts changed: Mul +9, MatMul -12\n" in short
+    assert "1 identical: lowest SQNR 9.5 dB\n" in short
+    assert text(50).count("Number ") == 50 and "[different]" in text(50)
+
+
 def test_verbose_shows_what_the_default_folds_or_cuts():
     short, long = render(everything(rows=40)), render(everything(rows=40), verbose=True)
-    assert "and 36 more" in short and "layer 20 -> Fused" not in short and "Unchanged" not in short
+    assert "--verbose" in short and "layer 20 -> Fused" not in short and "Unchanged" not in short
     assert " more" not in long and "layer 20 -> Fused" in long and "Unchanged" in long
 
 

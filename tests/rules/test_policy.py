@@ -3,6 +3,7 @@
 import sys
 from datetime import date
 
+import numpy as np
 import onnxruntime
 import pytest
 from models import finding, model, notices
@@ -12,7 +13,7 @@ from samples import dense
 import onnxdiff
 from onnxdiff import OnnxdiffError
 from onnxdiff.differ import diff as differ
-from onnxdiff.inspection import validity
+from onnxdiff.inspection import runtimes, validity
 from onnxdiff.rules import target, waivers
 
 
@@ -149,7 +150,7 @@ def test_the_operator_table_agrees_with_the_installed_onnxruntime():
         pytest.skip("onnxruntime is newer than the table")
     listed = {
         op
-        for op, release in target.first_releases().items()
+        for op, release in runtimes.first_releases().items()
         if target.version_of(f"onnxruntime {release}") <= installed
     }
     schemas = [s for s in get_all_operator_schema() if s.domain == "com.microsoft"]
@@ -161,6 +162,64 @@ def test_domains_are_judged_by_use(under):
     report = under("allowed-domains = []", vendor("Gelu"))
     assert finding(report, "target.domain").subjects == ["com.microsoft::Gelu"]
     assert under("allowed-domains = []", dense()).findings == []
+
+
+def test_a_policy_that_settles_portability_quiets_it(under):
+    plain = model("(float[2] x) => (float[2] y) { y = Relu(x) }", opset=13, ir_version=7)
+    raised, tied = "portability.runtime-raised", "portability.vendor-operator"
+    pair = plain, vendor("Gelu")
+    assert notices(under("", *pair)) == {raised, tied}
+    assert notices(under("target = 'onnxruntime 1.17'", *pair)) == {tied}
+    assert notices(under("allowed-domains = ['com.microsoft']", *pair)) == {raised}
+    unjudged = under("target = 'onnxruntime 1.6'", *pair, select=["portability"])
+    assert raised in notices(unjudged)
+
+
+def test_an_allowed_domain_does_not_excuse_a_lost_function(under):
+    text, imports = "(float[2] x) => (float[2] y) { y = own.F(x) }", {"own": 1}
+    body = '<domain: "own", opset_import: ["": 17]> F (a) => (b) { b = Relu(a) }'
+    pair = model(text, imports=imports, functions=body), model(text, imports=imports)
+    assert "portability.custom-operator" in notices(under("allowed-domains = ['own']", *pair))
+
+
+def test_a_newer_vendor_operator_raises_the_runtime(under):
+    policy = "allowed-domains = ['com.microsoft']"
+    report = under(policy, vendor("Gelu"), vendor("GatherBlockQuantized"))
+    assert finding(report, "portability.runtime-raised").message == (
+        "Raised: `com.microsoft::GatherBlockQuantized` (added in 1.20). The oldest onnxruntime "
+        "that loads the model was between 1.9 and 1.16, and is now 1.20."
+    )
+    assert "oldest onnxruntime between 1.9 and 1.16 -> 1.20" in onnxdiff.render(report)
+    assert not notices(under(policy, vendor("Gelu"), vendor("FastGelu")))
+
+
+@pytest.mark.parametrize(
+    ("rule", "key"),
+    [("sqnr", "min-sqnr-db"), ("output-error", "max-output-error"), ("latency", "max-latency-ms")],
+)
+def test_a_budget_that_is_selected_alone_must_be_measured(under, rule, key):
+    policy = "[budgets]\nmin-sqnr-db = 1\nmax-output-error = 1\nmax-latency-ms = 1"
+    report = under(policy, dense(), select=[f"budget.{rule}"])
+    assert (report.verdict, finding(report, "budget.not-measured").subject) == ("fail", key)
+    assert under(policy, dense(), select=["budget.size"]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("operand", "verdict"), [([1, 2] * 40, "warn"), (0.5, "warn"), ([0.5, 2] * 40, "fail")]
+)
+def test_an_sqnr_budget_is_not_about_indices_or_single_numbers(under, operand, verdict):
+    value = np.asarray(operand)
+    node = "Gather(x, w)" if value.dtype.kind == "i" else "Mul(x, w)"
+    ports = "(double[80] x) => (double[80] y)"
+    base = model(f"{ports} {{ y = {node} }}", w=value)
+    fused = model(f"{ports} {{ y = own.Fused(x) }}", imports={"own": 1})
+    assert under("budgets.min-sqnr-db = 20", base, fused, quick=False).verdict == verdict
+
+
+def test_a_waiver_is_not_unused_when_its_rule_could_not_run(under):
+    policy = "severity.'waivers.unused' = 'error'\n" + waiver("graph.unverified")
+    assert under(policy, dense()).verdict == "pass"
+    assert under(policy, dense(), quick=False).verdict == "fail"
 
 
 def test_selecting_the_contract_skips_the_rest_and_says_so(monkeypatch):
@@ -191,6 +250,9 @@ def test_the_option_replaces_the_policys_selection(under):
         ({"select": ["contrat"]}, "Did you mean `contract`"),
         ({"select": [""]}, "there is no rule"),
         ({"select": ["graph"], "quick": True}, "cannot be checked with `--quick`"),
+        ({"select": ["contract.axis-frozen"], "quick": True}, "cannot be checked with `--quick`"),
+        ({"select": ["budget"]}, "`budget` is selected, and no policy is in force"),
+        ({"select": ["contract", "target.domain"]}, "`target` is selected, and no policy"),
         ({"select": ["outputs"]}, "without `--run`"),
         ({"select": ["contract"], "run": True}, "no selected rule looks at `--run`"),
         ({"select": ["waivers"]}, "checks no model"),

@@ -2,17 +2,35 @@
 
 from onnxdiff.reporter.comparison.outline import outline
 from onnxdiff.reporter.comparison.tables import ALL
-from onnxdiff.reporter.document import Document, Paragraph
+from onnxdiff.reporter.document import Block, Document, Paragraph, Section
 from onnxdiff.rules.report import DirectoryReport, Report
 
 # GitHub refuses a comment of over 65,536 characters. The rest is for whatever is posted with it.
 MARKDOWN_BYTES = 60_000
+SCREEN_LINES = 40
 
 
 def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str:
+    """Gives up tables, but never a finding, until it fits a screen."""
     from onnxdiff.reporter import terminal
 
-    return terminal.render(outline(result, ALL if verbose else 4, findings=ALL), verbose, color)
+    document = outline(result, ALL if verbose else 4, findings=ALL)
+    text = terminal.render(document, verbose, color)
+    if verbose or not isinstance(result, Report):
+        return text
+    notice = Paragraph("`--verbose` shows the tables.")
+    for label in ("Weights", "Operators", "Size", "Graph"):
+        if text.count("\n") <= SCREEN_LINES:
+            break
+        document = [_in_short(block, label) for block in document]
+        text = terminal.render([*document, notice], verbose, color)
+    return text
+
+
+def _in_short(block: Block, label: str) -> Block:
+    if not isinstance(block, Section) or block.label != label:
+        return block
+    return block._replace(text=": ".join(filter(None, [block.text, block.gist])), blocks=())
 
 
 def as_markdown(result: Report | DirectoryReport) -> str:

@@ -1,5 +1,6 @@
 """The one command that is most likely to settle a verdict."""
 
+import os
 import shlex
 
 from onnxdiff.reporter.comparison import verdict
@@ -45,9 +46,14 @@ def _closer_look(
 def _repair(result: verdict.Result, reasons: list[Finding], paths: list[str]) -> Command | None:
     has_base = isinstance(result, Report) and not is_snapshot(result.base.path)
     if has_base and any("onnxdiff script" in finding.fix for finding in reasons):
-        return _next("Write a script that repairs it", "script", *paths, "-o", "repair.py")
+        purpose = "Write a script that makes the safe repairs, and says what it leaves"
+        return _next(purpose, "script", *paths, "-o", "repair.py")
     return None
 
 
 def _next(purpose: str, *arguments: str) -> Command:
+    if os.name == "nt":  # cmd.exe does not know single quotes
+        from subprocess import list2cmdline
+
+        return Command("Next", purpose, list2cmdline(["onnxdiff", *arguments]))
     return Command("Next", purpose, shlex.join(["onnxdiff", *arguments]))

@@ -45,8 +45,13 @@ def _finding(finding: Finding, rows: int) -> Section:
     return Section(tone, text, blocks, tone, verdict.advice(finding))
 
 
-def _section(label: str, text: str, *grids: Grid, folded: bool = True) -> Section:
-    return Section(label, text, [grid for grid in grids if grid.rows], folded=folded)
+def _section(label: str, text: str, grid: Grid, folded: bool = True, gist: str = "") -> Section:
+    return Section(label, text, [grid] if grid.rows else [], folded=folded, gist=gist)
+
+
+def _changes(grid: Grid) -> str:
+    """The first rows of a table whose last column is a change."""
+    return ", ".join(f"{row[0]} {row[-1]}" for row in grid.rows[:3] if row[-1] != "0")
 
 
 def facts(report: Report, rows: int) -> Iterator[Section]:
@@ -62,19 +67,25 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
     totals = report.base.total_size_bytes, report.candidate.total_size_bytes
     size = figures.total_change(*totals)
     if any(abs(part.change) * 100 > max(totals) for part in tables.size_parts(report)):
-        yield _section("Size", size, tables.sizes(report, max(rows - 1, 1)), folded=False)
+        parts = tables.sizes(report, max(rows - 1, 1))
+        yield _section("Size", size, parts, folded=False, gist=_changes(parts))
     else:
-        yield _with(_section("Size", size), "Bytes by dtype", tables.sizes(report, rows))
+        yield _with(
+            Section("Size", size, folded=True), "Bytes by dtype", tables.sizes(report, rows)
+        )
     changed = tables.operators([row for row in report.operators if row.change], rows)
     same = tables.operators([row for row in report.operators if not row.change], rows)
-    yield _with(_section("Operators", topics.operators(report), changed), "Unchanged", same)
+    section = _section("Operators", topics.operators(report), changed, gist=_changes(changed))
+    yield _with(section, "Unchanged", same)
     if graph := report.graph:
-        section = _section("Graph", topics.graph(graph), tables.rewrites(graph, rows))
+        kinds = tables.rewrites(graph, rows)
+        section = _section("Graph", topics.graph(graph), kinds, gist=topics.rewrites(graph))
         yield _with(section, "Activations that changed precision", tables.activations(graph, rows))
     if summary := topics.weights(report.weights):
         differing = tables.changed_weights(report.weights)
         lossy = [t for t in differing if t.agreement is not Agreement.LOSSLESS or t.fault]
-        section = _section("Weights", summary, tables.weights(lossy, rows // 2))
+        worst = tables.weights(lossy, rows // 2)
+        section = _section("Weights", summary, worst, gist=topics.lowest_sqnr(lossy))
         yield _with(section, "Not compared", tables.not_compared(report.weights, rows))
 
 
@@ -87,9 +98,10 @@ def _with(section: Section, summary: str, grid: Grid) -> Section:
 def _run(run: RunResult, rows: int) -> Iterator[Section]:
     yield _section("Outputs", topics.conditions(run), tables.outputs(run, rows), folded=False)
     if run.layers:
-        yield _with(_section("Drift", topics.drift(run)), "Error added", tables.layers(run, rows))
+        section = Section("Drift", topics.drift(run), folded=True)
+        yield _with(section, "Error added", tables.layers(run, rows))
     if run.performance:
-        section = _section("Latency", topics.speed(run.performance))
+        section = Section("Latency", topics.speed(run.performance), folded=True)
         yield _with(section, topics.timed_feed(run.performance), tables.timings(run.performance))
 
 

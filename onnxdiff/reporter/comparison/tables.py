@@ -103,7 +103,9 @@ def operators(deltas: list[Delta], most: int) -> Grid:
 
 def worst_rewrites(graph: GraphDiff) -> list[Rewrite]:
     rank = {status: -index for index, status in enumerate(Status)}
-    return sorted(graph.rewrites, key=lambda r: (rank[r.status], -r.removed - r.added))
+    return sorted(
+        graph.rewrites, key=lambda r: (rank[r.status], r.is_summary, -r.removed - r.added)
+    )
 
 
 def rewrites(graph: GraphDiff, most: int) -> Grid:

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from onnxdiff.differ.records import GraphDiff, Rewrite, WeightsDiff
-from onnxdiff.inspection.profile import Profile
-from onnxdiff.inspection.runtimes import RELEASES
+from onnxdiff.differ.records import GraphDiff, Rewrite, TensorDiff, WeightsDiff
+from onnxdiff.inspection.runtimes import vendor_releases
 from onnxdiff.reporter.comparison import figures, tables, verdict
 from onnxdiff.reporter.comparison.figures import change, count
+from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.rules.report import Report
 from onnxdiff.runtime.records import Performance, RunResult
 from onnxdiff.words import code, listing, names, plural
@@ -27,11 +27,8 @@ def contract(report: Report) -> str:
     return f"{ports}; {changed or 'none'} changed"
 
 
-def oldest_runtime(profile: Profile) -> str:
-    if profile.oldest_onnxruntime is None:
-        return f"later than {RELEASES[-1].version}"
-    is_first = profile.oldest_onnxruntime == RELEASES[0].version
-    return profile.oldest_onnxruntime + " or older" * is_first
+def oldest_runtimes(report: Report) -> tuple[str, str]:
+    return str(oldest_runtime(report.base)), str(oldest_runtime(report.candidate))
 
 
 def versions(report: Report) -> str:
@@ -41,11 +38,12 @@ def versions(report: Report) -> str:
         if domain in base.opset or domain in candidate.opset:
             opsets = (str(profile.opset.get(domain, "none")) for profile in (base, candidate))
             parts.append(f"{name} {change(*opsets)}")
-    return ", ".join(parts)
+    has_vendor = vendor_releases(base.needed_operators | candidate.needed_operators)
+    return ", ".join(parts + ["vendor operators"] * bool(has_vendor))
 
 
 def runtime(report: Report) -> str:
-    old, new = oldest_runtime(report.base), oldest_runtime(report.candidate)
+    old, new = oldest_runtimes(report)
     both = " for both" if old == new else ""
     return f"oldest onnxruntime {change(old, new)}{both}, going by {versions(report)}"
 
@@ -62,6 +60,11 @@ def graph(diff: GraphDiff) -> str:
     return (
         f"{plural(diff.kept, 'node')} kept{changed}, {diff.removed:,} removed, {diff.added:,} added"
     )
+
+
+def rewrites(diff: GraphDiff) -> str:
+    """The worst kinds. Those that are left out are no worse than the last."""
+    return listing((f"{r.title} [{r.status}]" for r in tables.worst_rewrites(diff)), 3, "; ")
 
 
 def notes(rewrite: Rewrite) -> list[str]:
@@ -81,6 +84,11 @@ def weights(diff: WeightsDiff) -> str:
     parts = [f"{found[kind]:,} {text}" for kind, text in tables.AGREEMENTS.items() if found[kind]]
     parts += [f"{len(diff.not_compared):,} not compared"] if diff.not_compared else []
     return ", ".join(parts)
+
+
+def lowest_sqnr(tensors: list[TensorDiff]) -> str:
+    level = figures.decibels(min(map(tables.fidelity, tensors), default=None))
+    return f"lowest SQNR {level}" if level else ""
 
 
 def conditions(run: RunResult) -> str:

@@ -167,14 +167,15 @@ def _other_reasons(report: Report) -> str:
     elif not report.run and report.verdict is not Verdict.FAIL:
         told.add(_LOSSY)
     reasons = [finding for finding in report.findings if tone(finding) == decisive]
-    return _reasons([finding for finding in reasons if not told & {finding.rule, group(finding)}])
+    others = [finding for finding in reasons if not told & {finding.rule, group(finding)}]
+    return _reasons(others, "more " * (len(others) < len(reasons)))
 
 
-def _reasons(findings: list[Finding]) -> str:
+def _reasons(findings: list[Finding], more: str = "") -> str:
     """Such as "2 errors (graph, weights)". The most severe finding comes first."""
     worst = [finding for finding in findings if finding.severity is findings[0].severity]
     groups = listing(map(group, worst))
-    return f"{plural(len(worst), worst[0].severity)} ({groups})" if worst else ""
+    return f"{plural(len(worst), more + worst[0].severity)} ({groups})" if worst else ""
 
 
 def _scope(report: Report) -> str:
@@ -182,7 +183,9 @@ def _scope(report: Report) -> str:
     parts = [f"only {names(report.selected)} checked"] if report.selected else []
     if report.scope in skipped:
         parts.append(f"graph and weights not checked ({skipped[report.scope]})")
-    elif report.graph is None and report.selected not in ([], ["contract"]):
+    elif report.graph is None and report.selected == ["contract"]:
+        parts.append("as declared (a size frozen inside the graph is not seen)")
+    elif report.graph is None and report.selected:
         parts.append("graph and weights not checked")
     return ", ".join(parts)
 

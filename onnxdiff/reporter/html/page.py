@@ -95,7 +95,7 @@ class Page:
             "graph": {
                 code(name): (index, rewrite.title)
                 for index, rewrite in reversed(list(enumerate(self.rewrites)))
-                for name in (rewrite.label, rewrite.title, *rewrite.tensors)
+                for name in (rewrite.label, rewrite.title, *rewrite.tensors[:_MOST_LINKS])
             },
             "operators": first_cells(self.operators),
         }
@@ -104,7 +104,7 @@ class Page:
         """The text and id of each row or drawing that it is about, or else of its section."""
         if (home := _SECTIONS.get(group := verdict.group(finding), group)) not in self.sections:
             return {}
-        names = list(map(code, finding.subjects[: self.rows * 10]))
+        names = list(map(code, finding.subjects))
         for section in (home, "graph"):
             rows = self._rows_by_name.get(section, {})
             if found := list(dict.fromkeys(rows[name] for name in names if name in rows)):
@@ -116,7 +116,7 @@ class Page:
         base, candidate, run = self.report.base, self.report.candidate, self.report.run
         totals = base.total_size_bytes, candidate.total_size_bytes
         nodes = base.num_nodes, candidate.num_nodes
-        runtimes = map(topics.oldest_runtime, (base, candidate))
+        runtimes = topics.oldest_runtimes(self.report)
         cards = [
             Card("Size", figures.change(*map(size, totals)), _growth(*totals)),
             Card("Precision", figures.change(_dtypes(base), _dtypes(candidate)), self._unreduced()),

@@ -65,7 +65,12 @@ def activation_errors(run: RunResult) -> Plot | None:
         )
         for position, layer in enumerate(run.layers)
     ]
-    return _plot(samples, len(samples), lambda level: f"{10**level:g}", 1)
+    return _plot(samples, len(samples), _power_of_ten, 1)
+
+
+def _power_of_ten(level: float) -> str:
+    """The top of the axis can be beyond what a float holds."""
+    return f"{10**level:g}" if abs(level) < 5 else f"1e{level:+03.0f}"
 
 
 def _plot(
