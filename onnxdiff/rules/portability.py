@@ -28,6 +28,12 @@ def oldest_runtime(profile: Profile) -> runtimes.Oldest:
     return runtimes.oldest(profile.ir_version, profile.opset, profile.needed_operators)
 
 
+def _named(oldest: runtimes.Oldest) -> str:
+    if oldest.at_least is None:
+        return f"a later onnxruntime than {runtimes.RELEASES[-1].version}"
+    return f"onnxruntime {oldest}"
+
+
 @rule(
     "portability.runtime-raised",
     Severity.WARNING,
@@ -51,11 +57,12 @@ def runtime_raised(facts: Facts) -> Hits:
     if candidate.ir_version > base.ir_version:
         raised["ir_version"] = f"IR version {base.ir_version} -> {candidate.ir_version}"
     old, new = oldest_runtime(base), oldest_runtime(candidate)
-    for op, release in runtimes.vendor_releases(candidate.needed_operators).items():
+    portable = candidate.needed_operators.difference(candidate.hardware_operators)
+    for op, release in runtimes.vendor_releases(portable).items():
         if release != runtimes.VENDOR_RECORDS_START and runtimes.parsed(release) > old.rank:
             raised[op] = f"{code(op)} (added in {release})"
     if raised and new.rank > old.rank:
-        effect = f"The oldest onnxruntime that loads the model was {old}, and is now {new}."
+        effect = f"The candidate needs {_named(new)}; the base loads on {_named(old)}."
         yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
     elif used & raised.keys():
         effect = "Runtimes other than onnxruntime may need an upgrade."

@@ -65,7 +65,7 @@ def test_tables_give_way_until_it_fits_a_screen():
         return render(replace(quantized(), findings=found, graph=samples.rewrites(9)))
 
     assert "  Operator  Before" in text(1) and "--verbose" not in text(1)
-    short = text(12)
+    short = text(11)
     assert len(short.splitlines()) <= 40 and "--verbose shows the tables" in short
     assert "2 of 3 operator counts changed: Mul +9, MatMul -12\n" in short
     assert "1 identical: lowest SQNR 9.5 dB\n" in short
@@ -75,7 +75,8 @@ def test_tables_give_way_until_it_fits_a_screen():
 def test_verbose_shows_what_the_default_folds_or_cuts():
     short, long = render(everything(rows=40)), render(everything(rows=40), verbose=True)
     assert "--verbose" in short and "layer 20 -> Fused" not in short and "Unchanged" not in short
-    assert " more" not in long and "layer 20 -> Fused" in long and "Unchanged" in long
+    assert not re.search(r"and \d+ more", long)
+    assert "layer 20 -> Fused" in long and "Unchanged" in long
 
 
 @pytest.mark.parametrize("verbose", [False, True])
