@@ -16,17 +16,19 @@ from onnx import (
 from onnxdiff.inspection import wire
 from onnxdiff.inspection.graph import Attributes, Graph, operator_key
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.payloads import FileRange
+from onnxdiff.inspection.payloads import FileRange, Varints
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
 from onnxdiff.runtime.process.requests import Skeleton
+
+_MOST_DECODED = 1 << 20  # bytes: enough for the zero points of a quantized model
 
 _Stored = Iterator[tuple[TensorProto, Tensor]]
 
 
 def is_light(model: Model) -> bool:
     """False if it has weights in a packed integer field, which `relocated` has to decode."""
-    large = (tensor for tensor in model.storage.tensors if tensor.nbytes >= wire.LARGE)
-    return all(isinstance(t.payload, FileRange) or t.content is not None for t in large)
+    packed = (tensor for tensor in model.storage.tensors if isinstance(tensor.payload, Varints))
+    return sum(tensor.nbytes for tensor in packed) <= _MOST_DECODED
 
 
 def relocated(model: Model) -> Skeleton:

@@ -48,7 +48,8 @@ def test_weights_are_read_from_where_they_lie(tmp_path, proto, options):
     np.testing.assert_allclose(inner_value(path), X @ W, atol=1e-4)
 
 
-def test_packed_integer_fields_are_decoded_in_the_worker(tmp_path):
+def test_packed_integer_fields_are_decoded_in_the_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(skeleton, "_MOST_DECODED", 0)
     half = W.astype(np.float16)
     text = (
         "(float[n, 64] x) => (float[n, 64] y) { w = Cast<to=1>(v)  h = MatMul(x, w)  y = Relu(h) }"
