@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.reporter.document import Document, Grid, Heading, Paragraph, Section, clipped
-from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.words import code, plural, size
 
 _MOST_ROWS = 20  # of a list that can have thousands
@@ -32,7 +32,8 @@ def outline(profile: Profile, verbose: bool = False) -> Document:
 
 def _identity(profile: Profile) -> list[Section | None]:
     opsets = ", ".join(f"{code(domain)} {version}" for domain, version in profile.opset.items())
-    needs = f"The oldest onnxruntime that loads it is {oldest_runtime(profile)}"
+    oldest = runtimes.oldest(profile.ir_version, profile.opset, profile.needed_operators)
+    needs = f"The oldest onnxruntime that loads it is {oldest}"
     return [
         Section("producer", code(profile.producer)) if profile.producer else None,
         Section("sha256", code(profile.sha256)),

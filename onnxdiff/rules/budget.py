@@ -11,6 +11,8 @@ from onnxdiff.words import code, listing, names, plural, size
 
 _OR_RAISE = "or raise the budget in the policy."
 _RULE_FOR = {
+    "max-size": "budget.size",
+    "max-size-ratio": "budget.size",
     "min-sqnr-db": "budget.sqnr",
     "max-output-error": "budget.output-error",
     "max-latency-ms": "budget.latency",
@@ -150,6 +152,10 @@ def not_measured(facts: Facts) -> Hits:
 
 def _unmeasured(facts: Facts) -> Iterator[tuple[str, str]]:
     budgets, weights, run = facts.policy.budgets, facts.diff.weights, facts.run
+    if absent := [file.location for file in facts.diff.candidate.external_files if file.problem]:
+        sizes = {"max-size": budgets.max_size, "max-size-ratio": budgets.max_size_ratio}
+        cause = f"the data in {names(absent)} cannot be read"
+        yield from ((key, cause) for key, limit in sizes.items() if limit is not None)
     if budgets.min_sqnr_db is not None and weights is None:
         causes = {
             Scope.QUICK: "`--quick` reads no weights",

@@ -61,10 +61,8 @@ def judge(facts: Facts) -> Report:
         if rule.check
         for hit in rule.check(facts)
     ]
-    expected = facts.scope is Scope.FULL and selection.needs(policy).contents
-    if expected and diff.graph is None and verdict(findings) is Verdict.PASS:
-        hit = Hit(["graph"], "Nothing shows that the candidate computes what the base does.")
-        findings.append(finding(evidence.MISSING, hit, policy, model))
+    if verdict(findings) is Verdict.PASS:
+        findings += [finding(evidence.MISSING, hit, policy, model) for hit in evidence.gaps(facts)]
     return Report(
         verdict=verdict(findings),
         scope=Scope.SELECTED if policy.select else facts.scope,

@@ -1,17 +1,30 @@
 """Says what a verdict rests on."""
 
 from onnxdiff.differ.records import Status
-from onnxdiff.rules.report import Checked, Evidence, Severity
-from onnxdiff.rules.rule import CATALOGUE, Facts, Rule, declare
+from onnxdiff.rules import selection
+from onnxdiff.rules.report import Checked, Evidence, Scope, Severity
+from onnxdiff.rules.rule import CATALOGUE, Facts, Hit, Hits, Rule, declare
+from onnxdiff.words import names, plural
 
 MISSING = declare(
     "evidence.missing",
     Severity.WARNING,
-    why="The graphs and weights were not compared, and the finding that says why was waived, "
-    "lowered or not selected. That is no ground for a pass.",
+    why="Graphs or weights that were to be checked were not compared, and the finding that says "
+    "why was waived, lowered or not selected. That is no ground for a pass.",
     fix="Compare without the policy and `--select` to see the cause, or select only the checks "
     "that need neither, such as `contract`.",
 )
+
+
+def gaps(facts: Facts) -> Hits:
+    """What was asked for and not done, when no other finding says so."""
+    policy, weights = facts.policy, facts.diff.weights
+    if facts.scope is Scope.FULL and selection.needs(policy).contents and not facts.diff.graph:
+        yield Hit(["graph"], "Nothing shows that the candidate computes what the base does.")
+    is_covered = policy.selects("graph.unverified") or (facts.run and facts.run.within_tolerance)
+    if "weights" in policy.select and weights and weights.not_compared and not is_covered:
+        missed = [note.name for note in weights.not_compared]
+        yield Hit(missed, f"{plural(len(missed), 'weight')} not compared: {names(missed)}.")
 
 
 def evidence(facts: Facts, rules: list[Rule]) -> Evidence:

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from models import finding, model, notices
 from onnxruntime.capi._pybind_state import get_all_operator_schema
-from samples import dense
+from samples import dense, save
 
 import onnxdiff
 from onnxdiff import OnnxdiffError
@@ -214,6 +214,20 @@ def test_an_sqnr_budget_is_not_about_indices_or_single_numbers(under, operand, v
     base = model(f"{ports} {{ y = {node} }}", w=value)
     fused = model(f"{ports} {{ y = own.Fused(x) }}", imports={"own": 1})
     assert under("budgets.min-sqnr-db = 20", base, fused, quick=False).verdict == verdict
+
+
+def test_a_size_without_the_external_data_is_not_measured(under, tmp_path):
+    path = save(dense(), tmp_path / "m.onnx", "w.data")
+    (tmp_path / "w.data").unlink()
+    report = under("budgets.max-size = 1000", dense(), path, select=["budget"])
+    assert (report.verdict, finding(report, "budget.not-measured").subject) == ("fail", "max-size")
+
+
+def test_selecting_weights_does_not_pass_those_that_were_not_compared():
+    text = "(float[n, 32] x) => (float[n, 32] y) { y = own.Fused(x) }"
+    report = onnxdiff.compare(dense(), model(text, imports={"own": 1}), select=["weights"])
+    assert (report.verdict, finding(report, "evidence.missing").subjects) == ("warn", ["w"])
+    assert onnxdiff.compare(dense(), dense(), select=["weights"]).verdict == "pass"
 
 
 def test_a_waiver_is_not_unused_when_its_rule_could_not_run(under):
