@@ -10,6 +10,7 @@ from onnxdiff.differ import ledger
 from onnxdiff.differ.alignment.align import Alignment, align
 from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.normalize.translate import MalformedError, normalize
 from onnxdiff.differ.precision import Precision
@@ -17,6 +18,7 @@ from onnxdiff.differ.records import Agreement, Checkpoint, GraphDiff, Status, We
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.weights import coverage, summary
 from onnxdiff.differ.weights.pairs import WeightPair
+from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.progress import Progress
@@ -36,9 +38,13 @@ def compare(
         try:
             kinds = Kinds()
             alignment = align(normalize(base, kinds), normalize(candidate, kinds), ports, kinds)
+            return _account_for(alignment, ports, progress)
         except (MalformedError, UnreadableError):
             return None
-        return _account_for(alignment, ports, progress)
+        except NOT_APPLICABLE:
+            if any(validity.check(model).problems for model in (base, candidate)):
+                return None
+            raise  # both are valid, so the fault is ours
 
 
 def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress) -> Contents:

@@ -1,17 +1,22 @@
 """Where activations are held in another precision, or on another scale."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.normalize.form import Op, Rounding, Value
 from onnxdiff.differ.normalize.plain import INTERNAL
+from onnxdiff.differ.normalize.quantization import picks
 from onnxdiff.differ.records import PrecisionChange
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.weights.views import encoding_of
+from onnxdiff.inspection import dtypes
+from onnxdiff.inspection.dtypes import DType
 from onnxdiff.words import code
 
 _MOST_NAMES = 8
+_Roundings = tuple[Rounding, ...]
 
 
 class Precision:
@@ -22,6 +27,12 @@ class Precision:
     ) -> None:
         self.changed: set[Op] = set()
         self._found: dict[tuple[str, str], dict[str, str | None]] = defaultdict(dict)
+        self._carried: dict[Value | None, _Roundings] = {}
+        for op in alignment.base.ops + alignment.candidate.ops:
+            if (op.edges or self._carried) and op.inputs and picks(op):
+                arriving = self._arriving(op, 0)
+                if arriving and all(map(_is_elementwise, arriving)):
+                    self._carried |= dict.fromkeys(op.outputs, arriving)
         for op in alignment.base.ops:
             if other := op.partner:
                 self._compare(op, other)
@@ -35,6 +46,18 @@ class Precision:
             for key, names in found
         ]
 
+    def _arriving(self, op: Op, slot: int) -> _Roundings:
+        """Also those from before ops that only pick elements. A repeat of one loses nothing."""
+        roundings = (*self._carried.get(op.inputs[slot], ()), *op.roundings(slot))
+        return tuple(rounding for rounding, _ in groupby(roundings))
+
+    def _felt(self, op: Op) -> list[_Roundings]:
+        """For each input. An op that only picks elements passes its first one's on instead."""
+        if not op.edges and not self._carried:
+            return [()] * len(op.inputs)
+        felt = [self._arriving(op, slot) for slot in range(len(op.inputs))]
+        return [(), *felt[1:]] if felt and picks(op) and op.outputs[0] in self._carried else felt
+
     def _note(self, value: Value, before: str, after: str, detail: str | None = None) -> None:
         self._found[before, after].setdefault(value.name.removesuffix(INTERNAL), detail)
 
@@ -43,53 +66,60 @@ class Precision:
         if old is not new and old.is_float and new.is_float:
             self._note(op.outputs[0], encoding_of(old), encoding_of(new))
             self.changed.add(op)
-        for slot, value in enumerate(op.inputs) if op.edges or other.edges else ():
-            before, after = op.roundings(slot), other.roundings(slot)
-            if value and before != after:
-                self._note_edge(value, before, after)
-                self.changed.add(op)
+        if op.edges or other.edges or self._carried:
+            for value, before, after in zip(
+                op.inputs, self._felt(op), self._felt(other), strict=False
+            ):
+                if value and before != after:
+                    self._note_edge(value, before, after)
+                    self.changed.add(op)
 
-    def _note_edge(
-        self, value: Value, before: tuple[Rounding, ...], after: tuple[Rounding, ...]
-    ) -> None:
-        old, new = (
-            [r for r in side if r not in rest] for side, rest in ((before, after), (after, before))
-        )
-        first, second = (
-            side[-1].encoding if side else encoding_of(value.dtype) for side in (old, new)
-        )
-        if old and new and first == second:
-            ranges = " -> ".join(_range(side[-1]) for side in (old, new))
-            self._note(
-                value, first, f"{second} on another scale", f"{code(value.name)} spans {ranges}"
-            )
-        else:
+    def _note_edge(self, value: Value, before: _Roundings, after: _Roundings) -> None:
+        old, new = [r for r in before if r not in after], [r for r in after if r not in before]
+        plain = encoding_of(value.dtype if value.dtype.is_float else dtypes.FLOAT)
+        first, second = (side[-1].encoding if side else plain for side in (old, new))
+        if first != second:
             self._note(value, first, second)
+        elif old and new:
+            detail = f"{code(value.name)} spans {_range(old[-1])} -> {_range(new[-1])}"
+            self._note(value, first, f"{second} on another scale", detail)
+        else:
+            self._note(value, first, f"{second} rounded at another place")
 
     def _compare_region(self, region: Region, rounds_alike: Callable[[Region], bool]) -> None:
         place = region.cuts[0].base
-        old, new = (
-            {v.dtype for op in ops for v in op.outputs if v.dtype.is_float}
-            for ops in (region.base, region.candidate)
-        )
+        old, new = (_float_types(ops) for ops in region.sides)
+        around = {place.dtype} if place.dtype.is_float else old or new
         if old != new:
-            around = {place.dtype} if place.dtype.is_float else old or new
             first, second = (
-                min(side - rest or side or around, key=lambda kind: (kind.bits, kind.code))
-                for side, rest in ((old, new), (new, old))
+                _narrowest(old - new or old or around),
+                _narrowest(new - old or new or around),
             )
             if first is not second:
                 self._note(place, encoding_of(first), encoding_of(second))
-        before, after = _roundings(region.base), _roundings(region.candidate)
-        if before.keys() != after.keys():
-            self._note_edge(place, tuple(before), tuple(after))
-        elif before and not rounds_alike(region):
-            encoding = next(iter(before)).encoding
-            self._note(place, encoding, f"{encoding} at another place")
+        before, after = (
+            tuple(dict.fromkeys(r for op in ops for felt in self._felt(op) for r in felt))
+            for ops in region.sides
+        )
+        if set(before) != set(after):
+            self._note_edge(place, before, after)
+        elif any(op.edges and any(self._felt(op)) for op in region.ops) and not rounds_alike(
+            region
+        ):
+            self._note(place, before[0].encoding, f"{before[0].encoding} rounded at another place")
 
 
-def _roundings(ops: list[Op]) -> Counter[Rounding]:
-    return Counter(r for op in ops for edge in op.edges or () if edge for r in edge.roundings)
+def _is_elementwise(rounding: Rounding) -> bool:
+    """Not so for a scale for each channel, or one that is measured on the whole tensor."""
+    return len(rounding.scale) <= 1 and "dynamic" not in rounding.encoding
+
+
+def _float_types(ops: list[Op]) -> set[DType]:
+    return {value.dtype for op in ops for value in op.outputs if value.dtype.is_float}
+
+
+def _narrowest(kinds: set[DType]) -> DType:
+    return min(kinds, key=lambda kind: (kind.bits, kind.code))
 
 
 def _range(rounding: Rounding) -> str:

@@ -63,8 +63,8 @@ class Node(msgspec.Struct, eq=False, gc=False):
 
     def reads(self) -> list[str]:
         """Its inputs, and the outer tensors that its subgraphs use."""
-        captured = [name for graph in self.subgraphs() for name in graph.free_names()]
-        return [name for name in self.inputs + captured if name]
+        graphs = self.subgraphs() if self.attributes else ()
+        return [*filter(None, self.inputs), *(n for graph in graphs for n in graph.free_names())]
 
 
 class Graph(msgspec.Struct, eq=False):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from onnxdiff.differ import diff as differ
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.profile import characterize
 from onnxdiff.progress import Progress, silent
 from onnxdiff.rules import budget, engine, selection
@@ -71,8 +72,10 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         return engine.judge(Facts(diff, scope, None, plan.policy))
     old, new = Model(base), Model(candidate)
     after = characterize(new, infer)
-    # The base's conflicts matter only as an excuse for the candidate's.
-    diff = differ.compare_profiles(characterize(old, infer and bool(after.problems)), after)
+    # The base's conflicts matter only as an excuse for the candidate's, or for a new output shape.
+    shapes = [port(info).shape for info in old.proto.graph.output]
+    is_excusable = bool(after.problems) or shapes != [output.shape for output in after.outputs]
+    diff = differ.compare_profiles(characterize(old, infer and is_excusable), after)
     differ.compare_storage(diff, old, new)
     if scope is Scope.FULL and (needs.contents or plan.run):
         differ.compare_contents(diff, old, new, plan.progress)

@@ -30,6 +30,15 @@ def _hit(ports: list[PortDiff], message: str, show: Callable[[Port], str] | None
         yield Hit([port.name for port in ports], message.format(listing(map(described, ports))))
 
 
+def _corrected(facts: Facts) -> list[PortDiff]:
+    """Outputs whose new shape may be the true one, since inference contradicts only the base."""
+    before, after = (
+        sum("existing shape" in problem.message for problem in profile.problems)
+        for profile in (facts.diff.base, facts.diff.candidate)
+    )
+    return _changed(facts, ("output",), Change.RANK, Change.RESIZED) if after < before else []
+
+
 def _shape(port: Port) -> str:
     return port.shape_text
 
@@ -122,8 +131,8 @@ def dtype_changed(facts: Facts) -> Hits:
     fix="Restore the shape with a Squeeze or Unsqueeze at the boundary, or update every caller.",
 )
 def rank_changed(facts: Facts) -> Hits:
-    message = "Rank changed: {}. Callers feed or expect the old shape."
-    return _hit(_changed(facts, _BOTH, Change.RANK), message, _shape)
+    ports = [port for port in _changed(facts, _BOTH, Change.RANK) if port not in _corrected(facts)]
+    return _hit(ports, "Rank changed: {}. Callers feed or expect the old shape.", _shape)
 
 
 @rule(
@@ -145,8 +154,19 @@ def input_narrowed(facts: Facts) -> Hits:
     fix="Find the step that changed the shape, or update every caller.",
 )
 def output_resized(facts: Facts) -> Hits:
-    ports = _changed(facts, ("output",), Change.RESIZED)
+    ports = [] if _corrected(facts) else _changed(facts, ("output",), Change.RESIZED)
     return _hit(ports, "Output size changed: {}. Callers expect the old size.", _shape)
+
+
+@rule(
+    "contract.output-redeclared",
+    Severity.WARNING,
+    why="An output's declared shape changed, and the base declares a shape that its graph does not "
+    "produce. The optimizer has probably only corrected the declaration.",
+    fix="Confirm that no caller sizes a buffer by the old declaration.",
+)
+def output_redeclared(facts: Facts) -> Hits:
+    return _hit(_corrected(facts), "A stale output shape was replaced: {}.", _shape)
 
 
 @rule(
@@ -212,7 +232,7 @@ def widened(facts: Facts) -> Hits:
 )
 def axis_frozen(facts: Facts) -> Hits:
     if lines := rewrites(facts, Status.FROZEN):
-        message = f"The declared shapes are accepted no more: {lines[0].proof}."
+        message = f"A dynamic axis is frozen inside the graph: {lines[0].proof}."
         yield Hit(
             lines[0].tensors,
             f"{message} The cause is: {lines[0].label} at {names(lines[0].tensors[:1])}.",

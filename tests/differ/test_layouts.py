@@ -150,10 +150,14 @@ CASES = {
     ),
     **{
         f"QLinear{op.partition('<')[0]}": static(
-            f"com.microsoft.QLinear{op}(a, xs, xz, ys, yz)", IMAGE, ys=F(scale)
+            f"com.microsoft.QLinear{op}(a, xs, xz, ys, yz)",
+            IMAGE,
+            ys=F(scale),
+            yz=np.uint8(0 if "Soft" in op else 120),
         )
         for op, scale in {
             "Sigmoid": 0.01,
+            "Softmax<axis=2, opset=13>": 1 / 256,
             "LeakyRelu<alpha=0.2>": 0.03,
             "AveragePool<kernel_shape=[2, 2]>": 0.02,
             "GlobalAveragePool<channels_last=0>": 0.005,

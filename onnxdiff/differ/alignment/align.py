@@ -45,7 +45,9 @@ def align(base: Form, candidate: Form, ports: list[PortDiff], kinds: Kinds) -> A
     # An output that only one model has is a matter of contract.
     base.keep_only([old_op for old_op, _ in outputs], is_base=True)
     candidate.keep_only([new_op for _, new_op in outputs], is_base=False)
-    matcher = Matcher(kinds.get("Add", REVIEWED_OPSET, {}, 1))
+    declared = [port.base for port in ports if port.base and port.base.name in base.inputs]
+    ranks = {base.inputs[port.name]: len(port.shape or ()) for port in declared}
+    matcher = Matcher(kinds.get("Add", REVIEWED_OPSET, {}, 1), ranks)
     for side, old, new in names:
         if side == "input" and old in base.inputs and new in candidate.inputs:
             matcher.pair(base.inputs[old], candidate.inputs[new])

@@ -54,7 +54,7 @@ def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
 def by_names(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Value, Value]]:
     """Values of the same name, if names have proved a good guide among those already paired."""
     named = {value.name: value for op in base if op.op != OUTPUT for value in op.outputs}
-    values = [value for op in candidate for value in op.outputs if value.name in named]
+    values = [v for op in candidate if op.op != OUTPUT for v in op.outputs if v.name in named]
     kept = [value.partner is named[value.name] for value in values if value.partner]
     if sum(kept) >= _RELIABLE_NAMES * len(kept):
         for value in values:

@@ -1,10 +1,12 @@
 """Folds per-channel scaling into a layer's weight, where the other model has done so."""
 
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from onnxdiff.differ.alignment import ranks
 from onnxdiff.differ.normalize.form import Kind, Op, Role, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.views import FOLD_ERROR, Derived, Scaled, View
@@ -85,7 +87,7 @@ class _Layer:
         )
 
 
-def fold(base: Op, candidate: Op, add: Kind) -> list[Op]:
+def fold(base: Op, candidate: Op, add: Kind, input_ranks: Mapping[Value, int]) -> list[Op]:
     """Rewrites the layers in place, exactly. Returns the ops that are no longer in their graphs."""
     old, new = (
         op.inputs[1].constant if op.inputs[1:] and op.inputs[1] else None
@@ -96,6 +98,8 @@ def fold(base: Op, candidate: Op, add: Kind) -> list[Op]:
     if len(old.shape) < 2 or (base.op == "MatMul" and len(old.shape) != 2):
         return []
     is_matrix = any(node.op.endswith("Gemm") for node in base.sources + candidate.sources)
+    if base.op == "MatMul" and not is_matrix and _feeds_batch_norm(base, candidate):
+        is_matrix = ranks.is_matrix(base.operands[0], input_ranks)
     layers = _Layer(base, old, is_matrix), _Layer(candidate, new, is_matrix)
     chains = [[step.op for step in layer.chain] for layer in layers]
     if chains[0] == chains[1] or _SCALING.isdisjoint(chains[0] + chains[1]):
@@ -107,6 +111,12 @@ def fold(base: Op, candidate: Op, add: Kind) -> list[Op]:
     return [
         op for layer, affine in zip(layers, best, strict=False) for op in _apply(layer, affine, add)
     ]
+
+
+def _feeds_batch_norm(*layers: Op) -> bool:
+    users = [user for op in layers for user in op.outputs[0].users]
+    users += [later for user in users for later in user.outputs[0].users]
+    return any(user.op == "BatchNormalization" for user in users)
 
 
 def _best_prefixes(base: _Layer, candidate: _Layer) -> tuple[_Affine, ...]:

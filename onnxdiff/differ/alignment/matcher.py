@@ -31,10 +31,10 @@ class Step(IntEnum):
 
 
 class Matcher:
-    def __init__(self, add: Kind) -> None:
+    def __init__(self, add: Kind, input_ranks: dict[Value, int]) -> None:
         self.gone: set[Op] = set()  # folded into another op, or implied by a quantizer
         self.implied_clamps: list[Op] = []
-        self._add = add
+        self._add, self._input_ranks = add, input_ranks
         self._queues: list[deque[tuple[Value, Value]]] = [deque() for _ in Step]
         self._first_unpaired: dict[tuple[Op, Step], int] = {}
 
@@ -71,7 +71,7 @@ class Matcher:
                 return False
         base.partner, candidate.partner = candidate, base
         if base.kind.op in folding.LINEAR:
-            self.gone.update(folding.fold(base, candidate, self._add))
+            self.gone.update(folding.fold(base, candidate, self._add, self._input_ranks))
         elif base.kind.op in COMMUTATIVE and _is_crossed(base, candidate):
             candidate.inputs = candidate.inputs[::-1]
             candidate.edges = candidate.edges and candidate.edges[::-1]

@@ -43,7 +43,14 @@ class Call(NamedTuple):
 # Returns the node's outputs. None, or a ValueError, leaves the node as it is.
 Lowering = Callable[["Builder", Call], list[Value] | None]
 # What a node that is not of the expected form, or not even valid, can raise in a lowering.
-NOT_APPLICABLE = (ValueError, LookupError, TypeError, ArithmeticError, UnreadableError)
+NOT_APPLICABLE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    AttributeError,
+    UnreadableError,
+)
 
 
 class Builder:
@@ -73,8 +80,10 @@ class Builder:
         """Adds a one-output op of the latest opset."""
         return self.lower(self.kind(op, attributes), inputs, [name])[0]
 
-    def kind(self, op: str, attributes: Attributes, outputs: int = 1) -> Kind:
-        found = canonical(op, 1 if "::" in op else REVIEWED_OPSET, attributes, outputs)
+    def kind(
+        self, op: str, attributes: Attributes, outputs: int = 1, opset: int = REVIEWED_OPSET
+    ) -> Kind:
+        found = canonical(op, 1 if "::" in op else opset, attributes, outputs)
         return self.kinds.get(op, found.opset, found.attributes, outputs)
 
     def emit(self, kind: Kind, inputs: Operands, names: Sequence[str]) -> list[Value]:

@@ -69,6 +69,9 @@ class Value(msgspec.Struct, eq=False):
     users: "list[Op]" = []
     partner: "Value | None" = None  # what the other model computes in its place
 
+    def __repr__(self) -> str:  # the default one would print the whole graph
+        return f"Value({self.name!r})"
+
 
 class Op(msgspec.Struct, eq=False):
     kind: Kind
@@ -80,6 +83,9 @@ class Op(msgspec.Struct, eq=False):
     is_base: bool = False
     position: int = -1
     partner: "Op | None" = None
+
+    def __repr__(self) -> str:
+        return f"Op({self.op}, {self.outputs})"
 
     @property
     def op(self) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from onnxdiff.differ.normalize.builder import Builder, Call, Lowering, Operands
+from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
 from onnxdiff.differ.normalize.form import Rounding, Value
 from onnxdiff.differ.normalize.plain import INTERNAL
 from onnxdiff.differ.normalize.quantization import DYNAMIC, Scaling, dequantized
@@ -155,6 +156,7 @@ LAYOUTS = {
         f"com.microsoft::QLinear{op}": Layout(op, [_X], output=3, never=("channels_last",))
         for op in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")
     },
+    "com.microsoft::QLinearSoftmax": Layout("Softmax", [_X], output=3, own=("opset",)),
     "com.microsoft::DynamicQuantizeMatMul": Layout("MatMul", [dynamic, coded(1, 2, 3, -1)], bias=4),
     "com.microsoft::MatMulIntegerToFloat": Layout(
         "MatMul", [coded(0, 2, 4), coded(1, 3, 5, -1)], bias=6
@@ -196,7 +198,11 @@ def as_float(builder: Builder, call: Call) -> list[Value] | None:
     bias = None if layout.bias is None else call.given(layout.bias)
     output = [] if layout.output is None else call.inputs[layout.output : layout.output + 2]
     names = [name + INTERNAL if bias or any(output) else name for name in call.names]
-    outputs = builder.lower(builder.kind(layout.op, attributes, len(names)), inputs, names)
+    outputs = builder.lower(
+        builder.kind(layout.op, attributes, len(names), given.get("opset", REVIEWED_OPSET)),
+        inputs,
+        names,
+    )
     if bias:
         return [builder.add("Add", [outputs[0], bias], call.names[0])]
     if any(output):

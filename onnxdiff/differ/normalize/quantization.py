@@ -15,10 +15,9 @@ from onnxdiff.inspection.graph import Attributes
 
 DYNAMIC = Rounding("uint8 dynamic", dtypes.UINT8)
 
-# These pick or move elements, so it is all one whether they see codes or values.
-_MOVING = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Expand"}
-_MOVING |= {"Gather", "GatherElements", "GatherND", "Tile", "DepthToSpace", "SpaceToDepth"}
-_MOVING |= {"MaxPool", "Resize", "Concat"}
+_PICKING = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Expand"}
+_PICKING |= {"Gather", "GatherElements", "GatherND", "Tile", "DepthToSpace", "SpaceToDepth"}
+_PICKING |= {"MaxPool"}
 _LONGEST_CHAIN = 32
 
 
@@ -57,8 +56,19 @@ def constant(value: Value) -> View:
     return value.constant
 
 
-def dequantized(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0) -> Value:
-    """The float value that `codes` stand for. Raises ValueError if it cannot be named."""
+def dequantized(builder: Builder, codes: Value, scaling: Scaling) -> Value:
+    """The float value that `codes` stand for, by way of a DequantizeLinear op if need be."""
+    try:
+        return _source_of(builder, codes, scaling)
+    except ValueError:
+        if codes.constant or len(scaling.axes) != 1:
+            raise
+    kind = builder.kind("DequantizeLinear", {"axis": scaling.axes[0], "block_size": scaling.block})
+    return builder.emit(kind, [codes, scaling.scale, scaling.zero], [codes.name + INTERNAL])[0]
+
+
+def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0) -> Value:
+    """The float value that `codes` were made from. Raises ValueError if there is none."""
     kind, producer = (
         (scaling.scale.dtype if scaling.scale.dtype.bits > 8 else dtypes.FLOAT),
         codes.producer,
@@ -76,14 +86,20 @@ def dequantized(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0
             if producer.kind.attributes.get("saturate") == 0:
                 rounding = rounding._replace(encoding=f"{rounding.encoding} unsaturated")
             return builder.seen_as(source, kind, rounding)
-    elif _moves_codes(producer, codes) and (constant(scaling.scale).values() > 0).item():
-        count = len(producer.inputs) if producer.op == "Concat" else 1
-        moved = [dequantized(builder, v, scaling, depth + 1) for v in producer.operands[:count]]
+    elif _moves_codes(producer) and (constant(scaling.scale).values() > 0).item():
+        slots = {"Concat": range(len(producer.inputs)), "Pad": (0, 2)}.get(producer.op, (0,))
+        moved = [
+            _source_of(builder, value, scaling, depth + 1) if value and slot in slots else value
+            for slot, value in enumerate(producer.edges or producer.inputs)
+        ]
         names = [output.name + INTERNAL for output in producer.outputs]
         sources, builder.sources = builder.sources, producer.sources
-        outputs = builder.emit(producer.kind, [*moved, *producer.inputs[count:]], names)
+        outputs = builder.emit(producer.kind, moved, names)
         builder.sources = sources
-        return outputs[producer.outputs.index(codes)]
+        result = outputs[producer.outputs.index(codes)]
+        return builder.seen_as(
+            result, kind, None if picks(producer) else scaling.rounding(codes.dtype)
+        )
     raise ValueError("the codes were made with another scale")
 
 
@@ -102,7 +118,7 @@ def quantize_linear(builder: Builder, call: Call) -> list[Value]:
 def dequantize_linear(builder: Builder, call: Call) -> list[Value]:
     if call.input(0).constant is None:
         _note_bad_scale(builder, call.input(1))
-    value = dequantized(builder, call.input(0), Scaling.of(call))
+    value = _source_of(builder, call.input(0), Scaling.of(call))
     if stated := call.kind.attributes.get("output_dtype"):
         value = builder.add("Cast", [value], call.names[0], {"to": stated})
     return [value]
@@ -184,9 +200,18 @@ def _made_by(value: Value, op: str) -> Op | None:
     return value.producer if value.producer and value.producer.op == op else None
 
 
-def _moves_codes(op: Op, codes: Value) -> bool:
-    picks = op.kind.attributes.get("mode", b"nearest") == b"nearest" or op.op != "Resize"
-    return op.op in _MOVING and picks and (op.op == "Split" or codes is op.outputs[0])
+def picks(op: Op) -> bool:
+    """Whether each element of the result is one of the first input's, so that rounding commutes."""
+    if op.op == "Resize":
+        return bool(op.kind.attributes.get("mode") == b"nearest")
+    return op.op in _PICKING and (op.op == "Split" or len(op.outputs) == 1)
+
+
+def _moves_codes(op: Op) -> bool:
+    """Whether the op does to codes what it would do to their values."""
+    if op.op == "Pad":  # the default, a code of zero, does not stand for zero
+        return op.kind.attributes["mode"] != b"constant" or op.edge(2) is not None
+    return picks(op) or op.op in ("Concat", "Resize")
 
 
 def _note_bad_scale(builder: Builder, scale: Value) -> None:

@@ -1,11 +1,12 @@
 """Walks a model into its normal form, through local functions and subgraphs."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import GraphProto
+from onnx import GraphProto, helper, shape_inference
 
 from onnxdiff.differ.normalize import fused, layouts, plain, quantization, rearranging
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE, Builder, Operands
@@ -14,7 +15,7 @@ from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Form, Kind, Op, Value
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.weights import duplicates, views
 from onnxdiff.differ.weights.views import Stored
-from onnxdiff.inspection import dtypes
+from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.graph import (
     NO_ATTRIBUTES,
@@ -122,6 +123,8 @@ class _Translator:
                 return [self._stored(tensor, names[0])]
             if bodies := _bodies(attributes):
                 return self._control(node, inputs, attributes, bodies, scope, frame)
+        if not names:
+            return []
         opset = frame.opsets.get(node.domain if "::" in node.op else "", 1)
         kind, operands = self._spelling(node.op, opset, attributes, len(names))
         if operands:
@@ -130,6 +133,7 @@ class _Translator:
         outputs = self.builder.lower(kind, inputs, names)
         if outputs and outputs[0].dtype is dtypes.UNDEFINED:
             self._type_by_declaration(outputs)
+            _type_by_inference(node, opset, inputs, outputs)
         return outputs  # type: ignore[return-value]
 
     def _stored(self, tensor: Tensor, name: str) -> Value:
@@ -215,6 +219,19 @@ class _Translator:
         infos = [info for g in graphs for info in (*g.value_info, *g.input, *g.output)]
         codes = ((info.name, info.type.tensor_type.elem_type) for info in infos)
         return {name: dtypes.dtype(code) for name, code in codes if code}
+
+
+def _type_by_inference(node: Node, opset: int, inputs: Operands, outputs: list[Value]) -> None:
+    """For an operator whose attributes decide its type, such as a classifier's labels."""
+    schema, named = schemas.schema(node.op, opset), zip(node.inputs, inputs, strict=False)
+    kinds = {name: value.dtype for name, value in named if value}
+    if schema and outputs[0].dtype is dtypes.UNDEFINED and dtypes.UNDEFINED not in kinds.values():
+        types = {
+            name: helper.make_tensor_type_proto(kind.code, None) for name, kind in kinds.items()
+        }
+        with suppress(Exception):  # validity reports what is wrong with the node
+            found = shape_inference.infer_node_outputs(schema, node.proto, types)
+            outputs[0].dtype = dtypes.dtype(found[node.outputs[0]].tensor_type.elem_type)
 
 
 def _presumed_type(op: Op, output: Value) -> DType:

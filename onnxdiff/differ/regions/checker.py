@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import ENTER, Op, Role
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import runner
@@ -39,6 +40,10 @@ class Checker:
             return self._outcomes[key]
         except (UnverifiedError, UnreadableError) as error:
             return Outcome(Status.UNVERIFIED, str(error))
+        except NOT_APPLICABLE:
+            return Outcome(
+                Status.UNVERIFIED, "a node has operands or attributes that are not valid"
+            )
 
 
 def _rounds_a_size(op: Op) -> bool:

@@ -2,36 +2,40 @@
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Role
+from onnxdiff.differ.normalize.form import Role, Value
 from onnxdiff.differ.records import WeightsDiff
+from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import dependents
 from onnxdiff.differ.regions.region import Region
+from onnxdiff.differ.regions.thresholds import thresholds
 from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.differ.weights import summary
 from onnxdiff.differ.weights.pairs import Part, WeightPair
 from onnxdiff.differ.weights.views import Derived
-from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.model import Model
 
 _FOLDING_ERROR = 1e-5  # relative to the typical value: an optimizer may have summed in any order
 
 
-def as_weight(region: Region, trace: Trace) -> WeightPair | None:
-    """The compared pair, or None if the region is not of this kind. `trace` is an empty one."""
+def as_weight(region: Region, checker: Checker, base: Model) -> WeightPair | None:
+    """The compared pair, or None if the region is not of this kind."""
     (old, new), *others = region.cuts
-    view, runner = new.constant, trace.tracer.runner
-    if others or not view or not view.dtype.is_float or old.role is not Role.CONSTANTS:
+    view, reads = new.constant, region.reads()[0]
+    if others or not view or not view.dtype.is_float or old.role is Role.DATA or not region.base:
         return None
-    parts = [value.constant for value in region.reads()[0] if value.constant]
-    if len(parts) < len(region.reads()[0]) or not region.base:
+    parts = [value.constant for value in reads if value.constant]
+    if not parts or not all(map(checker.runner.can_run, region.base)):
         return None
-    trace.follow(region.base)
-    if not all(map(runner.can_run, region.base)) or not runner.afford(trace.work(region.base)):
+    if len(parts) == len(reads):
+        traces = [Trace(checker.tracer, base, made_up=1)]
+        traces[0].follow(region.base)
+    else:  # it follows from shapes, and must not vary with them
+        traces = [sizing.base for sizing in checker.sizings.many]
+    values, *at_other_sizes = (_evaluated(region, old, trace) for trace in traces)
+    if values is None or values.shape != view.shape or thresholds(region.base, traces):
         return None
-    try:
-        (values,) = runner.evaluate(region.base, {}, [old])
-    except UnreadableError:
-        return None
-    if not isinstance(values, np.ndarray) or values.shape != view.shape:
+    if not all(other is not None and np.array_equal(other, values) for other in at_other_sizes):
         return None
     ordinary = np.abs(values[np.abs(values) < 1e4])
     parts.sort(key=lambda part: (not part.dtype.is_float, -part.size))
@@ -43,3 +47,16 @@ def as_weight(region: Region, trace: Trace) -> WeightPair | None:
     summary.compare_pairs([pair], WeightsDiff())
     pair.base = Part(old, parts[0])  # or memory would grow with the folded weights
     return pair if pair.result else None
+
+
+def _evaluated(region: Region, result: Value, trace: Trace) -> Array | None:
+    given, runner = {}, trace.tracer.runner
+    for value in (value for value in region.reads()[0] if not value.constant):
+        fact = trace[value]
+        if not fact or fact.is_assumed or (fact.contents is None and value.role is not Role.DATA):
+            return None
+        given[value] = fact.stand_in()
+    if not runner.afford(trace.work(region.base)):
+        return None
+    (values,) = runner.evaluate(region.base, given, [result])
+    return values if isinstance(values, np.ndarray) else None

@@ -29,25 +29,25 @@ class ShapeFault(NamedTuple):
 
 def shape_fault(alignment: Alignment, checker: Checker) -> ShapeFault | None:
     """Input sizes that the base accepts, at which the candidate fails or gives another shape."""
-    for sizing in checker.sizings.two:
-        if sizing.base.conflict:
-            continue
-        trace = _traced(alignment, checker, sizing)
-        symbols = listing(code(f"{name}={size}") for name, size in sizing.base.symbols.items())
-        shapes = listing(code(f"{name} {list(shape)}") for name, shape in sizing.shapes.items())
-        is_dynamic = any(
-            not isinstance(d, int) for p in checker.sizings.inputs for d in p.shape or ()
-        )
-        at = f"at {symbols or shapes}"
-        if failure := trace.conflict:
-            node = f"{failure.op.op} node {code(failure.op.label)}"
-            return ShapeFault(failure.op, f"{at}, {node} fails: {failure.error}", is_dynamic)
-        for name, op in alignment.base.outputs.items():
-            old, new = sizing.base[op.operands[0]], op.partner and trace[op.partner.operands[0]]
-            is_known = old and new and not old.is_assumed and not new.is_assumed
-            if is_known and old and new and op.partner and old.shape != new.shape:
-                proof = f"{at}, {code(name)} has shape {list(new.shape)}, not {list(old.shape)}"
-                return ShapeFault(op.partner, proof, is_dynamic)
+    dims = (dim for port in checker.sizings.inputs for dim in port.shape or ())
+    is_dynamic = not all(isinstance(dim, int) for dim in dims)
+    for sizing in (sizing for sizing in checker.sizings.two if not sizing.base.conflict):
+        found = _misfit(alignment, sizing.base, _traced(alignment, checker, sizing))
+        if found and not sizing.base.stumbles(alignment.base.ops):
+            symbols = listing(code(f"{name}={n}") for name, n in sizing.base.symbols.items())
+            shapes = listing(code(f"{name} {list(shape)}") for name, shape in sizing.shapes.items())
+            return ShapeFault(found[0], f"at {symbols or shapes}, {found[1]}", is_dynamic)
+    return None
+
+
+def _misfit(alignment: Alignment, base: Trace, candidate: Trace) -> tuple[Op, str] | None:
+    if failure := candidate.conflict:
+        return failure.op, f"{failure.op.op} node {code(failure.op.label)} fails: {failure.error}"
+    for name, op in alignment.base.outputs.items():
+        if other := op.partner:
+            old, new = base[op.operands[0]], candidate[other.operands[0]]
+            if old and new and not (old.is_assumed or new.is_assumed) and old.shape != new.shape:
+                return other, f"{code(name)} has shape {list(new.shape)}, not {list(old.shape)}"
     return None
 
 

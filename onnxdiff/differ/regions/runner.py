@@ -48,6 +48,8 @@ class Runner:
     def can_run(self, op: Op) -> bool:
         if (kind := op.kind).op == "If":  # probes cannot be trusted to take both branches
             return op.operands[0].role is not Role.DATA
+        if kind.op == "QuantizeLinear" and op.outputs[0].dtype.bits < 8:
+            return False  # the kernel sees int8, and would saturate at its range
         if kind not in self._trusted:
             self._trusted[kind] = kernels.is_trusted(kind.op, kind.opset, kind.attributes)
         return self._trusted[kind]

@@ -13,6 +13,7 @@ from onnxdiff.inspection.tensors import Shape
 
 _MADE_UP_SIZES = (6, 9, 13, 16)
 _MOST_ATTEMPTS = 12
+_MOST_FITS = 4
 
 
 class Sizing(NamedTuple):
@@ -45,13 +46,29 @@ class Sizings:
     def _first_accepted(self, variant: int) -> Sizing:
         tried = []
         for shapes in islice(sizes.plans(self.inputs, variant), _MOST_ATTEMPTS):
-            trace = Trace(self._tracer, self._base.model, _MADE_UP_SIZES[variant])
-            trace.feed(self._base.inputs, shapes)
-            trace.follow(self._base.ops)
-            tried.append(Sizing(dict(shapes), trace, _MADE_UP_SIZES[variant]))
-            if trace.conflict is None:
+            tried.append(self._fitted(dict(shapes), _MADE_UP_SIZES[variant]))
+            if tried[-1].base.conflict is None:
                 return tried[-1]
         return tried[0]
+
+    def _fitted(self, shapes: dict[str, Shape], made_up: int) -> Sizing:
+        """An axis that is declared dynamic gets the size that a weight needs, if one does."""
+        declared = {port.name: port.shape or () for port in self.inputs}
+        for _ in range(_MOST_FITS):
+            trace = Trace(self._tracer, self._base.model, made_up)
+            trace.feed(self._base.inputs, shapes)
+            trace.follow(self._base.ops)
+            sizing, (found, needed) = Sizing(shapes, trace, made_up), trace.unmet or (0, 0)
+            shapes = {
+                name: tuple(
+                    needed if size == found and not isinstance(dim, int) else size
+                    for size, dim in zip(shape, declared[name], strict=True)
+                )
+                for name, shape in shapes.items()
+            }
+            if shapes == sizing.shapes:
+                break
+        return sizing
 
 
 def _accepted_by_both(inputs: list[PortDiff]) -> list[Port]:

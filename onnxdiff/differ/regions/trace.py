@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 from onnx import GraphProto, TypeProto, ValueInfoProto, helper, numpy_helper, shape_inference
 
+from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Op, Role, Value
-from onnxdiff.differ.regions import kernels, runner
+from onnxdiff.differ.regions import demands, kernels, runner
 from onnxdiff.differ.regions.runner import Failure, Runner
 from onnxdiff.inspection import dtypes, ports, schemas
 from onnxdiff.inspection.dtypes import Array, DType
@@ -122,6 +123,7 @@ class Trace:
         self.facts: dict[Value, Fact | None] = {}
         self.conflict: Failure | None = None  # the first op that cannot run at these sizes
         self.tracer, self.model, self._made_up = tracer, model, made_up
+        self.unmet: tuple[int, int] | None = None  # if it has one size, and needs this other
         self.symbols: dict[str, int] = {}
 
     def feed(self, inputs: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
@@ -158,13 +160,34 @@ class Trace:
             if op.edges:
                 operands = [self._as_read(*both) for both in zip(operands, op.edges, strict=True)]
             if (results := steps.get(key := (op.kind, *operands))) is None:
-                results = self._step(op, operands)
+                try:
+                    results = self._step(op, operands)
+                except NOT_APPLICABLE:  # a node that is not valid has no shape
+                    results = [None] * op.kind.outputs
                 if all(fact and not fact.is_assumed for fact in results):
                     steps[key] = results
                 else:
                     results = steps.setdefault((self._made_up, *key), results)
             for value, fact in zip(op.outputs, results, strict=False):
                 facts[value] = fact or (fallback and fallback(value)) or self._declared(value)
+
+    def stumbles(self, ops: list[Op]) -> bool:
+        """Whether a kernel rejects sizes that inference let through, as far as the budget goes."""
+        evaluator = self.tracer.runner
+        steps = {(op.kind, *map(self.__getitem__, op.operands)): op for op in ops}
+        for (_, *facts), op in steps.items():
+            if (
+                op.is_conditional
+                or op.edges
+                or not all(fact and not fact.is_assumed for fact in facts)
+            ):
+                continue
+            if evaluator.can_run(op) and evaluator.afford(self.work([op])):
+                operands = [self[value] if value else None for value in op.inputs]
+                result = evaluator.run(op, [f.stand_in() if f else None for f in operands])[0]
+                if isinstance(result, Failure) and result.is_certain:
+                    return True
+        return False
 
     def _as_read(self, fact: Fact | None, edge: Value | None) -> Fact | None:
         if not fact or not edge or not edge.root or fact.dtype is edge.dtype:
@@ -181,6 +204,11 @@ class Trace:
         if len(given) < len(op.operands):
             return [None] * op.kind.outputs
         is_assumed = any(fact.is_assumed for fact in given)
+        if unmet := demands.unmet(op, [fact.shape for fact in given]):
+            if not (is_assumed or op.is_conditional or self.conflict):
+                error = ValueError(f"an axis has size {unmet[0]}, and the weight needs {unmet[1]}")
+                self.conflict, self.unmet = Failure(op, error), unmet
+            return [None] * op.kind.outputs
         inferred = self.tracer.infer(op, operands)
         results = [
             self._completed(value, *found, is_assumed) if found else None

@@ -1,9 +1,11 @@
 """Gives each region its outcome: equivalent, approximate, different or unverified."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import Op, Role, Value
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import computed, counterexample, growth, operands
@@ -11,7 +13,7 @@ from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.region import EQUIVALENT, Outcome, Region, carve, is_open
 from onnxdiff.differ.regions.runner import Runner
 from onnxdiff.differ.regions.sizing import Sizings
-from onnxdiff.differ.regions.trace import Trace, Tracer
+from onnxdiff.differ.regions.trace import Tracer
 from onnxdiff.differ.regions.trial import Manner
 from onnxdiff.progress import Progress
 
@@ -53,10 +55,10 @@ class Verifier:
                 region.outcome = region.outcome._replace(status=Status.DIFFERENT, proof=proof)
 
     def _first_outcome(self, region: Region) -> Outcome:
-        trace = Trace(self._checker.tracer, self._alignment.base.model, made_up=1)
-        if pair := computed.as_weight(region, trace):
-            self._alignment.weights.append(pair)
-            return EQUIVALENT
+        with suppress(*NOT_APPLICABLE):  # the checker then says what stands in the way
+            if pair := computed.as_weight(region, self._checker, self._alignment.base.model):
+                self._alignment.weights.append(pair)
+                return EQUIVALENT
         return self._checker.check(region)
 
     def _grown(self, regions: list[Region]) -> list[Region]:

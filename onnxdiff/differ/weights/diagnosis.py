@@ -17,9 +17,10 @@ from onnxdiff.words import code
 _POOR_DB = 25.0
 _FLOOR_DB = -99.0
 _OUTLIER = 10.0  # times the RMS. A million normal values reach 5.
-# An infinite operand selects or bounds here, and does not turn finite values into NaN.
-_MASKING = {"Where", "Clip", "Min", "Max", "Expand", "ConstantOfShape", "Trilu", "Pad", "Slice"}
-_MASKING |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"}
+_NOTICEABLE = 1e-3  # a share of a tensor's energy
+# An infinite operand is sure to destroy values here. Elsewhere it may be a mask or a bound.
+_MULTIPLYING = ("Mul", "Div", "Conv", "Gemm", "Norm", "LSTM", "GRU", "RNN", "Einsum", "PRelu")
+_ADDING = {"Add", "Sum", "Gather"}
 
 Verdict = tuple[Fault | None, str | None]
 
@@ -87,9 +88,9 @@ def _not_finite(reader: Op, candidate: View, errors: Errors) -> Verdict:
     if errors.new_nan:
         return Fault.NOT_FINITE, f"{_count(errors.new_nan, candidate)} now NaN"
     cause = f"{_count(errors.new_infinite, candidate)} now infinite"
-    is_additive_mask = reader.op == "Add" and not errors.new_positive_infinite
-    is_mask = (reader.op in _MASKING or is_additive_mask) and not errors.unexplained
-    return Fault.INFINITE_MASK if is_mask else Fault.NOT_FINITE, cause
+    destroys = any(part in reader.op for part in _MULTIPLYING)
+    destroys |= reader.op in _ADDING and errors.new_positive_infinite > 0
+    return Fault.NOT_FINITE if destroys or errors.unexplained else Fault.INFINITE_MASK, cause
 
 
 def _unexplained(base: View, candidate: View, errors: Errors) -> Verdict:
@@ -102,7 +103,12 @@ def _unexplained(base: View, candidate: View, errors: Errors) -> Verdict:
         if errors.shrunk == errors.unexplained:
             scale = quantized.scale.view
             if not all(scale.read(box).all() for box in tiles(scale.shape)):
-                return Fault.ZERO_SCALE, f"its scale {code(scale.name)} is zero"
+                fault = (
+                    Fault.ZERO_SCALE
+                    if errors.noise > _NOTICEABLE * errors.signal
+                    else Fault.CHANGED
+                )
+                return fault, f"its scale {code(scale.name)} is zero"
             if quantized.inner.dtype.bits == 32 or errors.unexplained < candidate.size / 2:
                 return Fault.SATURATED, f"{how_many} beyond the range of {quantized.inner.encoding}"
     if errors.noise > errors.signal / 2 and errors.unexplained > max(candidate.size / 2, 8):

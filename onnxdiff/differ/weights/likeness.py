@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
-from typing import TypeVar
+from math import sqrt
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -54,10 +55,32 @@ def are_near(first: View, second: View) -> bool:
 
 
 def fingerprint(views: Sequence[View]) -> Array:
-    """Blind to the overall scale of each weight, which a fold changes."""
-    samples = [sample(view).ravel() for view in views]
-    scaled = [s / (_norm(s) or 1) if s.size > SCALAR else s for s in samples]
-    return np.concatenate([np.zeros(1), *scaled])
+    return np.concatenate([np.zeros(1), *(_unscaled(sample(view)) for view in views)])
+
+
+def _unscaled(values: Array) -> Array:
+    """Without the scale that a fold changes: that of each filter, or else that of the whole."""
+    if values.ndim > 2 and values.size > SCALAR * len(values):
+        rows = values.reshape(len(values), -1)
+        scales = np.copysign(np.sqrt((rows * rows).sum(axis=1)) + 1e-30, rows.sum(axis=1))
+        values = rows / scales[:, None]
+    return values.ravel() / (_norm(values) or 1) if values.size > SCALAR else values.ravel()
+
+
+class Pool(Generic[T]):
+    """Items with one weight each, all of one shape, to be searched many times."""
+
+    def __init__(self, items: list[T], weight: Callable[[T], View]) -> None:
+        self._items, self._prints = items, np.stack([fingerprint([weight(item)]) for item in items])
+        self._lengths = np.linalg.norm(self._prints, axis=1)
+        self._taken = np.zeros(len(items))
+
+    def take_like(self, view: View) -> T | None:
+        apart = _distances(self._prints, self._lengths, fingerprint([view])) + self._taken
+        if apart[best := int(apart.argmin())] >= ALIKE:
+            return None
+        self._taken[best] = np.inf
+        return self._items[best]
 
 
 def equal_by(
@@ -101,15 +124,19 @@ def _nearest(old: Array, new: Array, margin: float) -> dict[int, int]:
     offers, lengths = [], np.linalg.norm(old, axis=1)
     for index, row in enumerate(new):
         first = max(0, index * len(old) // len(new) - _NEIGHBOURS)
-        window, length = slice(first, first + 2 * _NEIGHBOURS), _norm(row)
-        squared = lengths[window] ** 2 + length**2 - 2 * (old[window] @ row)
-        apart = np.sqrt(squared.clip(0)) / (lengths[window] + length + 1e-30)
+        window = slice(first, first + 2 * _NEIGHBOURS)
+        apart = _distances(old[window], lengths[window], row)
         best = int(apart.argmin())
         nearest, apart[best] = apart[best], np.inf
         if nearest < ALIKE and nearest * margin <= apart.min():
             offers.append((nearest, index, first + best))
     claimed = {choice: index for _, index, choice in sorted(offers, reverse=True)}
     return {index: choice for choice, index in sorted(claimed.items())}
+
+
+def _distances(rows: Array, lengths: Array, row: Array) -> Array:
+    squared = lengths**2 + _norm(row) ** 2 - 2 * (rows @ row)
+    return np.asarray(np.sqrt(squared.clip(0)) / (lengths + _norm(row) + 1e-30))
 
 
 def _taken(before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple[T, T]]:
@@ -120,4 +147,4 @@ def _taken(before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple
 
 
 def _norm(values: Array) -> float:
-    return float(np.vdot(values, values)) ** 0.5  # type: ignore[no-any-return]
+    return sqrt(np.vdot(values, values))

@@ -73,7 +73,10 @@ class Dequantized(View):
     def slack(self, box: Box) -> Slack:
         """A whole step, since symmetric quantizers clip one extreme by that much."""
         step = 1.0 if self.inner.dtype.is_integer else self.inner.slack(box)
-        return np.asarray(np.abs(self.scale.spread(box)) * step)
+        slack = np.asarray(np.abs(self.scale.spread(box)) * step)
+        if underflow := float_error(self.scale.view.dtype)[1]:  # of a scale kept in float16
+            return slack + underflow * 2.0 ** min(self.inner.dtype.bits, 8)
+        return slack
 
     @property
     def relative_slack(self) -> float:

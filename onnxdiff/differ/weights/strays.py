@@ -1,12 +1,13 @@
 """Pairs, by their values, the weights of nodes that alignment could not match."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from itertools import product
 
 from onnxdiff.differ.normalize.form import Op, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
-from onnxdiff.inspection.tensors import Shape
 
 # Transposed matrices, and convolution weights with their channels last.
 _PERMS: dict[int, list[tuple[int, ...]]] = {
@@ -52,10 +53,15 @@ def _part(
     return Part(value, value.constant, span, perm, is_squeezed=True)
 
 
-def _by_shape(parts: Iterator[Part]) -> dict[Shape, list[Part]]:
+def _form(part: Part) -> Hashable:
+    """Floats are never paired with codes that could not be decoded."""
+    return part.view.shape, part.whole.dtype.is_float
+
+
+def _by_form(parts: Iterator[Part]) -> dict[Hashable, list[Part]]:
     groups = defaultdict(list)
     for part in parts:
-        groups[part.view.shape].append(part)
+        groups[_form(part)].append(part)
     return groups
 
 
@@ -69,11 +75,11 @@ def _alike(before: list[Part], after: list[Part]) -> _Matches:
 def _rearranged(before: _Readers, after: _Readers) -> _Matches:
     if not before or not after:
         return
-    groups, waiting = _by_shape(map(_part, before)), list(after)
+    groups, waiting = _by_form(map(_part, before)), list(after)
     for turn in range(-1, max(map(len, _PERMS.values()))):
         matched = set()
-        for shape, parts in _by_shape(_turned(waiting, turn)).items():
-            for old, new in _alike(groups[shape], parts):
+        for form, parts in _by_form(_turned(waiting, turn)).items():
+            for old, new in _alike(groups[form], parts):
                 matched.add(new.value)
                 yield old, new
         waiting = [value for value in waiting if value not in matched]
@@ -88,14 +94,18 @@ def _turned(values: list[Value], turn: int) -> Iterator[Part]:
 
 def _packed(pieces: _Readers, wholes: _Readers) -> _Matches:
     """Tensors that the other model keeps side by side in one, such as Q, K and V."""
-    groups = _by_shape(_part(value) for value in pieces)
+    groups = _by_form(_part(value) for value in pieces)
+    sizes = sorted({parts[0].whole.size for parts in groups.values()})
+    pool = cache(lambda form: likeness.Pool(groups[form], lambda part: part.view))
+
+    def piece_like(part: Part) -> Part | None:
+        return pool(_form(part)).take_like(part.view) if _form(part) in groups else None
+
     for value in wholes if groups else ():
-        shape = value.constant.shape if value.constant else ()
-        for axis in range(len(shape)):
-            perms = [None, *_PERMS[2]] if len(shape) == 2 else [None]
-            if found := next(filter(None, (_pieces(value, axis, p, groups) for p in perms)), None):
-                yield from found
-                break
+        rank = len(_part(value).whole.shape)
+        ways = product(range(rank), [None, *_PERMS[2]] if rank == 2 else [None])
+        found = (_pieces(value, axis, perm, sizes, piece_like) for axis, perm in ways)
+        yield from next(filter(None, found), [])
 
 
 def _split(before: _Readers, after: _Readers) -> _Matches:
@@ -103,22 +113,25 @@ def _split(before: _Readers, after: _Readers) -> _Matches:
 
 
 def _pieces(
-    value: Value, axis: int, perm: tuple[int, ...] | None, groups: dict[Shape, list[Part]]
+    value: Value,
+    axis: int,
+    perm: tuple[int, ...] | None,
+    sizes: list[int],
+    piece_like: Callable[[Part], Part | None],
 ) -> list[tuple[Part, Part]]:
-    assert value.constant
-    length = value.constant.shape[axis]
-    row = value.constant.size // length
-    sizes = {group[0].whole.size for group in groups.values() if group}
-    steps = sorted(size // row for size in sizes if size % row == 0 and size > likeness.SCALAR)
+    """The run of known pieces that starts the axis. `sizes` are those that a piece can have."""
+    whole = _part(value).whole
+    length, row = whole.shape[axis], whole.size // whole.shape[axis]
+    steps = [size // row for size in sizes if size % row == 0 and size > likeness.SCALAR]
     steps = [step for step in steps if length / _MOST_PIECES <= step < length][-_MOST_SHAPES:]
-    found: list[tuple[Part, Part]] = []
-    start = 0
+    found, start = [], 0
     while start < length:
-        spans = [(axis, start, start + step) for step in steps if start + step <= length]
-        parts = (_part(value, span=span, perm=perm) for span in spans)
-        match = next((m for part in parts for m in _alike(groups[part.view.shape], [part])), None)
-        if match is None or match[1].span is None:
+        for step in (step for step in steps if start + step <= length):
+            part = _part(value, (axis, start, start + step), perm)
+            if piece := piece_like(part):
+                found.append((piece, part))
+                start += step
+                break
+        else:
             break
-        found.append(match)
-        start = match[1].span[2]
     return found

@@ -23,6 +23,7 @@ _TYPE_CONFLICT = re.compile(
     r"Mismatched (tensor element )?type|but \d+ were provided"
 )
 _UNREAD_STUB = re.compile(r"Cannot parse data from external tensors.*tensor: (.*)")
+_NEGATIVE_SIZE = b"\x0b\x08"  # on the wire, a Dimension of 11 bytes that starts with dim_value
 _KNOCK_ON = re.compile(r"expected to have .*type|[Tt]ype .*(is|was) (null|unknown)|is null")
 
 
@@ -30,7 +31,7 @@ def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
     unknown = {op for op in model.operators_everywhere if not _is_known(op, model)}
     if is_well_formed and not unknown and not _complaints(model.skeleton):
         return
-    copy = _Copy(model, unknown)
+    copy = _Copy(model, unknown, is_sorted=is_well_formed)
     yield from (found := list(_rounds(model, copy, with_shapes=True)))
     if any(problem.flaw is Flaw.SHAPE_CONFLICT for problem in found):
         hidden = _rounds(model, copy, with_shapes=False)
@@ -48,7 +49,7 @@ def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]
         stopped_at = [node for node, _ in found if node and "Inference error(s)" not in text]
         if not stopped_at:
             return
-        copy.left_out.update(stopped_at)
+        copy.leave_out(stopped_at)
 
 
 def _is_known(op: str, model: Model) -> bool:
@@ -86,12 +87,17 @@ def _read_as_onnxruntime_does(copy: GraphProto, graph: Graph) -> None:
             info.ClearField("type")
         elif info.HasField("type"):
             overruled.add(info.name)
-    heeded = [info for info in copy.value_info if info.name not in overruled]
-    del copy.sparse_initializer[:], copy.value_info[:]
-    copy.value_info.extend(heeded)
-    for info in [*copy.input, *copy.value_info, *copy.output]:
+    del copy.sparse_initializer[:]
+    for info in copy.value_info:
+        if info.name in overruled:
+            info.Clear()
+
+
+def _clear_negative_sizes(graph: GraphProto) -> None:
+    """They mean a dynamic axis."""
+    for info in [*graph.input, *graph.value_info, *graph.output]:
         for dim in info.type.tensor_type.shape.dim:
-            if dim.dim_value < 0:  # dynamic, and not a size
+            if dim.dim_value < 0:
                 dim.Clear()
 
 
@@ -114,19 +120,27 @@ def _drop_shapes(graph: GraphProto) -> None:
 class _Copy:
     """The model with its nodes sorted and numbered, less those that inference cannot pass."""
 
-    def __init__(self, model: Model, unknown: set[str]) -> None:
+    def __init__(self, model: Model, unknown: set[str], is_sorted: bool) -> None:
         self._model = model
         self._numbers = {node: number for number, node in enumerate(model.nodes)}
-        self.left_out = {node for node in model.nodes if node.op in unknown}
+        self._left_out = {node for node in model.nodes if node.op in unknown}
+        self._is_sorted, self._has_negative_sizes = is_sorted, _NEGATIVE_SIZE in model.skeleton
+        self._prepared: ModelProto | None = None
+
+    def leave_out(self, nodes: list[Node]) -> None:
+        self._left_out.update(nodes)
+        self._prepared = None
 
     def culprit(self, complaint: str) -> Node | None:
         numbers = re.findall(r"node name: #(\d+)\)", complaint)
         return self._model.nodes[int(numbers[-1])] if numbers else None
 
     def serialized(self, with_shapes: bool) -> bytes:
-        copy = ModelProto.FromString(self._model.skeleton)
-        copy.ir_version = max(copy.ir_version, 4)  # else initializers get no type
-        self._prepare(copy.graph, self._model.graph, set())
+        """Shapes that were dropped once stay dropped."""
+        if (copy := self._prepared) is None:
+            copy = self._prepared = ModelProto.FromString(self._model.skeleton)
+            copy.ir_version = max(copy.ir_version, 4)  # else initializers get no type
+            self._prepare(copy.graph, self._model.graph, set())
         if not with_shapes:
             _drop_shapes(copy.graph)
         return copy.SerializeToString()
@@ -134,21 +148,24 @@ class _Copy:
     def _prepare(self, copy: GraphProto, graph: Graph, outer: set[str]) -> None:
         del copy.node[:]
         _read_as_onnxruntime_does(copy, graph)
-        declared = {info.name for info in [*copy.value_info, *copy.output] if info.HasField("type")}
+        if self._has_negative_sizes:
+            _clear_negative_sizes(copy)
+        infos = [*copy.value_info, *copy.output] if self._left_out else []
+        declared = {info.name for info in infos if info.HasField("type")}
         typed = outer | {*graph.inputs, *graph.initializers}
-        for node in graph.dataflow_order():
-            if node in self.left_out or not typed.issuperset(node.reads()):
+        for node in graph.nodes if self._is_sorted else graph.dataflow_order():
+            if node in self._left_out or not typed.issuperset(node.reads()):
                 typed.update(declared.intersection(node.outputs))
             elif _is_tensor_constant(node):  # onnxruntime allows it any type, at any opset
                 copy.initializer.append(node.proto.attribute[0].t)
                 copy.initializer[-1].name = node.outputs[0]
                 typed.update(node.outputs)
             else:
-                copy.node.append(node.proto)
-                self._prepare_node(copy.node[-1], node, typed)
+                self._prepare_node(copy.node.add(), node, typed)
                 typed.update(node.outputs)
 
     def _prepare_node(self, copy: NodeProto, node: Node, typed: set[str]) -> None:
+        copy.CopyFrom(node.proto)
         copy.name = f"#{self._numbers[node]}"
         if copy.domain == "ai.onnx":
             copy.domain = ""
