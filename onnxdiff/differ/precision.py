@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import groupby
 
 from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.normalize.form import Op, Rounding, Value
+from onnxdiff.differ.normalize.form import Op, Role, Rounding, Value
 from onnxdiff.differ.normalize.plain import INTERNAL
 from onnxdiff.differ.normalize.quantization import picks
 from onnxdiff.differ.records import PrecisionChange
@@ -83,7 +83,9 @@ class Precision:
         elif old and new:
             detail = f"{code(value.name)} spans {_range(old[-1])} -> {_range(new[-1])}"
             self._note(value, first, f"{second} on another scale", detail)
-        else:
+        elif (
+            not (old or new) or value.dtype.bits >= 32
+        ):  # else the other side is that narrow already
             self._note(value, first, f"{second} rounded at another place")
 
     def _compare_region(self, region: Region, rounds_alike: Callable[[Region], bool]) -> None:
@@ -97,6 +99,8 @@ class Precision:
             )
             if first is not second:
                 self._note(place, encoding_of(first), encoding_of(second))
+        for narrow in _narrowed_integers(region.candidate) - _narrowed_integers(region.base):
+            self._note(place, "int64", encoding_of(narrow))
         before, after = (
             tuple(dict.fromkeys(r for op in ops for felt in self._felt(op) for r in felt))
             for ops in region.sides
@@ -112,6 +116,13 @@ class Precision:
 def _is_elementwise(rounding: Rounding) -> bool:
     """Not so for a scale for each channel, or one that is measured on the whole tensor."""
     return len(rounding.scale) <= 1 and "dynamic" not in rounding.encoding
+
+
+def _narrowed_integers(ops: list[Op]) -> set[DType]:
+    """Probes stay within what these types hold, and real data may not."""
+    casts = (op for op in ops if op.op == "Cast" and op.outputs[0].role is Role.DATA)
+    kinds = {op.outputs[0].dtype for op in casts if op.operands[0].dtype is dtypes.INT64}
+    return kinds - {dtypes.BOOL}
 
 
 def _float_types(ops: list[Op]) -> set[DType]:

@@ -94,7 +94,7 @@ def test_a_change_fires_its_rule_and_no_other(name):
 
 
 def test_every_rule_has_a_case():
-    needs_the_graph = "axis-frozen"  # tested with the differ's rewrites
+    needs_the_graph = "axis-frozen output-redeclared"  # tested with the differ's rewrites
     assert_covers("contract", [needs_the_graph, *(expected for expected, *_ in CASES.values())])
 
 

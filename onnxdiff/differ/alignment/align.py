@@ -9,7 +9,7 @@ from onnxdiff.differ.alignment import anchors
 from onnxdiff.differ.alignment.matcher import Matcher, Step, parameter_key
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
-from onnxdiff.differ.normalize.form import OUTPUT, Form, Op, Role, Value
+from onnxdiff.differ.normalize.form import INDEXING, OUTPUT, Form, Op, Role, Value
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.regions.kernels import is_trusted
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
@@ -112,6 +112,7 @@ def _settle(alignment: Alignment) -> list[WeightPair]:
 def _compare_operands(op: Op, other: Op) -> tuple[list[WeightPair], list[Cut], bool]:
     weights, cuts = [], []
     is_kept = op.kind is other.kind and len(op.inputs) == len(other.inputs)
+    is_kept &= other.is_conditional or not op.is_conditional or op.op not in INDEXING
     for result, counterpart in zip(op.outputs, other.outputs, strict=False):
         is_kept &= result.partner is counterpart or op.op == OUTPUT
     for old, new in zip(op.inputs, other.inputs, strict=False):

@@ -168,7 +168,8 @@ def weights_of(op: Op) -> list[View]:
 
 
 def parameter_key(view: View) -> Hashable:
-    return view.shape, repr(view.values().tolist())
+    # The type of a zero point matters, and that of an index does not.
+    return view.shape, repr(view.values().tolist()), view.dtype.bits < 32 and view.dtype.code
 
 
 def _unmatched(ops: list[Op]) -> list[Op]:

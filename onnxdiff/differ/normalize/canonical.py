@@ -21,6 +21,7 @@ _NEW_MEANING = {
     **dict.fromkeys(["GridSample", "DFT"], (20,)),
     **dict.fromkeys(["Cast", "Tile"], (6,)),
     **dict.fromkeys(["Pad", "Split", "LpPool", "GlobalLpPool"], (2,)),
+    **dict.fromkeys(["Max", "Min", "Sum", "Mean"], (8,)),
     "Attention": (24,),
     "Concat": (4,),
     "Dropout": (7, 10, 12),  # the type of the mask, then its values

@@ -15,6 +15,7 @@ from onnxdiff.inspection.tensors import Tensor
 
 OUTPUT = "(output)"  # reads one output of the model
 ENTER = "(enter)"  # produces the inputs of a Loop or Scan body
+INDEXING = {"Gather", "GatherElements", "GatherND", "ScatterND", "ScatterElements"}
 
 
 class Role(IntEnum):

@@ -78,8 +78,11 @@ def cast(builder: Builder, call: Call) -> list[Value] | None:
 
 def convolution(builder: Builder, call: Call) -> list[Value] | None:
     """The bias becomes an Add, as it is after quantization or an export that keeps it apart."""
-    bias, rank = call.view(2), len(call.view(1).shape)
-    per_channel = views.reshaped(bias, (1, bias.size, *[1] * (rank - 2)))
+    bias, shape = call.view(2), call.view(1).shape
+    filters = shape[0] if call.kind.op == "Conv" else shape[1] * call.kind.attributes["group"]
+    if bias.shape != (filters,):  # an Add would broadcast what the operator rejects
+        return None
+    per_channel = views.reshaped(bias, (1, bias.size, *[1] * (len(shape) - 2)))
     (product,) = builder.emit(call.kind, call.inputs[:2], [call.names[0] + INTERNAL])
     return [builder.add("Add", [product, builder.constant(per_channel)], call.names[0])]
 
@@ -88,6 +91,8 @@ def gemm(builder: Builder, call: Call) -> list[Value] | None:
     """Becomes MatMul and Add, with its transposition and multipliers in the constants."""
     attributes, weight, bias = call.kind.attributes, call.view(1), call.given(2)
     if attributes["transA"] or call.kind.opset < 7 or not weight.dtype.is_float:
+        return None
+    if bias and bias.constant and bias.constant.shape[:-1] not in ((), (1,)):
         return None
     weight = views.transposed(weight, (1, 0) if attributes["transB"] else (0, 1))
     if bias and attributes["beta"] != 1:

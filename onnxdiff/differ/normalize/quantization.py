@@ -137,7 +137,7 @@ def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
     if not _made_by(first, "Cast"):
         first, second = second, first
     cast, scales = _made_by(first, "Cast"), _made_by(second, "Mul")
-    if not cast or not scales:
+    if not cast or not scales or scales.edges or call.input(0).roundings or call.input(1).roundings:
         return None
     parts, bias, total = [cast, scales], None, cast.operands[0]
     if add := _made_by(total, "Add"):

@@ -177,7 +177,8 @@ class _Translator:
     ) -> Operands:
         """The bodies join the flat graph, and the node reads their outputs after its own inputs."""
         builder, sources = self.builder, self.builder.sources
-        if node.op == "If" and inputs and inputs[0] and (condition := inputs[0].constant):
+        condition = inputs[0].constant if node.op == "If" and inputs and inputs[0] else None
+        if condition and condition.name not in builder.overridable:
             branch = bodies.get("then_branch" if condition.values().any() else "else_branch")
             if branch:
                 builder.absorb("constant")

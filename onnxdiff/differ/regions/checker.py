@@ -16,6 +16,7 @@ from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.words import names
 
 _MOST_OPS = 20_000
+_MINDING_RANGES = ("Clip", "Min", "Max", "Greater", "Less", "Equal", "Hard", "Grid", "Roi", "Cast")
 
 
 class Checker:
@@ -28,13 +29,16 @@ class Checker:
         ops = region.ops
         if opaque := [op for op in ops if not self.runner.can_run(op)]:
             operators = (op.kind.attributes["of"] if op.op == ENTER else op.op for op in opaque)
-            return Outcome(Status.UNVERIFIED, f"no reference kernel for {names(operators)}")
+            # An option of the same operator matters on some inputs, which a run may not have.
+            is_retuned = [op.op for op in region.base] == [op.op for op in region.candidate]
+            detail = f"no reference kernel for {names(operators)}"
+            return Outcome(Status.UNVERIFIED, detail, is_conditional=is_retuned)
         if len(ops) > _MOST_OPS or not self.runner.afford(len(ops) * runner.WORK_PER_OP):
             return OVER_BUDGET
-        sizings = self.sizings.many if any(map(_rounds_a_size, ops)) else self.sizings.two
         try:
-            constants = Constants(region, self._pairs, manner is not Manner.ACTUAL_WEIGHTS)
-            trial = Trial(self.tracer, self._candidate, region, constants, sizings, manner)
+            is_general = manner is not Manner.ACTUAL_WEIGHTS and not any(map(_minds_ranges, ops))
+            constants = Constants(region, self._pairs, is_general)
+            trial = Trial(self.tracer, self._candidate, region, constants, self.sizings, manner)
             if (key := trial.signature()) not in self._outcomes:
                 self._outcomes[key] = trial.outcome()
             return self._outcomes[key]
@@ -46,10 +50,10 @@ class Checker:
             )
 
 
-def _rounds_a_size(op: Op) -> bool:
-    """Two sizes can have the same remainder, so such an op is tried at more."""
-    if op.outputs[0].role is Role.SHAPES:
-        return op.op in ("Floor", "Ceil", "Round", "Mod") or (
-            op.op == "Div" and op.outputs[0].dtype.is_integer
-        )
-    return "strides" in op.kind.attributes
+def _minds_ranges(op: Op) -> bool:
+    """Whether it acts only on values in some range, which random weights might never reach."""
+    return (
+        op.outputs[0].role is Role.DATA
+        and op.op.startswith(_MINDING_RANGES)
+        and "Pool" not in op.op
+    )

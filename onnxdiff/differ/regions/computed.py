@@ -4,10 +4,10 @@ import numpy as np
 
 from onnxdiff.differ.normalize.form import Role, Value
 from onnxdiff.differ.records import WeightsDiff
+from onnxdiff.differ.regions import blind_spots
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import dependents
 from onnxdiff.differ.regions.region import Region
-from onnxdiff.differ.regions.thresholds import thresholds
 from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.differ.weights import summary
 from onnxdiff.differ.weights.pairs import Part, WeightPair
@@ -33,7 +33,9 @@ def as_weight(region: Region, checker: Checker, base: Model) -> WeightPair | Non
     else:  # it follows from shapes, and must not vary with them
         traces = [sizing.base for sizing in checker.sizings.many]
     values, *at_other_sizes = (_evaluated(region, old, trace) for trace in traces)
-    if values is None or values.shape != view.shape or thresholds(region.base, traces):
+    if values is None or values.shape != view.shape:
+        return None
+    if blind_spots.of(blind_spots.Side(region.base, traces), base.overridable_inputs, id):
         return None
     if not all(other is not None and np.array_equal(other, values) for other in at_other_sizes):
         return None

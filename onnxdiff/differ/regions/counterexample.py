@@ -31,7 +31,7 @@ def shape_fault(alignment: Alignment, checker: Checker) -> ShapeFault | None:
     """Input sizes that the base accepts, at which the candidate fails or gives another shape."""
     dims = (dim for port in checker.sizings.inputs for dim in port.shape or ())
     is_dynamic = not all(isinstance(dim, int) for dim in dims)
-    for sizing in (sizing for sizing in checker.sizings.two if not sizing.base.conflict):
+    for sizing in (sizing for sizing in checker.sizings.usual if not sizing.base.conflict):
         found = _misfit(alignment, sizing.base, _traced(alignment, checker, sizing))
         if found and not sizing.base.stumbles(alignment.base.ops):
             symbols = listing(code(f"{name}={n}") for name, n in sizing.base.symbols.items())
@@ -52,7 +52,7 @@ def _misfit(alignment: Alignment, base: Trace, candidate: Trace) -> tuple[Op, st
 
 
 def wrong_output(alignment: Alignment, checker: Checker) -> str | None:
-    base, candidate, sizing = alignment.base, alignment.candidate, checker.sizings.two[0]
+    base, candidate, sizing = alignment.base, alignment.candidate, checker.sizings.usual[0]
     old_ops, new_ops = ([op for op in form.ops if op.op != OUTPUT] for form in (base, candidate))
     if sizing.base.conflict or not all(map(checker.runner.can_run, old_ops + new_ops)):
         return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onnxdiff.differ.alignment.align import Cut
 from onnxdiff.differ.alignment.folding import LINEAR
-from onnxdiff.differ.normalize.form import OUTPUT, Op, Value
+from onnxdiff.differ.normalize.form import INDEXING, OUTPUT, Op, Value
 from onnxdiff.differ.regions.region import Region, behind, is_open
 from onnxdiff.differ.regions.runner import Runner
 
@@ -123,4 +123,6 @@ def _place(cut: Cut) -> tuple[int, str, str]:
 
 def _is_light(value: Value, runner: Runner) -> bool:
     op = value.producer
-    return bool(op and op.partner and op.op not in LINEAR and runner.can_run(op))
+    if not op or not op.partner or op.op in LINEAR or not runner.can_run(op):
+        return False
+    return not (op.op in INDEXING and op.operands[0].constant)  # probes would read few rows

@@ -66,6 +66,12 @@ class Constants:
             found[value] = view.shape, *sources, self._is_covered(value, view) or value.key
         return found
 
+    def twin(self, value: Value) -> Hashable:
+        """The same for a constant of the base and a whole one of the candidate that agrees."""
+        pairs = self._pairs.get(value.key, []) if value in self.views[1] else []
+        is_whole = len(pairs) == 1 and not pairs[0].base.span and not pairs[0].candidate.span
+        return pairs[0].base.value.key if is_whole else value.key
+
     def fixed_sizes(self) -> set[int]:
         """The sizes that must stay as they are, because actual values or slices have them."""
         pairs = [pair for group in self._pairs.values() for pair in group]

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations
 from math import inf, prod
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import Shape
 
-TOLERANCE = 1e-4  # for each element, relative to its own size plus the typical one
+TOLERANCE = 2e-5  # for each element, relative to its own size plus the typical one
 _POOL = 32749  # a prime, so that no axis lines up with the period
 _NUDGE = 1 + 3 * np.finfo(np.float32).eps
 
@@ -19,20 +20,28 @@ _NUDGE = 1 + 3 * np.finfo(np.float32).eps
 class Probe(NamedTuple):
     magnitude: float
     integers: tuple[int, int] | None = None  # a range; None for valid indices
-    is_positive: bool = False
+    sign: int = 0  # of every value, if not 0
     hits_constants: bool = False
+    is_finite: bool = True
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether a slight change of the inputs should change the results only slightly."""
+        return self.is_finite and not self.hits_constants
 
 
 PROBES = [
     Probe(1),
-    Probe(1, (0, 2), is_positive=True),
+    Probe(1, (0, 2), sign=1),
     Probe(1e-3, (-3, 4)),
     Probe(30),
+    Probe(0.3, (0, 2), sign=-1),
     Probe(1, hits_constants=True),
     Probe(1e4, (-100_000, 100_000)),
     Probe(1e-7, (1, 4)),
     Probe(0, (0, 1)),
 ]
+NOT_FINITE = Probe(1, is_finite=False)  # for a base that may guard against such values
 
 
 @cache
@@ -59,12 +68,15 @@ def draw(
 ) -> Array:
     """`rows` bounds a valid index, and `constants` are numbers that the region compares with."""
     if probe.hits_constants and kind.bits > 8:
-        choices = np.array([0, 1, -1, *constants, *(2.5 * c for c in constants)])
+        sums = [a + b for a, b in combinations(constants[:4], 2)]
+        choices = np.array([0, 1, -1, *constants, *sums, *(2.5 * c for c in constants[-2:])])
         choices = np.append(choices, -choices) if kind.is_float else choices.clip(-rows, 1e9)
         values = choices[(_drawn(_pool()[0], shape, seed) * len(choices)).astype(int)]
     elif kind.is_float:
         values = normal(shape, seed) * np.float32(probe.magnitude)
-        values = np.abs(values) + np.float32(0.1) if probe.is_positive else values
+        values = probe.sign * (np.abs(values) + np.float32(0.1)) if probe.sign else values
+        if not probe.is_finite:
+            values = np.select([values < -1, values > 1.5, values > 1], [-inf, np.nan, inf], values)
     elif kind.is_integer:
         low, high = probe.integers or (0, rows)
         low, high = max(low, kind.integer_range[0]), min(high, kind.integer_range[1] + 1)
@@ -92,7 +104,7 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     """Where the base gives NaN, the probe is outside its domain and anything will do."""
     if old.dtype.kind != "f" or new.dtype.kind != "f":
         return Gap(float(np.mean(old != new)) ** 0.5 if old.size else 0.0, True)
-    counts = np.isfinite(old) if probe.magnitude > 1 else ~np.isnan(old)
+    counts = np.isfinite(old) if probe.magnitude > 1 or not probe.is_finite else ~np.isnan(old)
     differs = counts & (old != new)
     if not differs.any():
         return Gap(0.0, bool(counts.any()) or not old.size)
@@ -102,7 +114,7 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     sizes = np.sort(np.abs(old[np.isfinite(old) & (old != 0)][:4096]))
     scale = np.abs(was) + (sizes[len(sizes) // 2] if len(sizes) else np.abs(now))
     # Tiny probes are for what amplifies them, such as an epsilon, and drown in other rounding.
-    allowed = TOLERANCE * scale + (5e-7 if probe.magnitude < 1 else 0)
+    allowed = TOLERANCE * scale + (5e-7 if 0 < probe.magnitude < 1 else 0)
     if shaken is not None and shaken.shape == old.shape:
         noise = np.nan_to_num(np.abs(shaken[differs] - was))
         allowed += 8 * (noise.max() if probe.magnitude > 1 else noise + np.median(noise))

@@ -98,8 +98,12 @@ class Runner:
 
 
 def _rounded(values: Array, rounding: Rounding) -> Array:
-    if rounding.limits:
-        scale, zero = (np.array(n[0], np.float32) for n in (rounding.scale, rounding.zero))
+    axis, *block = rounding.layout if rounding.scale[1:] else (0, 0)
+    if rounding.scale and block == [0]:
+        shape = [-1 if index == axis % max(values.ndim, 1) else 1 for index in range(values.ndim)]
+        scale, zero = (
+            np.array(n, np.float32).reshape(shape) for n in (rounding.scale, rounding.zero)
+        )
         return np.asarray((quantize(values, scale, zero, rounding.dtype) - zero) * scale)
     # float16 stands in for the others: it only has to show where the rounding happens.
     return values.astype(np.float16)

@@ -174,8 +174,8 @@ class Trace:
     def stumbles(self, ops: list[Op]) -> bool:
         """Whether a kernel rejects sizes that inference let through, as far as the budget goes."""
         evaluator = self.tracer.runner
-        steps = {(op.kind, *map(self.__getitem__, op.operands)): op for op in ops}
-        for (_, *facts), op in steps.items():
+        steps = {(op.kind, tuple(map(self.__getitem__, op.operands))): op for op in ops}
+        for (_, facts), op in steps.items():
             if (
                 op.is_conditional
                 or op.edges
@@ -270,9 +270,10 @@ class Trace:
             condition, branches = operands[0], (operands[1 : 1 + count], operands[1 + count :])
             if condition and condition.contents is not None:
                 return branches[bool(condition.contents.any())]
+            taken, other = branches[:: -1 if self._made_up % 2 else 1]  # each in one of the traces
             return [
                 a and b and tracer.fact(a.shape, a.dtype, None, a is not b or a.is_assumed)
-                for a, b in zip(*branches, strict=False)
+                for a, b in zip(taken, other, strict=False)
             ]
         if op.op == ENTER and op.kind.attributes["of"] == "Loop":
             carried = [f and tracer.fact(f.shape, f.dtype, None, True) for f in operands[2:]]

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Role, Value
+from onnxdiff.differ.normalize.form import INDEXING, Role, Value
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import probes, runner
+from onnxdiff.differ.regions import blind_spots, probes, runner
+from onnxdiff.differ.regions.blind_spots import Side
 from onnxdiff.differ.regions.operands import Constants
 from onnxdiff.differ.regions.probes import PROBES, Probe
 from onnxdiff.differ.regions.region import EQUIVALENT, OVER_BUDGET, Outcome, Region
 from onnxdiff.differ.regions.runner import Failure, Result
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
-from onnxdiff.differ.regions.sizing import Sizing
-from onnxdiff.differ.regions.thresholds import thresholds
+from onnxdiff.differ.regions.sizing import Sizing, Sizings
 from onnxdiff.differ.regions.trace import Fact, Trace, Tracer
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
@@ -28,7 +28,7 @@ _WORTH_SHRINKING = 300_000  # work for one probe
 _FEW_ELEMENTS = 16  # a region with a smaller input is probed several times over
 # With only these, one probe of distinct values shows where every element goes.
 _MOVING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Concat"}
-_INDEXING = {"Gather", "GatherElements", "GatherND", "ScatterND", "ScatterElements"}
+_GUARDS = {"IsNaN", "IsInf", "Where", "Min", "Max", "Clip"}
 
 
 class Manner(Enum):
@@ -56,18 +56,21 @@ class Trial:
         candidate: Model,
         region: Region,
         constants: Constants,
-        sizings: list[Sizing],
+        sizings: Sizings,
         manner: Manner,
     ) -> None:
         self._tracer, self._candidate, self._region = tracer, candidate, region
-        self._constants, self._sizings, self._manner = constants, sizings, manner
+        self._constants, self._manner = constants, manner
+        self._sizings, self._choice = sizings.usual, sizings
+        kept = set(self._sizings[0].base.model.overridable_inputs)
+        self._overridable = kept.intersection(candidate.overridable_inputs)
         old, new = region.reads()
         # Each value from outside, and the base's value whose probe it gets.
         self._inputs = {value: value for value in old if not value.constant}
         self._inputs |= {value: value.partner or value for value in new if not value.constant}
         self._drawn = list(dict.fromkeys(self._inputs.values()))
         for value in self._drawn:
-            if not all(sizing.base[value] for sizing in sizings):
+            if not all(sizing.base[value] for sizing in self._sizings):
                 raise UnverifiedError(f"the shape of {code(value.name)} is not known")
 
     def signature(self) -> Hashable:
@@ -84,10 +87,20 @@ class Trial:
             known |= {value: (len(steps), index, op.kind) for index, value in enumerate(op.outputs)}
         facts = [(v.role, *(sizing.base[v] for sizing in self._sizings)) for v in self._drawn]
         cuts = [known[value] for cut in self._region.cuts for value in cut]
-        return self._manner, len(self._region.base), *steps, *facts, *cuts
+        views = (view for side in self._constants.views for view in side.values())
+        flags = [op.is_conditional for op in self._region.ops]
+        flags += [view.name in self._overridable for view in views] if self._overridable else []
+        return self._manner, len(self._region.base), *steps, *facts, *cuts, *flags
 
     def outcome(self) -> Outcome:
         real = [self._setting(sizing, Shrinking()) for sizing in self._sizings]
+        states_a_shape = any(op.op == "Reshape" for op in self._region.candidate)
+        is_sensitive = any(map(blind_spots.is_size_sensitive, self._sides(real)))
+        if is_sensitive or (states_a_shape and self._choice.hide_an_axis):
+            more = self._choice.many[len(real) :]
+            more = [sizing for sizing in more if all(sizing.base[v] for v in self._drawn)]
+            self._sizings = self._sizings + more
+            real += [self._setting(sizing, Shrinking()) for sizing in more]
         shapes = [(s.base[old], s.candidate[new]) for s in real for old, new in self._region.cuts]
         for old, new in shapes:
             if old and new and old.shape != new.shape and not (old.is_assumed or new.is_assumed):
@@ -96,12 +109,22 @@ class Trial:
         if all(map(all, shapes)) and max(map(self._work, real)) > _WORTH_SHRINKING:
             found = self._shrunk(real)
         found = found or self._run(real, Shrinking())
-        old_limits = thresholds(self._region.base, [setting.base for setting in real])
-        untried = old_limits ^ thresholds(self._region.candidate, [s.candidate for s in real])
-        if untried and found.status in (Status.EQUIVALENT, Status.APPROXIMATE):
-            detail = f"may differ where a dynamic axis reaches {min(untried)}"
-            return Outcome(Status.UNVERIFIED, detail, is_conditional=True)
+        if found.status not in (Status.EQUIVALENT, Status.APPROXIMATE):
+            return found
+        before, after = (
+            blind_spots.of(side, self._overridable, self._constants.twin)
+            for side in self._sides(real)
+        )
+        # In a grown region, what hides from the probes could hide the difference that it began with.
+        if untried := before | after if self._manner is Manner.TENTATIVE else before ^ after:
+            return Outcome(
+                Status.UNVERIFIED, min(spot.why for spot in untried), is_conditional=True
+            )
         return found
+
+    def _sides(self, settings: list[_Setting]) -> list[Side]:
+        traces = zip(*settings, strict=True)
+        return [Side(ops, list(own)) for ops, own in zip(self._region.sides, traces, strict=True)]
 
     def _shrunk(self, real: list[_Setting]) -> Outcome | None:
         """None unless the outcome at shorter axes can stand for the real one."""
@@ -163,6 +186,8 @@ class Trial:
         computing = {op.op for op in self._region.ops if op.outputs[0].role is Role.DATA}
         only_moves = computing <= _MOVING and all(fact.dtype.is_float for fact in facts)
         chosen = PROBES[:1] if only_moves or not facts else PROBES
+        if len(chosen) > 1 and not _GUARDS.isdisjoint(op.op for op in self._region.base):
+            chosen = [*chosen, probes.NOT_FINITE]
         is_sparse = len(chosen) > 1 and max(fact.size for fact in facts) < 8 * _FEW_ELEMENTS
         is_sparse |= len(chosen) > 1 and min(fact.size for fact in facts) < _FEW_ELEMENTS
         yield from ((first, probe) for probe in chosen * (4 if is_sparse else 1))
@@ -185,9 +210,9 @@ class Trial:
                 detail = f"{code(new.op.op)} fails: {new.error}"
                 return Outcome(Status.UNVERIFIED, detail, is_misshapen=new.is_certain)
             if old.shape != new.shape:
-                return _misshapen(old.shape, new.shape)
+                return _misshapen(old.shape, new.shape)._replace(is_conditional=True)
             gaps.append(probes.gap(old, new, probe))
-            if gaps[-1].error and not probe.hits_constants:
+            if gaps[-1].error and probe.is_smooth:
                 nudged = {value: probes.nudged(array) for value, array in drawn.items()}
                 shaken = shaken or self._evaluate(0, nudged, arrays)
                 if isinstance(noisy := shaken[index], np.ndarray):
@@ -203,16 +228,15 @@ class Trial:
         self, trace: Trace, probe: Probe, seed: int, arrays: list[dict[Value, Array]]
     ) -> dict[Value, Array]:
         ops, drawn = self._region.ops, {}
-        tables = [(trace[op.operands[0]], op.kind.attributes) for op in ops if op.op in _INDEXING]
+        tables = [(trace[op.operands[0]], op.kind.attributes) for op in ops if op.op in INDEXING]
         sizes = (
             f.shape[given.get("axis", 0) % len(f.shape)] for f, given in tables if f and f.shape
         )
         rows = min(sizes, default=10)
         numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
         for array in (array for side in arrays for array in side.values()):
-            numbers += (
-                array.ravel().tolist() if array.size == 1 and array.dtype.kind in "fi" else []
-            )
+            if probe.hits_constants and array.size <= _FEW_ELEMENTS and array.dtype.kind in "fi":
+                numbers += array.ravel().tolist()
         constants = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
         for index, value in enumerate(self._drawn):
             fact = trace[value]

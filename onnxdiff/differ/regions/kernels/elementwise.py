@@ -1,7 +1,7 @@
 """Arithmetic, comparisons, activations and casts."""
 
 import math
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -64,6 +64,7 @@ def _power(a: Array, b: Array) -> Array:
 
 
 def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    require(all(bound is None or bound.ndim < 2 for bound in (low, high)), "a bound is no scalar")
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     x = np.maximum(x, limits.min if low is None else low.reshape(()))
     return np.asarray(np.minimum(x, limits.max if high is None else high.reshape(())))
@@ -139,3 +140,11 @@ KERNELS: Table = {
     "ThresholdedRelu": lambda x, *, alpha: np.where(x > alpha, x, 0),
     "Where": lambda condition, a, b: np.where(condition, a, b),
 }
+
+
+def _unbroadcast(op: str, *operands: Array) -> Array:
+    require(len({operand.shape for operand in operands}) == 1, "the shapes differ")
+    return np.asarray(KERNELS[op](*operands))
+
+
+KERNELS |= {f"{op}-7": partial(_unbroadcast, op) for op in ("Max", "Mean", "Min", "Sum")}

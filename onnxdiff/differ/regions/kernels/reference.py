@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
 from onnxdiff.differ.regions.kernels.nodes import node_proto
-from onnxdiff.differ.regions.kernels.operands import Table
+from onnxdiff.differ.regions.kernels.operands import Table, require
 from onnxdiff.inspection.dtypes import Array
 
 
@@ -36,6 +36,7 @@ def _attention(
 
 
 def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
+    require("hidden_size" in attributes, "hidden_size is not given")
     steps, lengths = len(operands[0]), operands[4] if len(operands) > 4 else None
     if lengths is not None and (lengths != steps).any():
         raise NotImplementedError("sequences of different lengths")
