@@ -2,7 +2,9 @@
 
 import gc
 import os
+import signal
 import sys
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -13,6 +15,7 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.version import VERSION
 
 CANNOT_COMPARE = 2
+TERMINATED = 128 + signal.SIGTERM
 
 
 class _DiffByDefault(TyperGroup):
@@ -63,8 +66,12 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(0.0005)  # lets the hashing threads keep up beside pure Python
     gc.disable()  # a large graph is millions of objects, and none of them is garbage
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # so that clean-up runs
     try:
         app(prog_name="onnxdiff")
+    except SystemExit:
+        gc.freeze()  # or the interpreter would collect all of it on the way out
+        raise
     except OnnxdiffError as error:
         _give_up(str(error))
     except Exception as error:  # a crash must not exit 1, which means that the model failed
@@ -76,5 +83,6 @@ def main() -> None:
 def _give_up(message: str) -> NoReturn:
     from onnxdiff.reporter.document import one_line
 
-    typer.echo(f"onnxdiff: {one_line(message)}", err=True)
+    with suppress(OSError):
+        os.write(2, f"onnxdiff: {one_line(message)}\n".encode(errors="backslashreplace"))
     sys.exit(CANNOT_COMPARE)

@@ -65,6 +65,9 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
     }
     graph = ledger.account(alignment, regions, precision.changed | reencoded)
     graph.precision = precision.changes()
+    if any(op.is_conditional for op in precision.changed.union(pair.op for pair in lossy)):
+        conditions = (op.operands[0] for op in alignment.base.ops if op.op == "If")
+        graph.is_lossy_in_a_branch = any(condition.producer for condition in conditions)
     coverage.fill(weights, alignment.base, alignment.candidate, pairs, _unverified(regions))
     return Contents(graph, weights, partial(checkpoints, alignment))
 

@@ -126,6 +126,7 @@ class GraphDiff(msgspec.Struct):
     added: int = 0
     rewrites: list[Rewrite] = []
     precision: list[PrecisionChange] = []
+    is_lossy_in_a_branch: bool = False  # of an If whose condition a run cannot choose
 
 
 class Checkpoint(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from onnxdiff.rules import budget, engine, selection
 from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Report, Scope
 from onnxdiff.rules.rule import Facts
+from onnxdiff.runtime.measure import require_runtime, started
 from onnxdiff.runtime.options import RunOptions
 from onnxdiff.sources.file import ModelFile
 from onnxdiff.sources.names import is_snapshot
@@ -48,8 +50,6 @@ def plan(
     if select:
         policy = replace(policy, select=[select] if isinstance(select, str) else list(select))
     if options := RunOptions() if run is True else run or None:
-        from onnxdiff.runtime.measure import require_runtime
-
         require_runtime(options)
     return Plan(quick, options, policy, progress)
 
@@ -71,21 +71,22 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         diff = differ.compare_profiles(read_snapshot(base), characterize(Model(candidate), infer))
         return engine.judge(Facts(diff, scope, None, plan.policy))
     old, new = Model(base), Model(candidate)
-    after = characterize(new, infer)
-    # The base's conflicts matter only as an excuse for the candidate's, or for a new output shape.
-    shapes = [port(info).shape for info in old.proto.graph.output]
-    is_excusable = bool(after.problems) or shapes != [output.shape for output in after.outputs]
-    diff = differ.compare_profiles(characterize(old, infer and is_excusable), after)
-    differ.compare_storage(diff, old, new)
-    if scope is Scope.FULL and (needs.contents or plan.run):
-        differ.compare_contents(diff, old, new, plan.progress)
-    measured = None
-    if plan.run:
-        from onnxdiff.runtime.measure import measure
-
-        measured = measure(old, new, diff, plan.run, plan.progress)
+    with started(old, new, plan.run) if plan.run else nullcontext() as finish_run:
+        diff = _compare_profiles(old, new, infer)
+        differ.compare_storage(diff, old, new)
+        if scope is Scope.FULL and (needs.contents or plan.run):
+            differ.compare_contents(diff, old, new, plan.progress)
+        measured = finish_run(diff, plan.progress) if finish_run else None
     unrated = budget.without_sqnr(old) if plan.policy.budgets.min_sqnr_db is not None else set()
     return engine.judge(Facts(diff, scope, measured, plan.policy, unrated))
+
+
+def _compare_profiles(base: Model, candidate: Model, infer: bool) -> differ.Diff:
+    """The base's conflicts matter only as an excuse for the candidate's, or for a new shape."""
+    after = characterize(candidate, infer)
+    shapes = [port(info).shape for info in base.proto.graph.output]
+    needs_excuse = bool(after.problems) or shapes != [output.shape for output in after.outputs]
+    return differ.compare_profiles(characterize(base, infer and needs_excuse), after)
 
 
 def with_idle_waivers(report: Report, policy: Policy) -> Report:

@@ -58,8 +58,8 @@ def different(facts: Facts) -> Hits:
     "graph.unverified",
     Severity.WARNING,
     why="A rewrite could not be evaluated: an operator has no reference kernel, a shape is "
-    "unknown, or it is over the work budget. A run does not clear one inside If, Loop or Scan, "
-    "or one that depends on a size.",
+    "unknown, or it is over the work budget. A run does not clear one that it may not exercise: "
+    "inside If, Loop or Scan, beyond some size, or in an option of an operator.",
     fix="Measure the outputs with `--run`.",
     cleared_by_run=True,
 )

@@ -34,7 +34,10 @@ def lossy(facts: Facts) -> Hits:
     if sentences:
         kinds = [name.split()[0] for name in [*encodings, *(change.after for change in changes)]]
         unmeasured = "" if facts.run and facts.run.outputs else " The outputs were not measured."
-        yield Hit(kinds, f"Precision changed: {'; '.join(sentences)}.{unmeasured}")
+        stays = bool(facts.diff.graph and facts.diff.graph.is_lossy_in_a_branch)
+        branch = " Some of this is in a branch that a run may not take." if stays else ""
+        message = f"Precision changed: {'; '.join(sentences)}.{unmeasured}{branch}"
+        yield Hit(kinds, message, stays=stays)
 
 
 @rule(

@@ -28,14 +28,6 @@ def require_runtime(options: RunOptions) -> None:
             provider_named(options.provider, child)
 
 
-def measure(
-    base: "Model", candidate: "Model", diff: "Diff", options: RunOptions, progress: Progress
-) -> RunResult:
-    """Runs both models on the same inputs."""
-    with started(base, candidate, options) as finish:
-        return finish(diff, progress)
-
-
 @contextmanager
 def started(
     base: "Model", candidate: "Model", options: RunOptions

@@ -10,7 +10,7 @@ from onnxdiff.differ.weights import stream
 from onnxdiff.differ.weights.errors import Errors
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.differ.weights.quantized import Dequantized, Grid
-from onnxdiff.differ.weights.views import Stored, Transposed, View
+from onnxdiff.differ.weights.views import Scaled, Stored, Transposed, View
 from onnxdiff.inspection.tensors import tiles
 from onnxdiff.words import code
 
@@ -42,6 +42,9 @@ def describe(pair: WeightPair, base: View, candidate: View, errors: Errors) -> T
     elif errors.unexplained:
         result.agreement = Agreement.UNEXPLAINED
         result.fault, result.cause = _unexplained(base, candidate, errors)
+    elif scale := _oversized_scale(candidate, errors):
+        result.agreement, result.fault = Agreement.UNEXPLAINED, Fault.CHANGED
+        result.cause = f"one step of its scale {code(scale.name)} is more than its largest value"
     elif base.is_lossy or candidate.is_lossy or base.encoding != candidate.encoding:
         result.agreement = Agreement.EXPLAINED
         result.fault, result.cause = _explained(candidate, errors, result.sqnr_db)
@@ -114,6 +117,16 @@ def _unexplained(base: View, candidate: View, errors: Errors) -> Verdict:
     if errors.noise > errors.signal / 2 and errors.unexplained > max(candidate.size / 2, 8):
         return Fault.UNRELATED, "the values bear no likeness to the base's"
     return Fault.CHANGED, f"{how_many} changed, by as much as {errors.largest_error:.3g}"
+
+
+def _oversized_scale(candidate: View, errors: Errors) -> View | None:
+    """Such a scale explains any error, but no quantizer computed it from these values."""
+    quantized = _quantized(candidate) if errors.largest_error > errors.largest / 20 else None
+    if quantized is None or not quantized.inner.dtype.is_integer or quantized.inner.dtype.bits > 16:
+        return None
+    scale = quantized.scale.view
+    is_oversized = any(np.abs(scale.read(b)).max() > 2 * errors.largest for b in tiles(scale.shape))
+    return scale if is_oversized and not isinstance(candidate, Scaled) else None
 
 
 def _right_axis(base: View, candidate: View) -> str | None:
