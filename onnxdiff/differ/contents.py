@@ -20,7 +20,7 @@ from onnxdiff.differ.weights import coverage, summary
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.progress import Progress
 
 
@@ -34,7 +34,7 @@ def compare(
     base: Model, candidate: Model, ports: list[PortDiff], progress: Progress
 ) -> Contents | None:
     """None if a model is too malformed to compute anything."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), files_kept_open():
         try:
             kinds = Kinds()
             alignment = align(normalize(base, kinds), normalize(candidate, kinds), ports, kinds)

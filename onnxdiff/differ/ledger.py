@@ -52,7 +52,7 @@ def account(alignment: Alignment, regions: list[Region], reencoded: set[Op]) -> 
             result.kept += len(group.nodes[0])
             result.changed += len(group.nodes[0]) * bool(group.regions or group.is_reencoded)
         if line.removed or line.added or group.regions:
-            _tally(lines, line)
+            _tally(lines, line, group)
     rewrites = sorted(
         lines.values(), key=lambda r: (-_SEVERITY.index(r.status), -r.removed - r.added)
     )
@@ -191,7 +191,10 @@ def _worst(statuses: list[Status]) -> Status:
 
 
 def _line(group: _Group) -> Rewrite:
-    old, new = (_in_dataflow_order(side) for side in group.nodes)
+    old, new = (
+        _in_dataflow_order(side) if len(side) <= _SPELLED_OUT else list(side)
+        for side in group.nodes
+    )
     calm = Outcome(Status.REENCODED if group.is_reencoded else Status.EQUIVALENT)
     outcomes = [calm, *(region.outcome for region in group.regions)]
     outcome = max(outcomes, key=lambda found: _SEVERITY.index(found.status))
@@ -212,8 +215,6 @@ def _line(group: _Group) -> Rewrite:
         error=outcome.error,
         proof=outcome.proof,
         conditional=any(map(_is_conditional, group.regions)),
-        before=_sketch(old),
-        after=_sketch(new),
     )
 
 
@@ -222,9 +223,11 @@ def _is_conditional(region: Region) -> bool:
     return region.outcome.is_conditional or any(op.is_conditional for op in region.ops)
 
 
-def _tally(lines: dict[Hashable, Rewrite], line: Rewrite) -> None:
+def _tally(lines: dict[Hashable, Rewrite], line: Rewrite, group: _Group) -> None:
     known = lines.setdefault((line.label, line.status, bool(line.proof), line.conditional), line)
-    if known is not line:
+    if known is line:
+        line.before, line.after = (_sketch(side) for side in group.nodes)
+    else:
         known.count, known.removed, known.added = (
             known.count + 1,
             known.removed + line.removed,
@@ -237,8 +240,8 @@ def _tally(lines: dict[Hashable, Rewrite], line: Rewrite) -> None:
 
 def _in_dataflow_order(places: dict[Node, int]) -> list[Node]:
     nodes = sorted(places, key=places.__getitem__)
-    # The nodes behind one op share its place.
-    return Graph(nodes, [], [], {}, GraphProto()).dataflow_order() if nodes[1:] else nodes
+    is_tied = len(set(places.values())) < len(nodes)  # the nodes behind one op share its place
+    return Graph(nodes, [], [], {}, GraphProto()).dataflow_order() if is_tied else nodes
 
 
 def _spelled(nodes: list[Node]) -> str:
@@ -247,12 +250,12 @@ def _spelled(nodes: list[Node]) -> str:
     return " + ".join(node.op for node in nodes) or "nothing"
 
 
-def _sketch(nodes: list[Node]) -> list[SketchNode]:
-    if len(nodes) > _MOST_DRAWN:
+def _sketch(places: dict[Node, int]) -> list[SketchNode]:
+    if len(places) > _MOST_DRAWN:
         return []
     sketch: list[SketchNode] = []
     producers: dict[str, int] = {}
-    for node in nodes:
+    for node in _in_dataflow_order(places):
         sketch.append(
             SketchNode(node.op, sorted({producers[n] for n in node.inputs if n in producers}))
         )

@@ -3,6 +3,8 @@
 from collections import Counter
 from functools import cached_property
 
+from onnx import GraphProto, ValueInfoProto
+
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection import limits
 from onnxdiff.inspection.graph import (
@@ -63,6 +65,12 @@ class Model:
     @cached_property
     def function_graphs(self) -> list[Graph]:
         return [graph for function in self.functions.values() for graph in function.body.walk()]
+
+    @cached_property
+    def declarations(self) -> dict[str, ValueInfoProto]:
+        """The declared type of each tensor that has one. An outer graph's name comes first."""
+        graphs = [graph.proto for graph in self.graphs[::-1] if isinstance(graph.proto, GraphProto)]
+        return {info.name: info for g in graphs for info in (*g.value_info, *g.output, *g.input)}
 
     @cached_property
     def operator_histogram(self) -> Counter[str]:

@@ -1,8 +1,11 @@
 """The bytes of one tensor, wherever they lie, read a range at a time."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +13,9 @@ import numpy as np
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.dtypes import Array
+
+_MOST_OPEN = 8
+_open_files: ContextVar[dict[Path, FileIO] | None] = ContextVar("open_files", default=None)
 
 
 class UnreadableError(OnnxdiffError):
@@ -33,7 +39,7 @@ class InMemory:
 
 
 class FileRange:
-    """Opens the file for each read, so that any thread can read and no descriptor is held."""
+    """Any thread can read it, and no descriptor is held except within `files_kept_open`."""
 
     __slots__ = ("label", "offset", "path")
 
@@ -43,7 +49,7 @@ class FileRange:
     def read(self, offsets: Sequence[int], length: int) -> Array:
         rows = np.empty((len(offsets), length), np.uint8)
         try:
-            with open(self.path, "rb", buffering=0, opener=_without_blocking) as file:
+            with _opened(self.path) as file:
                 for offset, row in zip(offsets, rows, strict=True):
                     file.seek(self.offset + offset)
                     rest = row.data
@@ -113,6 +119,28 @@ class Missing:
 
     def read(self, offsets: Sequence[int], length: int) -> Array:
         raise UnreadableError(self.cause)
+
+
+@contextmanager
+def files_kept_open() -> Iterator[None]:
+    """For many small reads on this thread, where opening would cost more than reading."""
+    files: dict[Path, FileIO] = {}
+    token = _open_files.set(files)
+    try:
+        yield
+    finally:
+        _open_files.reset(token)
+        for file in files.values():
+            file.close()
+
+
+def _opened(path: Path) -> AbstractContextManager[FileIO]:
+    files = _open_files.get()
+    if files is None or (path not in files and len(files) >= _MOST_OPEN):
+        return FileIO(path, opener=_without_blocking)
+    if path not in files:
+        files[path] = FileIO(path, opener=_without_blocking)
+    return nullcontext(files[path])
 
 
 def _without_blocking(path: str, flags: int) -> int:

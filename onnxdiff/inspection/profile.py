@@ -81,8 +81,11 @@ class Profile(msgspec.Struct, kw_only=True):
         return {*self.operator_histogram, *self.function_operators}.difference(self.functions)
 
 
-def characterize(model: Model, infer: bool = True) -> Profile:
-    """Without `infer`, `problems` leaves out type and shape conflicts."""
+def characterize(model: Model, infer: bool = True, waits_for_hash: bool = True) -> Profile:
+    """Without `infer`, `problems` leaves out type and shape conflicts.
+
+    A caller with more to do need not wait for the hash, and then sets `sha256` itself.
+    """
     proto, source, tensors = model.proto, model.source, model.storage.tensors
     source.start_hashing()
     checked = validity.check(model, infer)
@@ -131,7 +134,7 @@ def characterize(model: Model, infer: bool = True) -> Profile:
         onnx_checker_ok=checked.checker_error is None,
         onnx_checker_error=checked.checker_error,
         problems=checked.problems,
-        sha256=source.sha256(),
+        sha256=source.sha256() if waits_for_hash else "",
     )
 
 

@@ -77,16 +77,19 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         if scope is Scope.FULL and (needs.contents or plan.run):
             differ.compare_contents(diff, old, new, plan.progress)
         measured = finish_run(diff, plan.progress) if finish_run else None
+    # The candidate first: if a hash is still waiting for a core, it is that one.
+    diff.candidate.sha256, diff.base.sha256 = candidate.sha256(), base.sha256()
     unrated = budget.without_sqnr(old) if plan.policy.budgets.min_sqnr_db is not None else set()
     return engine.judge(Facts(diff, scope, measured, plan.policy, unrated))
 
 
 def _compare_profiles(base: Model, candidate: Model, infer: bool) -> differ.Diff:
     """The base's conflicts matter only as an excuse for the candidate's, or for a new shape."""
-    after = characterize(candidate, infer)
+    after = characterize(candidate, infer, waits_for_hash=False)
     shapes = [port(info).shape for info in base.proto.graph.output]
     needs_excuse = bool(after.problems) or shapes != [output.shape for output in after.outputs]
-    return differ.compare_profiles(characterize(base, infer and needs_excuse), after)
+    before = characterize(base, infer and needs_excuse, waits_for_hash=False)
+    return differ.compare_profiles(before, after)
 
 
 def with_idle_waivers(report: Report, policy: Policy) -> Report:

@@ -1,17 +1,19 @@
 """A model file on disk, hashed in the background while it is analysed."""
 
 import hashlib
+import mmap
 import os
 import stat
 import threading
-from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.sources.names import printable
 
 # Large, so that the hashing thread seldom waits for the interpreter lock.
-_HASH_CHUNK = 4 << 20
+_HASH_CHUNK = 16 << 20
+_SPARE_CORES = threading.Semaphore(max(1, (os.cpu_count() or 1) - 1))
 
 
 class ModelFile:
@@ -22,7 +24,7 @@ class ModelFile:
     ) -> None:
         self.path, self.has_folder = Path(path), has_folder
         self.label = printable(label or path)
-        self._sha256: Future[str] | None = None
+        self._sha256, self._hashing, self._is_started = "", threading.Lock(), False
         try:
             status = self.path.stat()
         except OSError as error:
@@ -32,17 +34,24 @@ class ModelFile:
             raise OnnxdiffError(f"{self.label}: is {kind}, not a model file")
         self.size = status.st_size
 
-    def start_hashing(self) -> Future[str]:
-        if self._sha256 is None:
-            self._sha256 = Future()
-            threading.Thread(target=self._hash, args=[self._sha256], daemon=True).start()
-        return self._sha256
+    def start_hashing(self) -> None:
+        if not self._is_started:
+            self._is_started = True
+            threading.Thread(target=self._hash_on_a_spare_core, daemon=True).start()
 
     def sha256(self) -> str:
-        return self.start_hashing().result()
+        """Waits for the background thread, or does its work if it has not had a core yet."""
+        with self._hashing:
+            self._sha256 = self._sha256 or self._hash()
+            return self._sha256
 
-    def _hash(self, result: Future[str]) -> None:
-        digest, buffer = hashlib.sha256(), memoryview(bytearray(min(self.size, _HASH_CHUNK)))
+    def _hash_on_a_spare_core(self) -> None:
+        with _SPARE_CORES, suppress(OnnxdiffError):  # the caller of `sha256` meets the error again
+            self.sha256()
+
+    def _hash(self) -> str:
+        # Unlike a bytearray, fresh pages are not zeroed while the interpreter lock is held.
+        digest, buffer = hashlib.sha256(), memoryview(mmap.mmap(-1, _HASH_CHUNK))
         try:
             with self.path.open("rb", buffering=0) as file:
                 while count := file.readinto(buffer):
@@ -50,6 +59,5 @@ class ModelFile:
                 if file.tell() != self.size:
                     raise OSError(0, "the file changed while it was being read")
         except OSError as error:
-            result.set_exception(OnnxdiffError(f"{self.label}: {error.strerror}"))
-        else:
-            result.set_result(digest.hexdigest())
+            raise OnnxdiffError(f"{self.label}: {error.strerror}") from None
+        return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Sound changes that are easy to mistake for faults, and models that are not even valid."""
 
-
 import numpy as np
 import pytest
 from models import model, normal, rules_for
@@ -100,8 +99,13 @@ def test_qoperator_softmax_and_the_layer_after_it(rule):
         p = com.microsoft.QLinearSoftmax<axis=-1, opset=21>(q, s, z, ps, pz)
         m = QLinearMatMul(p, ps, pz, w, ws, wz, s, z) y = DequantizeLinear(m, s, z)""",
         imports=VENDOR,
-        s=F(0.05), z=np.uint8(128), ps=F(1 / 256), pz=np.uint8(0),
-        w=codes, ws=scale, wz=np.int8(0),
+        s=F(0.05),
+        z=np.uint8(128),
+        ps=F(1 / 256),
+        pz=np.uint8(0),
+        w=codes,
+        ws=scale,
+        wz=np.int8(0),
     )
     assert rule not in rules_for(graph("p = Softmax(x) y = MatMul(p, w)", w=W), candidate)
 
@@ -114,8 +118,12 @@ def test_codes_from_an_opaque_operator_do_not_make_the_next_weight_look_changed(
         f"""q = QuantizeLinear(x, s, z) r = {resize}(q, , up)
         c = QLinearConv(r, s, z, k, ks, kz, s, z) y = DequantizeLinear(c, s, z)""",
         IMAGES,
-        s=F(0.05), z=np.uint8(128), up=F([1, 1, 2, 2]),
-        k=codes, ks=scale, kz=np.int8(0),
+        s=F(0.05),
+        z=np.uint8(128),
+        up=F([1, 1, 2, 2]),
+        k=codes,
+        ks=scale,
+        kz=np.int8(0),
     )
     assert "weights.changed" not in rules_for(base, candidate)
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import GraphProto, helper, shape_inference
+from onnx import helper, shape_inference
 
 from onnxdiff.differ.normalize import fused, layouts, plain, quantization, rearranging
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE, Builder, Operands
@@ -210,16 +209,9 @@ class _Translator:
     def _type_by_declaration(self, values: list[Value]) -> None:
         for value in values:
             if value.dtype is dtypes.UNDEFINED and value.producer:
-                value.dtype = self._declared.get(value.name) or _presumed_type(
-                    value.producer, value
-                )
-
-    @cached_property
-    def _declared(self) -> dict[str, DType]:
-        graphs = [g.proto for g in self._model.graphs if isinstance(g.proto, GraphProto)]
-        infos = [info for g in graphs for info in (*g.value_info, *g.input, *g.output)]
-        codes = ((info.name, info.type.tensor_type.elem_type) for info in infos)
-        return {name: dtypes.dtype(code) for name, code in codes if code}
+                info = self._model.declarations.get(value.name)
+                code = info.type.tensor_type.elem_type if info else 0
+                value.dtype = dtypes.dtype(code) if code else _presumed_type(value.producer, value)
 
 
 def _type_by_inference(node: Node, opset: int, inputs: Operands, outputs: list[Value]) -> None:

@@ -51,7 +51,7 @@ class Side(NamedTuple):
 
 def is_size_sensitive(side: Side) -> bool:
     """Whether two ordinary sizes are too few: an op rounds, cuts, broadcasts or compares sizes."""
-    for op in side.ops:
+    for op in (op for op in side.ops if not op.partner):
         if op.outputs[0].role is Role.SHAPES:
             is_sensitive = op.op not in _PLUMBING and op.outputs[0].dtype.is_integer
             is_sensitive |= op.op in ("Floor", "Ceil", "Round", *_STEPPING)

@@ -117,7 +117,9 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     allowed = TOLERANCE * scale + (5e-7 if 0 < probe.magnitude < 1 else 0)
     if shaken is not None and shaken.shape == old.shape:
         noise = np.nan_to_num(np.abs(shaken[differs] - was))
-        allowed += 8 * (noise.max() if probe.magnitude > 1 else noise + np.median(noise))
+        allowed += 8 * (
+            noise.max() if probe.magnitude > 1 else noise + np.sort(noise)[noise.size // 2]
+        )
     apart = np.abs(was - now)
     if (apart <= allowed).all():
         return Gap(0.0, True)

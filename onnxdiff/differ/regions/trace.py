@@ -3,14 +3,12 @@
 Goes node by node, because whole-model inference cannot evaluate the shape arithmetic in between.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Mapping
 from math import prod
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from onnx import GraphProto, TypeProto, ValueInfoProto, helper, numpy_helper, shape_inference
+from onnx import NodeProto, TypeProto, helper, numpy_helper, shape_inference
 
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Op, Role, Value
@@ -24,6 +22,7 @@ from onnxdiff.inspection.tensors import Shape
 
 _SMALL = 1 << 14  # elements: larger contents are not followed
 _SMALL_FLOATS = 8
+_SHAPED_BY_SHAPES = {"Add", "Sub", "Mul", "Div", "Pow", "Gather", "Concat", "Cast", "Conv", "Where"}
 _PRODUCTS = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "Einsum", "Attention")
 
 
@@ -46,11 +45,7 @@ class Fact(msgspec.Struct, eq=False):
         return np.broadcast_to(np.zeros((), self.dtype.numpy), self.shape)
 
 
-class _Inferred(NamedTuple):
-    shapes: list[tuple[tuple[int | None, ...], DType] | None]
-    error: str | None = None
-
-
+_Inferred = list[tuple[tuple[int | None, ...], DType] | None]
 Facts = list[Fact | None]
 
 
@@ -62,7 +57,7 @@ class Tracer:
         self.steps: dict[Hashable, Facts] = {}
         self._facts: dict[Hashable, Fact] = {}
         self._types: dict[Hashable, TypeProto] = {}
-        self._inferred: dict[Hashable, _Inferred] = {}
+        self._nodes: dict[Hashable, NodeProto] = {}
 
     def fact(self, shape: Shape, kind: DType, contents: Array | None, is_assumed: bool) -> Fact:
         kind = dtypes.FLOAT if kind.is_float and kind.bits < 32 else kind
@@ -88,9 +83,9 @@ class Tracer:
         if kind.op == "ConstantOfShape":
             (shape, fill), operands = operands, operands[:1]
             if shape and fill and shape.contents is not None and shape.contents.min(initial=0) >= 0:
-                return _Inferred([(tuple(shape.contents.ravel().tolist()), fill.dtype)])
+                return [(tuple(shape.contents.ravel().tolist()), fill.dtype)]
         if not (schema := schemas.schema(kind.op, kind.opset)):
-            return _Inferred([None] * kind.outputs)
+            return [None] * kind.outputs
         names = [f"i{slot}" if fact else "" for slot, fact in enumerate(operands)]
         results = [f"o{index}" for index in range(kind.outputs)]
         given = {name: fact for name, fact in zip(names, operands, strict=True) if fact}
@@ -98,17 +93,22 @@ class Tracer:
         data = {
             name: numpy_helper.from_array(fact.contents)
             for name, fact in given.items()
-            if fact.contents is not None and len(fact.shape) < 2
+            if fact.contents is not None
+            and len(fact.shape) < 2
+            and kind.op not in _SHAPED_BY_SHAPES
         }
         try:
-            node = kernels.node_proto(kind.op, kind.opset, attributes, names, results)
-            found = shape_inference.infer_node_outputs(schema, node, types, data)
-        except Exception as error:
-            return _Inferred([None] * kind.outputs, str(error))
+            if (key := (kind, *names)) not in self._nodes:
+                self._nodes[key] = kernels.node_proto(
+                    kind.op, kind.opset, attributes, names, results
+                )
+            found = shape_inference.infer_node_outputs(schema, self._nodes[key], types, data)
+        except Exception:  # the kernel will say whether the node can run at all
+            return [None] * kind.outputs
         shapes = [_sizes(found.get(name)) for name in results]
         if kind.op == "ConstantOfShape" and shapes[0]:
             shapes = [(shapes[0][0], op.outputs[0].dtype)]
-        return _Inferred(shapes)
+        return shapes
 
     def _type(self, fact: Fact) -> TypeProto:
         if (key := (fact.dtype.code, fact.shape)) not in self._types:
@@ -129,7 +129,7 @@ class Trace:
     def feed(self, inputs: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
         for name, shape in shapes.items():
             self.facts[inputs[name]] = self.tracer.fact(shape, inputs[name].dtype, None, False)
-            dims = ports.port(self._declarations[name]).shape or ()
+            dims = ports.port(self.model.declarations[name]).shape or ()
             sizes = zip(dims, shape, strict=False)
             self.symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
 
@@ -151,9 +151,7 @@ class Trace:
                 work += multiply_adds // runner.MULTIPLY_ADDS_PER_ELEMENT
         return work
 
-    def follow(
-        self, ops: Iterable[Op], fallback: Callable[[Value], Fact | None] | None = None
-    ) -> None:
+    def follow(self, ops: Iterable[Op]) -> None:
         steps, facts = self.tracer.steps, self.facts
         for op in ops:
             operands = [self[value] if value else None for value in op.inputs]
@@ -169,7 +167,7 @@ class Trace:
                 else:
                     results = steps.setdefault((self._made_up, *key), results)
             for value, fact in zip(op.outputs, results, strict=False):
-                facts[value] = fact or (fallback and fallback(value)) or self._declared(value)
+                facts[value] = fact or self._declared(value)
 
     def stumbles(self, ops: list[Op]) -> bool:
         """Whether a kernel rejects sizes that inference let through, as far as the budget goes."""
@@ -212,7 +210,7 @@ class Trace:
         inferred = self.tracer.infer(op, operands)
         results = [
             self._completed(value, *found, is_assumed) if found else None
-            for value, found in zip(op.outputs, inferred.shapes, strict=True)
+            for value, found in zip(op.outputs, inferred, strict=True)
         ]
         if op.op == "Reshape" and results[0] and results[0].size != given[0].size:
             results = [None]
@@ -283,7 +281,7 @@ class Trace:
         return [None] * count
 
     def _declared(self, value: Value) -> Fact | None:
-        info = self._declarations.get(value.name)
+        info = self.model.declarations.get(value.name)
         dims = ports.port(info).shape if info and info.type.HasField("tensor_type") else None
         if dims is None or not info:
             return None
@@ -292,11 +290,6 @@ class Trace:
         )
         kind = dtypes.dtype(info.type.tensor_type.elem_type)
         return self.tracer.fact(tuple(sizes), kind, None, True) if kind.bits else None
-
-    @cached_property
-    def _declarations(self) -> dict[str, ValueInfoProto]:
-        graphs = [g.proto for g in self.model.graphs if isinstance(g.proto, GraphProto)]
-        return {i.name: i for g in graphs[::-1] for i in (*g.value_info, *g.output, *g.input)}
 
 
 def _sizes(found: TypeProto | None) -> tuple[tuple[int | None, ...], DType] | None:

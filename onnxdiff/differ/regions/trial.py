@@ -94,7 +94,7 @@ class Trial:
 
     def outcome(self) -> Outcome:
         real = [self._setting(sizing, Shrinking()) for sizing in self._sizings]
-        states_a_shape = any(op.op == "Reshape" for op in self._region.candidate)
+        states_a_shape = any(op.op == "Reshape" and not op.partner for op in self._region.candidate)
         is_sensitive = any(map(blind_spots.is_size_sensitive, self._sides(real)))
         if is_sensitive or (states_a_shape and self._choice.hide_an_axis):
             more = self._choice.many[len(real) :]
@@ -115,7 +115,7 @@ class Trial:
             blind_spots.of(side, self._overridable, self._constants.twin)
             for side in self._sides(real)
         )
-        # In a grown region, what hides from the probes could hide the difference that it began with.
+        # In a grown region, any blind spot could hide the difference that it began with.
         if untried := before | after if self._manner is Manner.TENTATIVE else before ^ after:
             return Outcome(
                 Status.UNVERIFIED, min(spot.why for spot in untried), is_conditional=True

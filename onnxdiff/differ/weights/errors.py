@@ -12,6 +12,7 @@ from onnxdiff.inspection.tensors import TILE, Box, Shape, tile_shape
 
 FLOAT16_LIMITS = (10000.0, 65504.0)  # where converters clamp
 _TRANSPOSED_TILE = 1 << 20  # large, because each of its rows is a separate read
+_STRIP = 16
 _SAFE_RANGE = (1e-15, 1e15)  # whose squares float32 can sum
 
 
@@ -45,7 +46,7 @@ def tile_for(base: View, candidate: View) -> Shape:
     shape = base.shape
     first, second = ([axis for axis in v.order if shape[axis] > 1] for v in (base, candidate))
     if first == second:
-        return tile_shape(shape, base.order, 2 * TILE)
+        return tile_shape(shape, base.order, 4 * TILE)
     side = int(_TRANSPOSED_TILE**0.5)
     tile = tuple(map(max, tile_shape(shape, first, side), tile_shape(shape, second, side)))
     spare = _TRANSPOSED_TILE // int(np.prod(tile))
@@ -57,6 +58,8 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
     old, new = np.atleast_1d(base.read(box), candidate.read(box))
     if not (base.dtype.is_float and candidate.dtype.is_float):
         return _exact(old, new)
+    if old.size > _STRIP**3 and old.flags.c_contiguous != new.flags.c_contiguous:
+        old, new = _row_major(old), _row_major(new)
     errors, gap = Errors(), old - new
     errors.largest = max(float(old.max()), -float(old.min()))
     errors.largest_error = float(np.abs(gap, out=gap).max())
@@ -69,7 +72,7 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         errors.largest, errors.largest_error = float(np.abs(old).max()), float(gap.max())
     errors.signal, errors.noise = _energy(old, errors.largest), _energy(gap, errors.largest_error)
     slack = base.slack(box) + candidate.slack(box)
-    if errors.largest_error <= np.min(slack):
+    if errors.largest_error <= np.min(slack) or (np.size(slack) > 1 and (gap <= slack).all()):
         return errors
     relative = base.relative_slack + candidate.relative_slack
     if dtypes.DOUBLE in (base.dtype, candidate.dtype) and base.dtype is not candidate.dtype:
@@ -83,6 +86,14 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         errors.unexplained, errors.shrunk = was.size, int(smaller.sum())
         errors.clamped = int((smaller & np.isin(np.abs(now), FLOAT16_LIMITS)).sum())
     return errors
+
+
+def _row_major(values: Array) -> Array:
+    """Transposes a strip at a time. In one go, strides that are powers of two thrash the cache."""
+    if values.flags.c_contiguous or values.shape[-1] % _STRIP:
+        return values
+    strips = np.moveaxis(values.reshape(*values.shape[:-1], -1, _STRIP), -2, 0)
+    return np.moveaxis(np.ascontiguousarray(strips), 0, -2).reshape(values.shape)
 
 
 def _exact(old: Array, new: Array) -> Errors:

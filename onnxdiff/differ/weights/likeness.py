@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 SCALAR = 4  # a constant of at most this many elements is no fingerprint
 ALIKE = 0.4  # unrelated values are 0.7 apart, and the coarsest sound quantization 0.3
-_SAMPLE = 256
+_SAME = 0.05
+_SPOT_CHECKS = 3
+_SAMPLE = 128
 _NEIGHBOURS = 512  # in a longer list, only this many either side are searched
 _CLAMP = 1e4  # the lowest limit that a float16 converter imposes
 
@@ -106,6 +108,7 @@ def alike(
     All must have weights of the same shapes. The runner-up must be `margin` times as far away.
     """
     yield from equal_by(before, after, lambda item: tuple(v.identity for v in weights(item)))
+    yield from _by_telling_names(before, after, weights)
     if not before or not after:
         return
     prints = {id(item): fingerprint(weights(item)) for item in before + after}
@@ -118,6 +121,24 @@ def alike(
     if before and after:
         old, new = (np.stack([prints[id(item)] for item in side]) for side in (before, after))
         yield from _taken(before, after, _nearest(old, new, margin))
+
+
+def _by_telling_names(
+    before: list[T], after: list[T], weights: Callable[[T], Sequence[View]]
+) -> list[tuple[T, T]]:
+    """Spares most samples where names were kept, or got a suffix. A few samples test that."""
+    if min(len(before), len(after)) <= 2 * _SPOT_CHECKS:
+        return []
+    names = {weights(item)[0].name: index for index, item in enumerate(before)}
+    stems = (weights(item)[0].name for item in after)
+    found = (names.get(name, names.get(name.rpartition("_")[0])) for name in stems)
+    pairs = {new: old for new, old in enumerate(found) if old is not None}
+    if len(names) < len(before) or len(set(pairs.values())) < len(pairs):
+        return []
+    for new, old in list(pairs.items())[:: len(pairs) // _SPOT_CHECKS + 1]:
+        if distance(*(fingerprint(weights(item)) for item in (before[old], after[new]))) > _SAME:
+            return []
+    return _taken(before, after, pairs)
 
 
 def _nearest(old: Array, new: Array, margin: float) -> dict[int, int]:

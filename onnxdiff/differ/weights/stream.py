@@ -9,13 +9,14 @@ import numpy as np
 
 from onnxdiff.differ.weights.errors import Errors, measure, tile_for
 from onnxdiff.differ.weights.views import View
-from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.inspection.tensors import TILE, Box, extent, tiles, whole
 from onnxdiff.progress import Progress, silent
 
 Outcome = Errors | UnreadableError
 
 _TILES_PER_JOB = 32
+_KEPT_BY_MALLOC = 24 << 20
 _MOST_THREADS = 8  # beyond this the disk or the interpreter lock is the limit
 
 
@@ -30,17 +31,25 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
     def run(job: tuple[int, list[Box]]) -> Outcome:
         return _compare(*pairs[job[0]], job[1])
 
+    def run_on_a_worker(job: tuple[int, list[Box]]) -> Outcome:
+        with files_kept_open():  # its own: a file's position cannot be shared between threads
+            return run(job)
+
     def record(index: int, outcome: Outcome) -> None:
         if isinstance(outcome, UnreadableError):
             outcomes[index] = outcome
         elif isinstance(errors := outcomes[index], Errors):
             errors.add(outcome)
 
-    for job in small:
-        outcomes[job[0]] = run(job)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives
+    # each tile's pages back to the system, and faulting them in again takes most of the time.
+    np.empty(_KEPT_BY_MALLOC, np.uint8)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
     try:
-        for (index, boxes), outcome in zip(large, pool.map(run, large), strict=True):
+        for job in small:
+            outcomes[job[0]] = run(job)
+        running = pool.map(run_on_a_worker, large)
+        for (index, boxes), outcome in zip(large, running, strict=True):
             record(index, outcome)
             done += int(np.prod(extent(boxes[0]))) * len(boxes)
             progress("Comparing weights", min(done, total), total)

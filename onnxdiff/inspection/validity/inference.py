@@ -2,7 +2,7 @@
 
 Inference ends at its first type conflict and goes silent after a node that it does not know. So it
 runs on a copy without such nodes, and again without each node that stopped it. A shape conflict
-hides the types after it, so then it runs once more without shapes.
+hides the types after it, unless they are declared, so then it runs once more without shapes.
 """
 
 import re
@@ -23,7 +23,7 @@ _TYPE_CONFLICT = re.compile(
     r"Mismatched (tensor element )?type|but \d+ were provided"
 )
 _UNREAD_STUB = re.compile(r"Cannot parse data from external tensors.*tensor: (.*)")
-_NEGATIVE_SIZE = b"\x0b\x08"  # on the wire, a Dimension of 11 bytes that starts with dim_value
+_NEGATIVE_SIZE = re.compile(rb"\x08[\x80-\xff]{9}\x01")  # a dim_value on the wire
 _KNOCK_ON = re.compile(r"expected to have .*type|[Tt]ype .*(is|was) (null|unknown)|is null")
 
 
@@ -33,7 +33,7 @@ def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
         return
     copy = _Copy(model, unknown, is_sorted=is_well_formed)
     yield from (found := list(_rounds(model, copy, with_shapes=True)))
-    if any(problem.flaw is Flaw.SHAPE_CONFLICT for problem in found):
+    if any(problem.flaw is Flaw.SHAPE_CONFLICT for problem in found) and copy.hides_types:
         hidden = _rounds(model, copy, with_shapes=False)
         yield from (problem for problem in hidden if problem.flaw is Flaw.TYPE_CONFLICT)
 
@@ -46,10 +46,22 @@ def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]
             yield from _problem(model, None, _TAG.sub("", first_sentence(text)))
         for node, match in found:
             yield from _problem(model, node, _TAG.sub("", match[3]).strip())
+        copy.hides_types |= not found or not all(_is_declared(node, model) for node, _ in found)
         stopped_at = [node for node, _ in found if node and "Inference error(s)" not in text]
         if not stopped_at:
             return
         copy.leave_out(stopped_at)
+
+
+def _is_declared(node: Node | None, model: Model) -> bool:
+    """Whether inference can go on from the declared types of its outputs, and has checked those."""
+    if node is None or node.subgraphs() or not node.inputs:
+        return False
+    infos = [model.declarations.get(name) for name in filter(None, [node.inputs[0], *node.outputs])]
+    kinds = {info and info.type.tensor_type.elem_type for info in infos}
+    schema = schemas.schema(node.op, model.opsets.get(node.domain, 0))
+    keeps_type = schema and {o.type_str for o in schema.outputs} == {schema.inputs[0].type_str}
+    return bool(keeps_type and len(kinds) == 1 and all(kinds))
 
 
 def _is_known(op: str, model: Model) -> bool:
@@ -124,8 +136,9 @@ class _Copy:
         self._model = model
         self._numbers = {node: number for number, node in enumerate(model.nodes)}
         self._left_out = {node for node in model.nodes if node.op in unknown}
-        self._is_sorted, self._has_negative_sizes = is_sorted, _NEGATIVE_SIZE in model.skeleton
+        self._is_sorted, self._has_negative_sizes = is_sorted, _NEGATIVE_SIZE.search(model.skeleton)
         self._prepared: ModelProto | None = None
+        self.hides_types = False
 
     def leave_out(self, nodes: list[Node]) -> None:
         self._left_out.update(nodes)
