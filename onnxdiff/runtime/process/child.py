@@ -20,6 +20,7 @@ from onnxdiff.words import code, size
 
 _START_SECONDS = 120.0
 _POLL_SECONDS = 0.005
+_PIPE_BYTES = 1 << 20  # a request then seldom waits for a worker that is busy
 _SPARE_MEMORY = 0.03  # of the machine's: below this the system starts to kill other programs
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
@@ -56,6 +57,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
+                pipesize=_PIPE_BYTES,
                 env=os.environ | {"PYTHONPATH": _import_path(), "OPENBLAS_NUM_THREADS": "1"},
             )
         except OSError as error:
@@ -112,8 +114,11 @@ class Child:
         self._note_memory()
         return reply
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def stop(self) -> None:
+        self.kill()
         self._process.wait()
         with suppress(OSError):
             self._requests.close()

@@ -46,3 +46,4 @@ class Load(NamedTuple):
     provider: str
     threads: int | None
     optimized: bool
+    runs_often: bool = False

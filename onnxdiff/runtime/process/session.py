@@ -62,7 +62,7 @@ class Session:
         # Only a plain load of the file itself shows that it loads for its users.
         self._is_plain = edit == Edit() and optimized
         path = str(self.model.source.path.absolute())
-        self._send_load(path if self._is_plain else self._edited(edit), optimized)
+        self._send_load(path if self._is_plain else self._edited(edit), optimized, bool(edit.taps))
 
     def finish_loading(self) -> None:
         if self._unusable_data:  # onnxruntime is not to open what onnxdiff would not
@@ -91,8 +91,14 @@ class Session:
         self.child.send(method, feed, *arguments)
         return self._receive(f"fails on {_describe(feed)}" if feed else "fails")
 
-    def _send_load(self, model: str | Skeleton | Callable[[], Skeleton], optimized: bool) -> None:
-        self.child.send("load", Load(model, self._provider, self.options.threads, optimized))
+    def _send_load(
+        self,
+        model: str | Skeleton | Callable[[], Skeleton],
+        optimized: bool,
+        runs_often: bool = False,
+    ) -> None:
+        request = Load(model, self._provider, self.options.threads, optimized, runs_often)
+        self.child.send("load", request)
 
     def _edited(self, edit: Edit) -> Skeleton | Callable[[], Skeleton]:
         if not skeleton.is_light(self.model):  # weights are never read into this process
@@ -135,3 +141,4 @@ def sessions(
     """In two fresh workers, with nothing loaded yet."""
     with Child() as first, Child() as second:
         yield Session(first, base, options), Session(second, candidate, options)
+        first.kill()  # so that both end at once

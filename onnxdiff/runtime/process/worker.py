@@ -43,6 +43,7 @@ class Worker:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if not request.optimized:
             options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not request.optimized and not request.runs_often:
             options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
         source = request.model() if callable(request.model) else request.model
         if isinstance(source, Skeleton):
