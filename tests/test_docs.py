@@ -1,6 +1,7 @@
 """The examples in the README, CONTRIBUTING.md and docs/ work as they are written."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -79,10 +80,10 @@ print(*sorted(notices(onnxdiff.compare(base, candidate))))
     ], done.stderr
 
 
-def test_the_readme_shows_what_the_command_prints(checkout, cli):
-    (block,) = blocks(ROOT / "README.md", "console")
-    prompt, shown = block.split("\n", 1)
-    assert cli(*shlex.split(prompt)[2:]).stdout == shown, "run `python docs/build_examples.py`"
+def test_generated_text_is_current():
+    for name, build in runpy.run_path(ROOT / "docs/build_examples.py")["TEXTS"].items():
+        stored = (ROOT / "docs" / name).read_text("utf-8")
+        assert stored == build(), f"{name}: run `python docs/build_examples.py`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

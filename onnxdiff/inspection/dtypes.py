@@ -105,9 +105,9 @@ def _unpack(raw: Array, bits: int) -> Array:
 
 
 def _widen_half(bits: Array) -> Array:
-    """Eight times as fast as numpy's cast, which is kept for NaN and infinity."""
+    """Eight times as fast as numpy's cast, which is kept for few values, NaN and infinity."""
     exponent = 0x7C00
-    if (bits & exponent).max(initial=0) == exponent:
+    if bits.size < 2048 or (bits & exponent).max(initial=0) == exponent:
         return bits.view(np.float16).astype(np.float32)
     wide = bits.astype(np.int32)
     wide <<= 13

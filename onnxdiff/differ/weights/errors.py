@@ -55,7 +55,9 @@ def tile_for(base: View, candidate: View) -> Shape:
 
 
 def measure(base: View, candidate: View, box: Box) -> Errors:
-    old, new = np.atleast_1d(base.read(box), candidate.read(box))
+    old, new = base.read(box), candidate.read(box)
+    if not box:
+        old, new = old.reshape(1), new.reshape(1)
     if not (base.dtype.is_float and candidate.dtype.is_float):
         return _exact(old, new)
     if old.size > _STRIP**3 and old.flags.c_contiguous != new.flags.c_contiguous:
@@ -72,7 +74,9 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         errors.largest, errors.largest_error = float(np.abs(old).max()), float(gap.max())
     errors.signal, errors.noise = _energy(old, errors.largest), _energy(gap, errors.largest_error)
     slack = base.slack(box) + candidate.slack(box)
-    if errors.largest_error <= np.min(slack) or (np.size(slack) > 1 and (gap <= slack).all()):
+    if isinstance(slack, np.ndarray) and (
+        errors.largest_error <= slack.min() or (slack.size > 1 and (gap <= slack).all())
+    ):
         return errors
     relative = base.relative_slack + candidate.relative_slack
     if dtypes.DOUBLE in (base.dtype, candidate.dtype) and base.dtype is not candidate.dtype:
