@@ -35,7 +35,10 @@ def scratch(tmp_path, monkeypatch):
 
 def room_for(size):
     resource = pytest.importorskip("resource")
-    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # or Python would cache half a module
+    }
 
 
 def test_a_full_disk_leaves_every_old_report(cli, failing, tmp_path):
