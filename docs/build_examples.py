@@ -4,10 +4,12 @@ Needs the `test` extra, and chromium on PATH.
 """
 
 import contextlib
+import os
 import re
 import shutil
 from itertools import groupby
 from pathlib import Path
+from unittest import mock
 
 from playwright.sync_api import sync_playwright
 
@@ -21,7 +23,8 @@ WIDTH = 1100
 def report(candidate, format):
     with contextlib.chdir(DOCS.parent):
         result = onnxdiff.compare("fixtures/base.onnx", f"fixtures/{candidate}.onnx")
-    return onnxdiff.render(result, format)
+    with mock.patch.dict(os.environ, COLUMNS="100"):
+        return onnxdiff.render(result, format)
 
 
 def comment():

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, shape_inference
 
-from onnxdiff.inspection import schemas
+from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
@@ -54,14 +54,19 @@ def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]
 
 
 def _is_declared(node: Node | None, model: Model) -> bool:
-    """Whether inference can go on from the declared types of its outputs, and has checked those."""
-    if node is None or node.subgraphs() or not node.inputs:
+    """Whether all its types are declared and suit it, so that its complaint hides none of them."""
+    schema = schemas.schema(node.op, model.opsets.get(node.domain, 0)) if node else None
+    if not node or not schema or len(node.inputs) > len(schema.inputs) or node.subgraphs():
         return False
-    infos = [model.declarations.get(name) for name in filter(None, [node.inputs[0], *node.outputs])]
-    kinds = {info and info.type.tensor_type.elem_type for info in infos}
-    schema = schemas.schema(node.op, model.opsets.get(node.domain, 0))
-    keeps_type = schema and {o.type_str for o in schema.outputs} == {schema.inputs[0].type_str}
-    return bool(keeps_type and len(kinds) == 1 and all(kinds))
+    bound: dict[str, str] = {}
+    formals = [*schema.inputs[: len(node.inputs)], *schema.outputs]
+    for formal, name in zip(formals, node.inputs + node.outputs, strict=False):
+        info, tensor = model.declarations.get(name), model.graph.initializers.get(name)
+        code = tensor.dtype.code if tensor else info.type.tensor_type.elem_type if info else 0
+        kind = f"tensor({dtypes.dtype(code).name.lower()})"
+        if name and (kind not in formal.types or bound.setdefault(formal.type_str, kind) != kind):
+            return False
+    return len(node.outputs) <= len(schema.outputs)
 
 
 def _is_known(op: str, model: Model) -> bool:
