@@ -30,11 +30,21 @@ __all__ = [
 ]
 
 # Imported on first use, so that `onnxdiff --help` does not wait for onnx.
-_HOMES = ["api", "reporter", "rules.report", "runtime.options", "inspection.profile"]
+_HOMES = {
+    "api": ["compare", "compare_directories", "inspect"],
+    "inspection.profile": ["Profile"],
+    "reporter": ["render"],
+    "rules.report": ["DirectoryReport", "Finding", "Report", "Severity", "Verdict"],
+    "runtime.options": ["RunOptions"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if found := getattr(import_module(f"onnxdiff.{home}"), name, None):
-            return found
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"onnxdiff.{home}"), name)
     raise AttributeError(f"module 'onnxdiff' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from onnxdiff.pipeline.opening import Source, open_hashing, open_model
+from onnxdiff.pipeline.opening import Source, open_hashing
 from onnxdiff.progress import Progress, silent
 from onnxdiff.sources.names import is_snapshot
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.rules.report import DirectoryReport, Report
     from onnxdiff.runtime.options import RunOptions
-
-__all__ = ["Source", "compare", "compare_directories", "inspect", "open_model"]
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 

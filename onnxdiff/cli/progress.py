@@ -30,4 +30,4 @@ def progress_bar() -> Iterator[Progress]:
             if time.monotonic() - start > _PATIENCE:
                 bar()(task, done, total)
 
-        yield show if sys.stderr.isatty() else silent
+        yield show if sys.stderr and sys.stderr.isatty() else silent

@@ -12,7 +12,7 @@ PROTOBUF_BYTES = (1 << 31) - 1
 
 
 class LimitError(OnnxdiffError):
-    """The model is past a limit. `load` adds the name of the file."""
+    """The model is past a limit. `Model` adds the name of the file."""
 
 
 def require_within(limit: int, amount: int, what: str) -> None:

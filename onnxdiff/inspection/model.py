@@ -41,7 +41,7 @@ class Model:
                 index_graph(training.algorithm, self.storage)
             self.recursive_functions: list[str] = []
             self.called_functions: set[FunctionKey] = set()  # also by way of other functions
-            self._require_bounded_expansion()
+            self._follow_calls()
         except limits.LimitError as error:
             raise OnnxdiffError(f"{source.label}: {error}") from None
         for tensor in self.storage.external_protos:
@@ -94,7 +94,8 @@ class Model:
     def function_called_by(self, node: Node) -> Function | None:
         return self.functions.get((node.op, node.proto.overload))
 
-    def _require_bounded_expansion(self) -> None:
+    def _follow_calls(self) -> None:
+        """Notes which functions are called or recursive, and refuses too large an expansion."""
         measured: dict[int, tuple[int, int] | None] = {}
 
         def measure(graph: Graph, depth: int) -> tuple[int, int]:

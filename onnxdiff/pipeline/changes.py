@@ -27,7 +27,7 @@ class Changes:
         self.before, self.after = ([n for n in ids if not is_hidden(n)] for ids in (old, new))
         self._changed = {name for name in old | new if old.get(name) != new.get(name)}
 
-    def touch(self, model: str) -> bool:
+    def affect(self, model: str) -> bool:
         """Whether a model that both have differs, in its file or only in its external data."""
         sources = [member(folder, model) for folder in self._folders]
         old, new = map(git.GitPath.parse, sources)

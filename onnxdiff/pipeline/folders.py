@@ -9,7 +9,7 @@ from onnxdiff.differ.diff import compare_profiles
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import characterize
-from onnxdiff.pipeline import changes
+from onnxdiff.pipeline.changes import Changes
 from onnxdiff.pipeline.opening import open_hashing, open_model
 from onnxdiff.pipeline.pair import Plan, compare_files
 from onnxdiff.pipeline.snapshot import NotASnapshotError, read_snapshot
@@ -34,7 +34,7 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
         # A snapshot stands for the model that it is named after.
         known_as = old and is_snapshot(old) and f"{posixpath.splitext(old)[0]}.onnx"
         model = member(candidate, new or known_as or old or "")
-        hits = directory.hit_for(known_as or old, new)
+        hits = directory.hits_for(known_as or old, new)
         found = [engine.finding(rule, hit, policy, model) for rule, hit in hits]
         if new and not old:
             found += _findings_without_base(model, printable(new), policy)
@@ -75,9 +75,9 @@ def _holds_snapshot(source: str) -> bool:
 
 
 def _changed_pairs(base: str, candidate: str) -> list[Pair]:
-    trees = changes.Changes(base, candidate)
-    pairs = pair_names(_models(trees.before), _models(trees.after))
-    return [(old, new) for old, new in pairs if not old or old != new or trees.touch(old)]
+    changes = Changes(base, candidate)
+    pairs = pair_names(_models(changes.before), _models(changes.after))
+    return [(old, new) for old, new in pairs if not old or old != new or changes.affect(old)]
 
 
 def _findings_without_base(source: str, name: str, policy: Policy) -> list[Finding]:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.sources.file import ModelFile
-from onnxdiff.sources.memory import spooled
 from onnxdiff.sources.names import is_revision, is_snapshot
-from onnxdiff.sources.scratch import scratch_folder
+from onnxdiff.sources.scratch import scratch_folder, spooled
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -28,7 +27,7 @@ def open_model(source: Source) -> Iterator[ModelFile]:
     elif is_revision(source):
         with from_git(str(source)) as file:
             if not is_snapshot(source):
-                fetch_external_data(file, str(source))
+                _fetch_external_data(file, str(source))
             yield file
     else:
         yield ModelFile(source)
@@ -69,7 +68,7 @@ def absent_data(file: ModelFile) -> list[str]:
     return [external.location for external in files if external.problem == "is missing"]
 
 
-def fetch_external_data(file: ModelFile, source: str) -> None:
+def _fetch_external_data(file: ModelFile, source: str) -> None:
     """What the revision lacks stays absent, and is reported as it would be on disk."""
     from onnxdiff.sources import git
 

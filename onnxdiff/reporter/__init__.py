@@ -24,9 +24,9 @@ def render(
     if format == Format.JSON:
         return render_json(result)
     if isinstance(result, Profile):
-        from onnxdiff.reporter import model
+        from onnxdiff.reporter import profile
 
-        return render_document(model.outline(result), format, verbose=verbose, color=color)
+        return render_document(profile.outline(result), format, verbose=verbose, color=color)
     match format:
         case Format.TEXT:
             from onnxdiff.reporter import comparison

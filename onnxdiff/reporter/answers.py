@@ -9,7 +9,7 @@ from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.inspection.queries import records
 from onnxdiff.inspection.queries.records import Link, NodeInfo, Operand, TensorInfo, Uses
-from onnxdiff.reporter import model, render_document, render_json
+from onnxdiff.reporter import profile, render_document, render_json
 from onnxdiff.reporter.document import Document, Heading, Paragraph, Section, clipped
 from onnxdiff.reporter.formats import Format
 from onnxdiff.words import code, plural, size
@@ -31,7 +31,7 @@ def render(
     document: Document = []
     match answer:
         case Profile():
-            document = model.outline(answer, verbose)
+            document = profile.outline(answer, verbose)
             if custom_nodes:
                 title = f"{plural(len(custom_nodes), 'node')} outside the default domain"
                 document += [Heading(title), *(_node(node, verbose) for node in custom_nodes)]

@@ -28,7 +28,7 @@ ADDED = declare(
 )
 
 
-def hit_for(base: str | None, candidate: str | None) -> Iterator[tuple[Rule, Hit]]:
+def hits_for(base: str | None, candidate: str | None) -> Iterator[tuple[Rule, Hit]]:
     """What is wrong with one model's names in the two folders."""
     base, candidate = base and printable(base), candidate and printable(candidate)
     if base and not candidate:

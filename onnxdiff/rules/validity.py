@@ -5,7 +5,7 @@ from collections import Counter
 from onnxdiff.inspection.validity.problem import Flaw, Problem
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.words import code, listing
+from onnxdiff.words import listing
 
 # No model can work with these, so it is no excuse that the base has them too.
 _NEVER_EXCUSED = (Flaw.UNDEFINED, Flaw.BAD_DATA)
@@ -26,8 +26,8 @@ def _split(facts: Facts) -> tuple[list[Problem], list[Problem]]:
 
 def _hit(problems: list[Problem], lead: str) -> Hits:
     if problems:
-        sentences = [f"{code(problem.subject)} {problem.message}" for problem in problems]
-        rows = [[code(problem.subject), problem.message] for problem in problems]
+        sentences = [f"{problem.where} {problem.message}" for problem in problems]
+        rows = [[problem.where, problem.message] for problem in problems]
         table = Table(["Where", "Problem"], rows) if len(problems) > 2 else None
         subjects = [problem.subject for problem in problems]
         yield Hit(subjects, f"{lead}: {listing(sentences, 2, '; ').rstrip('.')}.", table)

@@ -3,6 +3,8 @@
 import os
 from pathlib import PurePath
 
+PROTO_LABEL = "<ModelProto>"  # stands where a path would, for a model that has none
+
 
 def is_revision(source: object) -> bool:
     """Whether this is git's `REV:path`. A file of that name wins, and so does a Windows drive."""

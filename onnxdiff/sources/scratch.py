@@ -1,11 +1,17 @@
-"""A temporary folder for a model that is not a file on disk."""
+"""A model that is not on disk is written to a temporary folder, and read like any other."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.sources.file import ModelFile
+from onnxdiff.sources.names import PROTO_LABEL
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @contextmanager
@@ -17,3 +23,22 @@ def scratch_folder(label: str) -> Iterator[Path]:
         raise OnnxdiffError(f"{label}: {cause}") from None
     with folder as name:
         yield Path(name)
+
+
+@contextmanager
+def spooled(proto: "ModelProto") -> Iterator[ModelFile]:
+    from google.protobuf.message import EncodeError
+
+    with scratch_folder(PROTO_LABEL) as folder:
+        path = folder / "model.onnx"
+        try:
+            path.write_bytes(proto.SerializeToString())
+        except EncodeError:
+            raise OnnxdiffError(
+                f"{PROTO_LABEL}: is over 2 GiB. Save it and pass the path."
+            ) from None
+        except OSError as error:
+            raise OnnxdiffError(
+                f"{PROTO_LABEL}: cannot be written to {folder}: {error.strerror}"
+            ) from None
+        yield ModelFile(path, PROTO_LABEL, has_folder=False)

@@ -67,12 +67,15 @@ def test_a_full_standard_output_is_no_verdict(cli, failing):
     assert done.returncode == 2 and "standard output: No space" in done.stderr
 
 
-@pytest.mark.parametrize("status", [0, 1])
-def test_a_closed_pipe_keeps_the_verdict(cli, failing, status):
+@pytest.mark.usefixtures("failing")
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("a.onnx a.onnx", 0), ("a.onnx b.onnx", 1), ("--help", 0), ("ops -h", 0), ("--version", 0)],
+)
+def test_a_closed_pipe_keeps_the_status(cli, command, status):
     reader, writer = os.pipe()
     os.close(reader)
-    pair = failing[0], failing[status]
-    done = cli(*pair, capture_output=False, stdout=writer, stderr=subprocess.PIPE)
+    done = cli(*command.split(), capture_output=False, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (status, "")
 
@@ -84,8 +87,44 @@ def test_no_standard_output_keeps_the_verdict(cli, failing, tmp_path):
 
 
 @posix
+def test_no_standard_error_keeps_the_verdict(cli, failing):
+    done = cli(*failing, preexec_fn=lambda: os.close(2))
+    assert done.returncode == 1 and "Do not ship" in done.stdout
+
+
+@posix
+def test_no_standard_output_is_needed_to_check_a_legacy_operator(cli, tmp_path):
+    proto = dense()
+    proto.graph.node.add(op_type="Scale", input=[proto.graph.input[0].name], output=["scaled"])
+    path = save(proto, tmp_path / "legacy.onnx")
+    assert cli("inspect", path, preexec_fn=lambda: os.close(1)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("module", "fault", "status"),
+    [
+        ("typer", "KeyboardInterrupt", 130),
+        ("onnx", "BrokenPipeError(32, '')", 2),
+        ("onnx", "EOFError", 2),
+    ],
+)
+def test_a_fault_during_an_import_is_no_verdict(failing, module, fault, status):
+    program = f"""
+import sys
+def fail(event, details):
+    if event == "import" and details[0] == "{module}":
+        raise {fault}
+sys.addaudithook(fail)
+import onnxdiff.__main__
+"""
+    done = subprocess.run([sys.executable, "-c", program, *failing], capture_output=True)
+    assert (done.returncode, done.stdout) == (status, b"") and b"Traceback" not in done.stderr
+
+
+@posix
 @pytest.mark.usefixtures("repository")
-def test_ctrl_c_is_no_verdict_and_leaves_no_file(scratch):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_is_no_verdict_and_leaves_no_file(scratch, number, status):
     save(dense(), "m.onnx")
     commit()
     os.mkfifo("policy.toml")  # holds the command up, once it has copied the revision
@@ -98,8 +137,8 @@ def test_ctrl_c_is_no_verdict_and_leaves_no_file(scratch):
     )
     with Path("policy.toml").open("w"):
         assert list(scratch.iterdir())
-        process.send_signal(signal.SIGINT)
-    assert (process.communicate(timeout=60), process.returncode) == ((b"", b""), 130)
+        process.send_signal(number)
+    assert (process.communicate(timeout=60), process.returncode) == ((b"", b""), status)
     assert not list(scratch.iterdir()) and not Path("r.md").exists()
 
 

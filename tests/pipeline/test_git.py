@@ -15,7 +15,7 @@ from samples import dense, save
 
 import onnxdiff
 from onnxdiff import OnnxdiffError
-from onnxdiff.api import open_model
+from onnxdiff.pipeline.opening import open_model
 
 pytestmark = pytest.mark.usefixtures("repository")
 

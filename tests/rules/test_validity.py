@@ -43,3 +43,10 @@ def test_one_flaw_in_the_base_does_not_excuse_two():
     report = onnxdiff.compare(base, candidate, quick=True)
     assert finding(report, "validity.type-conflict").subject == "a"
     assert finding(report, "validity.inherited").subject == "b"
+
+
+def test_only_a_name_is_quoted():
+    candidate = sound()
+    candidate.graph.name = ""
+    report = onnxdiff.compare(sound(), candidate, quick=True)
+    assert finding(report, "validity.off-spec").message.endswith(": the graph has no name.")

@@ -11,7 +11,7 @@ from onnx import checker
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.validity import inference, structure
-from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
+from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
 
 
 class Validity(NamedTuple):
@@ -26,7 +26,7 @@ def check(model: Model, infer: bool = True) -> Validity:
     if error is not None:
         found = list(structure.rejected_by_checker(model))
         if not found and not model.storage.malformed:
-            found = [Problem(Flaw.OFF_SPEC, "The model", f"fails the checker: {error}")]
+            found = [Problem(Flaw.OFF_SPEC, THE_MODEL, f"fails the checker: {error}")]
         problems += found
     if infer and not model.recursive_functions:
         problems += inference.conflicts(model, is_well_formed=error is None)
@@ -40,14 +40,14 @@ def _one_per_cause(problems: list[Problem]) -> list[Problem]:
     broken = {
         problem.subject for problem in problems if problem.flaw not in (*mild, Flaw.TYPE_CONFLICT)
     }
-    broken |= {"The model"} if broken else set()
+    broken |= {THE_MODEL} if broken else set()
     return [p for p in dict.fromkeys(problems) if p.flaw not in mild or p.subject not in broken]
 
 
 def _checker_error(model: Model) -> str | None:
     is_noisy = not runtimes.ONNXRUNTIME_ONLY.isdisjoint(model.operators_everywhere)
     try:
-        with _stdout_discarded() if is_noisy else nullcontext():
+        with _stdout_discarded() if is_noisy and sys.stdout else nullcontext():
             checker.check_model(model.skeleton)
     except (checker.ValidationError, ValueError, RuntimeError) as error:
         return first_sentence(error)

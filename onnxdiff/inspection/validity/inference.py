@@ -13,7 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, shape_
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
+from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
 
 _MOST_ROUNDS = 16
 _COMPLAINT = re.compile(r"\(op_type:([^,)]*)(?:, node name: #(\d+))?\): (.*)")
@@ -83,7 +83,7 @@ def _complaints(model: bytes) -> str:
 
 
 def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
-    subject, op = (node.label, node.op) if node else ("The model", "declarations")
+    subject, op = (node.label, node.op) if node else (THE_MODEL, "declarations")
     if stub := _UNREAD_STUB.search(cause):
         if stub[1] in model.storage.external_names:
             message = f"is external, but {op} needs it inside the model file"

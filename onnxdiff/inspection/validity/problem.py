@@ -5,6 +5,11 @@ from enum import StrEnum
 
 import msgspec
 
+from onnxdiff.words import code
+
+# The subjects that are no name in the model.
+THE_FILE, THE_MODEL, THE_GRAPH = "The file", "The model", "The graph"
+
 
 class Flaw(StrEnum):
     UNDEFINED = "undefined-tensor"
@@ -21,6 +26,12 @@ class Problem(msgspec.Struct, frozen=True):
     flaw: Flaw
     subject: str
     message: str
+
+    @property
+    def where(self) -> str:
+        """The subject, as a report writes it."""
+        is_name = self.subject not in (THE_FILE, THE_MODEL, THE_GRAPH)
+        return code(self.subject) if is_name else self.subject.lower()
 
     def __str__(self) -> str:
         return f"{self.subject} {self.message}"

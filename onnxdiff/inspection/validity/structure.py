@@ -12,7 +12,14 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.tensors import SparseTensor
 from onnxdiff.inspection.validity import dataflow, operators
-from onnxdiff.inspection.validity.problem import Flaw, Problem, repeated
+from onnxdiff.inspection.validity.problem import (
+    THE_FILE,
+    THE_GRAPH,
+    THE_MODEL,
+    Flaw,
+    Problem,
+    repeated,
+)
 
 
 def missed_by_checker(model: Model) -> Iterator[Problem]:
@@ -23,7 +30,7 @@ def missed_by_checker(model: Model) -> Iterator[Problem]:
         yield Problem(Flaw.UNLOADABLE, key, "is an external data key that onnxruntime rejects")
     if model.source.size > limits.PROTOBUF_BYTES:
         message = "is over protobuf's limit of 2 GiB: save it with external data"
-        yield Problem(Flaw.UNLOADABLE, "The file", message)
+        yield Problem(Flaw.UNLOADABLE, THE_FILE, message)
     for graph in model.graphs:
         for name in repeated([node.name for node in graph.nodes if node.op != "Constant"]):
             yield Problem(Flaw.UNLOADABLE, name, "names more than one node")
@@ -52,11 +59,11 @@ def rejected_by_checker(model: Model) -> Iterator[Problem]:
 def _header(model: Model) -> Iterator[Problem]:
     proto, version = model.proto, model.proto.ir_version
     if not proto.HasField("ir_version"):
-        yield Problem(Flaw.UNLOADABLE, "The model", "has no IR version")
+        yield Problem(Flaw.UNLOADABLE, THE_MODEL, "has no IR version")
     if version > onnx.IR_VERSION:
-        yield Problem(Flaw.UNLOADABLE, "The model", f"has the unknown IR version {version}")
+        yield Problem(Flaw.UNLOADABLE, THE_MODEL, f"has the unknown IR version {version}")
     if version >= 3 and not proto.opset_import:
-        yield Problem(Flaw.UNLOADABLE, "The model", "imports no opset, and may be truncated")
+        yield Problem(Flaw.UNLOADABLE, THE_MODEL, "imports no opset, and may be truncated")
     for name in dict.fromkeys(model.recursive_functions):
         yield Problem(Flaw.UNLOADABLE, name, "is a function that calls itself")
     names = [f"{operator_key(f.domain, f.name)} {f.overload}".strip() for f in proto.functions]
@@ -67,7 +74,7 @@ def _header(model: Model) -> Iterator[Problem]:
 def _declarations(model: Model) -> Iterator[Problem]:
     proto, graph = model.proto.graph, model.graph
     if not proto.name:
-        yield Problem(Flaw.OFF_SPEC, "The graph", "has no name")
+        yield Problem(Flaw.OFF_SPEC, THE_GRAPH, "has no name")
     for info in [*proto.input, *proto.output]:
         if info.type.WhichOneof("value") in (None, "tensor_type") and port(info).shape is None:
             yield Problem(Flaw.OFF_SPEC, info.name, "is declared without a shape")

@@ -7,8 +7,7 @@ from onnxdiff.reporter.comparison import verdict
 from onnxdiff.reporter.document import Command, clipped
 from onnxdiff.rules.engine import all_rules
 from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
-from onnxdiff.sources import memory
-from onnxdiff.sources.names import is_snapshot
+from onnxdiff.sources.names import PROTO_LABEL, is_snapshot
 
 
 def command(result: verdict.Result) -> Command | None:
@@ -16,7 +15,7 @@ def command(result: verdict.Result) -> Command | None:
     reasons = [finding for finding in counted if finding.severity is Severity.ERROR] or counted
     paths = [clipped(side, 1000) for side in verdict.sides(result)]
     is_git_diff = [path[:2] for path in paths] == ["a/", "b/"]  # labels, which name no file
-    if memory.LABEL not in paths and not is_git_diff:
+    if PROTO_LABEL not in paths and not is_git_diff:
         paths = [f"./{path}" if path.startswith("-") else path for path in paths]
         if found := _closer_look(result, reasons, paths) or _repair(result, reasons, paths):
             return found
