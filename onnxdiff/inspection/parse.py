@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection import identify, limits, wire
+from onnxdiff.inspection import identify, wire
 from onnxdiff.sources.file import ModelFile
 
 
@@ -19,7 +19,10 @@ def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
                 skeleton = wire.read_skeleton(file, source.size)
                 proto = ModelProto.FromString(skeleton.content)
             except (wire.WireError, DecodeError) as error:
-                cause = identify.describe(head, _suspicion(error))
+                if isinstance(error, DecodeError):
+                    wire.require_shallow(file, source.size)
+                is_cut = isinstance(error, wire.TruncatedError)
+                cause = identify.describe(head, identify.TRUNCATED if is_cut else None)
                 raise OnnxdiffError(f"{source.label}: {cause}") from None
     except OSError as error:
         raise OnnxdiffError(f"{source.label}: {error.strerror}") from None
@@ -31,12 +34,6 @@ def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
         _escape_invalid_text(proto)
         skeleton = skeleton._replace(content=proto.SerializeToString())
     return proto, skeleton
-
-
-def _suspicion(error: Exception) -> str | None:
-    if "MaxDepth" in str(error):
-        return f"nests messages deeper than the limit of {limits.MESSAGE_DEPTH}."
-    return identify.TRUNCATED if isinstance(error, wire.TruncatedError) else None
 
 
 @cache

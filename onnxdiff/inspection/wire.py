@@ -5,6 +5,7 @@ an external reference that starts with `#`, which onnx's checker and inference a
 """
 
 import os
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto
@@ -57,8 +58,14 @@ class Skeleton(NamedTuple):
 
 
 def read_skeleton(file: BinaryIO, size: int) -> Skeleton:
-    walk = _Walk(file, size)
+    walk = _Walk(file, size, LARGE)
     return Skeleton(walk.message(ModelProto.DESCRIPTOR, 0, size, 0), walk.spans)
+
+
+def require_shallow(file: BinaryIO, size: int) -> None:
+    """For a file that protobuf refused, since it may not say that nesting was the cause."""
+    with suppress(WireError):
+        _Walk(file, size, 1).message(ModelProto.DESCRIPTOR, 0, size, 0)
 
 
 def encode_varint(value: int) -> bytes:
@@ -74,9 +81,11 @@ class _Field(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, file: BinaryIO, size: int) -> None:
+    """Steps over every field of under `shortest` bytes."""
+
+    def __init__(self, file: BinaryIO, size: int, shortest: int) -> None:
         self.spans: dict[str, Span] = {}
-        self._file, self._size = file, size
+        self._file, self._size, self._shortest = file, size, shortest
         self._window, self._window_start = b"", 0
         self._kept = self._nodes = 0
         # Random, so that no model can name one of its own payloads as an external file.
@@ -121,7 +130,7 @@ class _Walk:
         give_up = _NOTHING_TO_LIFT.get(kind.name, ())
         node_key = _NODE_KEY if kind is GraphProto.DESCRIPTOR else None
         found: list[_Field] = []
-        window, origin, refill = b"", 0, -1
+        window, origin, refill, shortest = b"", 0, -1, self._shortest
         while at < end:
             if at > refill:
                 limits.require_within(limits.NODES, self._nodes, "the node count so far")
@@ -153,7 +162,7 @@ class _Walk:
             if key == node_key:
                 self._nodes += 1
             header, at = at, origin + index + length
-            if length >= LARGE or number in also:
+            if length >= shortest or number in also:
                 found.append(_Field(number, header, at - length, at))
         if at > end:
             raise TruncatedError if end == self._size else WireError

@@ -132,7 +132,7 @@ def declaring(dims, is_sparse=False):
 
 
 PAST_A_LIMIT = {
-    "nests messages deeper": lambda: nested(40, 1),
+    "the nesting depth (101)": lambda: nested(40, 1),
     "the nesting depth": lambda: nested(5000, 2000),
     "the nesting of functions": lambda: calling(500, 1),
     "the node count, with functions expanded": lambda: calling(40, 2),

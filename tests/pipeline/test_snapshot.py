@@ -79,10 +79,23 @@ def test_a_snapshot_cannot_ship_or_run(snapshot):
         onnxdiff.compare(snapshot, dense(), run=True)
 
 
+def meaning(schema):
+    """Without what differs between releases of msgspec: indents, and the order of alternatives."""
+
+    def tidy(node):
+        if isinstance(node.get("description"), str):
+            node["description"] = node["description"].split()
+        node.get("anyOf", []).sort(key=lambda choice: json.dumps(choice, sort_keys=True))
+        return node
+
+    return json.loads(schema, object_hook=tidy)
+
+
 @pytest.mark.parametrize("kind", Stored)
 def test_the_shipped_schemas_are_current(fixtures, kind):
     shipped = (fixtures.parent / f"schemas/{kind}.json").read_text(encoding="utf-8")
-    assert shipped == schema_text(kind), f"run: onnxdiff schema {kind} > schemas/{kind}.json"
+    fix = f"run: onnxdiff schema {kind} > schemas/{kind}.json"
+    assert meaning(shipped) == meaning(schema_text(kind)), fix
     jsonschema.Draft202012Validator.check_schema(json.loads(shipped))
 
 
