@@ -45,7 +45,7 @@ def _cause(run: RunResult) -> str:
         text += f" The first tensor to diverge is {code(run.first_divergence)}."
     if run.nodes_to_exclude:
         text += f" The nodes to keep in full precision are {names(run.nodes_to_exclude)}."
-    elif worst := max(run.layers, key=lambda layer: layer.added_error, default=None):
+    elif worst := max(run.layers, key=lambda layer: layer.blame, default=None):
         place = f"{worst.op} {code(worst.node or worst.tensor)}"
         text += f" The most error is added by {place}." if worst.added_error else ""
     return text
@@ -122,11 +122,11 @@ def channel_collapsed(facts: Facts) -> Hits:
 )
 def float16_overflow(facts: Facts) -> Hits:
     if facts.run and (found := facts.run.float16_overflow) and not found.failure:
-        where = names(found.tensors) if found.tensors else "a value"
+        where = f" at {names(found.tensors)}" if found.tensors else ""
         yield Hit(
             found.tensors or [output.name for output in found.outputs],
-            f"In true float16, {where} goes out of range, and then {_sentences(found.outputs)}. "
-            "The CPU provider hides this by computing in float32.",
+            f"In true float16, values go out of range{where}, and then "
+            f"{_sentences(found.outputs)}. The CPU provider hides this by computing in float32.",
         )
 
 
@@ -134,7 +134,8 @@ def float16_overflow(facts: Facts) -> Hits:
     "outputs.inconclusive",
     Severity.WARNING,
     why="The base gives nothing steady to compare with: it differs from itself by more than the "
-    "tolerance when graph optimizations are switched off, or its output is empty.",
+    "tolerance when graph optimizations are switched off, or its output is empty. Or it varies "
+    "so little between inputs that a candidate which ignores them has a small error too.",
     fix="Pass real data with `--inputs`, or evaluate both models on their task.",
 )
 def inconclusive(facts: Facts) -> Hits:

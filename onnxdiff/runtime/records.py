@@ -20,6 +20,7 @@ class Symptom(StrEnum):
     NOT_FINITE = "not finite"
     COLLAPSED = "collapsed channel"
     TOP1 = "top class"
+    UNRELATED = "unrelated"  # it does not follow the base from one input to the next
     NOISE = "noise"
     BLANK = "blank"  # the base gave nothing to compare with
 
@@ -45,6 +46,11 @@ class LayerError(msgspec.Struct, kw_only=True):
     relative_error: float
     added_error: float  # beyond that of its inputs
     output_error: float | None = None  # what the added error alone does to the outputs
+
+    @property
+    def blame(self) -> tuple[float, float]:
+        """To rank layers by. A large error matters little if the outputs do not feel it."""
+        return self.output_error or 0.0, self.added_error
 
 
 class Timing(msgspec.Struct, kw_only=True):
@@ -81,9 +87,7 @@ class RunResult(msgspec.Struct, kw_only=True):
     candidate_at_fault: bool = True  # False if the machine or the contract stopped it
     input_ranges: dict[str, tuple[float, float]] = {}  # synthetic floats, from a QuantizeLinear
     outputs: list[OutputDiff] = []
-    unmeasured: list[
-        str
-    ] = []  # outputs of the base that the candidate lacks or gives in another form
+    unmeasured: list[str] = []  # outputs that the candidate lacks or gives in another form
     float16_overflow: Overflow | None = None
     layers: list[LayerError] = []  # in model order; measured only on drift
     first_divergence: str | None = None

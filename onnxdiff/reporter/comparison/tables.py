@@ -199,13 +199,17 @@ def outputs(run: RunResult, most: int) -> Grid:
 
 
 def layers(run: RunResult, most: int) -> Grid:
-    shown, rest = cut(sorted(run.layers, key=lambda layer: -layer.added_error), most)
+    shown, rest = cut(sorted(run.layers, key=lambda layer: layer.blame, reverse=True), most)
     rows = [
-        [code(x.node or x.tensor), code(x.op), number(x.added_error), number(x.relative_error)]
+        [
+            code(x.node or x.tensor),
+            code(x.op),
+            *map(number, (x.output_error, x.added_error, x.relative_error)),
+        ]
         for x in shown
     ]
-    columns = ["Node", "Operator", "Error added", "Relative error"]
-    return Grid(columns, rows, 2, _more(len(rest), columns))
+    columns = ["Node", "Operator", "Output error from it", "Error added", "Relative error"]
+    return _pruned(Grid(columns, rows, 2, _more(len(rest), columns)))
 
 
 def timings(performance: Performance) -> Grid:

@@ -102,8 +102,11 @@ def conditions(run: RunResult) -> str:
         parts.append(listing(f"{code(n)} drawn from [{a:.3g}, {b:.3g}]" for n, (a, b) in ranges))
     if run.unmeasured:
         parts.append(f"not measured: {names(run.unmeasured)}")
-    if run.float16_overflow:
-        parts.append(f"float16 overflows at {names(run.float16_overflow.tensors)}")
+    if overflow := run.float16_overflow:
+        where = f" at {code(overflow.tensors[0])}" if overflow.tensors else ""
+        parts.append(
+            "float16 overflow not ruled out" if overflow.failure else f"float16 overflows{where}"
+        )
     return "; ".join(parts)
 
 

@@ -124,8 +124,11 @@ def outcome(run: RunResult) -> str:
         return "outputs not measured"
     worst = max((output.outcome for output in run.outputs), key=list(Outcome).index)
     if worst is Outcome.WITHIN and not run.within_tolerance:
-        unmeasured = f"{plural(len(run.unmeasured), 'output')} not measured"
-        return "outputs overflow in float16" if run.float16_overflow else unmeasured
+        if not (overflow := run.float16_overflow):
+            return f"{plural(len(run.unmeasured), 'output')} not measured"
+        return (
+            "float16 overflow not ruled out" if overflow.failure else "outputs overflow in float16"
+        )
     return "outputs wrong" if worst is Outcome.BROKEN else f"outputs {worst}"
 
 

@@ -55,13 +55,15 @@ def weight_errors(weights: WeightsDiff) -> Plot | None:
 
 def activation_errors(run: RunResult) -> Plot | None:
     """The labelled layers are those that add most, since all that follow inherit their error."""
+    is_attributed = any(layer.output_error for layer in run.layers)
     samples = [
         Sample(
             position,
             log10(layer.relative_error) if layer.relative_error else -inf,
-            layer.added_error,
+            (layer.output_error or 0) if is_attributed else layer.added_error,
             code(layer.node or layer.tensor),
-            f"error {layer.relative_error:.2g}, of which it adds {layer.added_error:.2g}",
+            f"error {layer.relative_error:.2g}, of which it adds {layer.added_error:.2g}"
+            + (f"; {layer.output_error:.2g} at the outputs" if layer.output_error else ""),
         )
         for position, layer in enumerate(run.layers)
     ]

@@ -3,7 +3,7 @@
 from math import hypot, sqrt
 from typing import NamedTuple
 
-from onnxdiff.runtime.accuracy import channels
+from onnxdiff.runtime.accuracy import channels, response
 from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.samples import Sample
 from onnxdiff.runtime.accuracy.tolerance import Tolerance
@@ -13,6 +13,7 @@ from onnxdiff.words import listing, plural
 _SPOILED = 1e30
 _FEW_VALUES = 16
 _LEAST_AGREEMENT = 0.5
+_LEAST_CORRELATION = 0.3
 _ROUNDING = 1e-6  # an error this small reorders only ties
 _NOISE_MARGIN = 3
 _MANY_MISMATCHES = (3, 0.1)  # a count and a share: fewer could be ties, broken the other way
@@ -61,11 +62,9 @@ class Judge(NamedTuple):
         """`own` compares the base with itself, if that was worth measuring."""
         error, judged = self._level(samples)
         noise = self._level(own)[0] if own else None
-        ruling = (
-            self._shape(name, samples)
-            or _not_finite(samples, own or [])
-            or self._distance(name, samples, error, noise or 0.0)
-        )
+        faults = list(filter(None, (self._shape(name, samples), _not_finite(samples, own or []))))
+        faults.sort(key=lambda fault: fault.outcome is not Outcome.BROKEN)
+        ruling = faults[0] if faults else self._distance(name, samples, error, noise or 0.0)
         if ruling.outcome is not Outcome.BROKEN and ruling.symptom is not Symptom.SHAPE:
             ruling = _collapse(samples) or ruling
         alike = [sample for sample in samples if sample.shape == sample.candidate_shape]
@@ -116,7 +115,8 @@ class Judge(NamedTuple):
             else f"has a relative error of {error:.3g}"
         )
         if error <= passes + (noise if noise <= passes else 0) and worst <= fails:
-            return self._blank(name, samples) or _reranked(samples, error) or Ruling(Outcome.WITHIN)
+            doubt = self._blank(name, samples) or _reranked(samples, error) or _unrelated(samples)
+            return doubt or Ruling(Outcome.WITHIN)
         if noise > passes and error <= passes + _NOISE_MARGIN * noise:
             detail += f", and the base differs from itself by {noise:.3g}"
             return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
@@ -170,6 +170,17 @@ def _reranked(samples: list[Sample], error: float) -> Ruling | None:
     if rows >= _FEW_VALUES and agreed < _LEAST_AGREEMENT * rows and error > _ROUNDING:
         detail = f"has another top class in {1 - agreed / rows:.0%} of its rows"
         return Ruling(Outcome.DRIFTED, Symptom.TOP1, detail)
+    return None
+
+
+def _unrelated(samples: list[Sample]) -> Ruling | None:
+    found = response.correlation(sample.excerpt for sample in samples if sample.excerpt)
+    if found is not None and found < _LEAST_CORRELATION:
+        detail = (
+            "varies so little in the base that the error is small, but the candidate does not "
+            f"follow it from one input to the next (correlation {found:.2f})"
+        )
+        return Ruling(Outcome.INCONCLUSIVE, Symptom.UNRELATED, detail)
     return None
 
 

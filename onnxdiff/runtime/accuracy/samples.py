@@ -11,6 +11,7 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.accuracy.channels import Channels, channels
 from onnxdiff.runtime.accuracy.padding import Padding
+from onnxdiff.runtime.accuracy.response import Excerpt, excerpt
 
 _SCORES = re.compile(r"logit|prob|score|class|pred|softmax", re.I)
 _VECTORS = re.compile(r"emb|hidden|feat|pool|latent|state|wav|audio|pcm|box", re.I)
@@ -31,12 +32,15 @@ class Sample(msgspec.Struct):
     new_infinities: int = 0
     top1: tuple[int, int] | None = None  # the rows that agree, and all rows
     channels: dict[int, Channels] = {}
+    excerpt: Excerpt | None = None
 
 
 def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
     (old, shape), (new, candidate_shape) = _as_array(base), _as_array(candidate)
     sample = Sample(shape, candidate_shape)
     if shape != candidate_shape:
+        if _is_quantity(old) and _is_quantity(new) and old.size and np.isfinite(old).all():
+            sample.new_nans = int(np.isnan(new).sum())
         return sample
     is_tensor = isinstance(base, np.ndarray)
     tokens = padding.tokens(old.shape, port.shape) if is_tensor else None
@@ -48,6 +52,7 @@ def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
     _measure(sample, old, new, tokens, _HUGE_MASK)
     if old.size and not (sample.new_nans or sample.new_infinities):
         sample.channels = channels(old, new, port.shape if is_tensor else None, tokens)
+        sample.excerpt = excerpt(old, new, MASK_LEVEL) if tokens is None else None
         if _holds_scores(port, old):
             agrees = old.argmax(-1) == new.argmax(-1)
             rows = agrees if tokens is None else agrees[tokens.any(-1)]

@@ -55,6 +55,23 @@ def test_a_lone_value_near_zero_is_held_against_the_usual_size():
     assert judged(LOSSLESS, feeds).outcome == "within tolerance"
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize(("kept", "outcome"), [(1, "within tolerance"), (0, "inconclusive")])
+def test_a_small_error_does_not_clear_a_candidate_that_ignores_its_input(rows, kept, outcome):
+    signals = [normal(rows, 300, seed=seed) * 0.4 for seed in range(5)]
+    noises = [normal(rows, 300, seed=seed) * 0.3 for seed in range(5, 10)]
+    feeds = [(x - 10, kept * x + noise - 10) for x, noise in zip(signals, noises, strict=True)]
+    assert judged(INTEGER, feeds).outcome == outcome
+
+
+def test_a_predicted_size_does_not_excuse_a_nan():
+    def outcome(value):
+        sample = samples.compare(X, X[1:] * value, Port("y", "FLOAT", None), UNPADDED)
+        return Judge(FLOAT16, Decisions({"y"}, {"y"}, {"y"})).output("y", [sample], None).outcome
+
+    assert (outcome(1), outcome(np.nan)) == ("drifted", "broken")
+
+
 def test_masked_scores_do_not_drown_the_rest():
     old, new = X.copy(), X * 2
     old[:, 0], new[:, 0] = np.finfo(np.float32).min, -65504
