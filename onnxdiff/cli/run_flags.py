@@ -16,9 +16,7 @@ Dims = Annotated[
     list[str] | None,
     Option("--dim", metavar="NAME=SIZE", help="With --run: the size of a dynamic axis."),
 ]
-Inputs = Annotated[
-    Path | None, Option(help="With --run: real inputs, as an .npz file or a folder.")
-]
+Inputs = Annotated[Path | None, Option(help="With --run: real inputs, as .npz, .npy or a folder.")]
 SaveInputs = Annotated[Path | None, Option(help="With --run: keep the worst feed in this .npz.")]
 Provider = Annotated[str | None, Option(help="With --run: the execution provider, such as cuda.")]
 Threads = Annotated[int | None, Option(min=1, help="With --run: the threads for each model.")]

@@ -170,3 +170,16 @@ def test_the_command_line_refuses_stray_flags(cli, flags, said):
     done = cli("a.onnx", "b.onnx", *flags)
     assert (done.returncode, done.stdout) == (2, "")
     assert said in done.stderr
+
+
+def test_a_provider_that_leaves_every_node_to_the_cpu_is_refused():
+    # A build without this provider refuses it too. One that has it gives it no standard operator.
+    with pytest.raises(onnxdiff.OnnxdiffError, match=r"takes none of the nodes|has no `azure`"):
+        run(scaled(1), scaled(1), provider="azure")
+
+
+def test_a_run_leaves_no_files(tmp_path, monkeypatch):
+    for name in ("TMPDIR", "HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert run(scaled(1), scaled(1)).run.within_tolerance
+    assert list(tmp_path.iterdir()) == []

@@ -1,4 +1,4 @@
-"""Feeds in files: read from .npz and ONNX test data, and saved as .npz. Never with pickle."""
+"""Feeds in files: read from .npz, .npy and ONNX test data, and saved as .npz. Never with pickle."""
 
 import io
 import re
@@ -26,15 +26,15 @@ _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, z
 
 
 def files_in(path: Path) -> list[Path]:
-    """One .npz file or one folder of `input_*.pb` files for each feed."""
+    """One numpy file or one folder of `input_*.pb` files for each feed."""
     if path.is_file() or any(path.glob("input_*.pb")):
         return [path]
     if not path.is_dir():
         raise OnnxdiffError(f"{path}: there is no such file or folder of inputs")
-    found = [file for file in path.glob("*.npz") if not file.name.startswith(".")]
+    found = [file for file in path.glob("*.np[yz]") if not file.name.startswith(".")]
     found += [folder for folder in path.glob("test_data_set_*") if folder.is_dir()]
     if not found:
-        raise OnnxdiffError(f"{path}: holds no .npz file and no test_data_set_* folder")
+        raise OnnxdiffError(f"{path}: holds no .npz or .npy file, and no test_data_set_* folder")
     return sorted(found, key=_natural_order)
 
 
@@ -63,7 +63,12 @@ def _natural_order(path: Path) -> list[tuple[int, str]]:
 
 def _read(path: Path, base: Profile) -> Values:
     ports = {port.name: port for port in base.inputs + base.overridable_inputs}
-    arrays = _read_test_data(path, list(ports)) if path.is_dir() else _read_npz(path)
+    arrays = _read_test_data(path, list(ports)) if path.is_dir() else _read_numpy(path)
+    if path.suffix == ".npy" and len(needed := [p.name for p in base.inputs]) > 1:
+        raise OnnxdiffError(
+            f"{path}: holds one array, but the base takes {names(needed)}. "
+            "Save them together, by name, with `numpy.savez`."
+        )
     if ports.keys().isdisjoint(arrays) and list(arrays) == [f"arr_{i}" for i in range(len(arrays))]:
         arrays = dict(zip([*ports, *list(arrays)[len(ports) :]], arrays.values(), strict=False))
     for port in base.inputs:
@@ -79,9 +84,12 @@ def _read(path: Path, base: Profile) -> Values:
     return {name: _fitted(arrays[name], ports[name], path) for name in ports if name in arrays}
 
 
-def _read_npz(path: Path) -> dict[str, Array]:
-    name = ""
+def _read_numpy(path: Path) -> dict[str, Array]:
+    name = "arr_0"  # what numpy calls an array that has no name
     try:
+        if path.suffix == ".npy":
+            with path.open("rb") as lone:
+                return {name: np.lib.format.read_array(lone, allow_pickle=False)}
         with zipfile.ZipFile(path) as archive:
             arrays = {}
             for entry in archive.namelist():
@@ -92,6 +100,8 @@ def _read_npz(path: Path) -> dict[str, Array]:
     except (*_UNREADABLE, RuntimeError) as error:
         if "allow_pickle" in str(error):
             cause = f"{code(name)} holds Python objects, which need pickle. Save a plain array."
+        elif path.suffix == ".npy":
+            cause = f"cannot be read as an .npy file, as `numpy.save` writes: {error}"
         else:
             cause = f"cannot be read as an .npz file, as `numpy.savez` writes: {error}"
         raise OnnxdiffError(f"{path}: {cause}") from None

@@ -22,6 +22,11 @@ _START_SECONDS = 120.0
 _POLL_SECONDS = 0.005
 _PIPE_BYTES = 1 << 20  # a request then seldom waits for a worker that is busy
 _SPARE_MEMORY = 0.03  # of the machine's: below this the system starts to kill other programs
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Else importing onnxruntime starts an uploader, and leaves files in the cache and in TMPDIR.
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
@@ -58,7 +63,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pipesize=_PIPE_BYTES,
-                env=os.environ | {"PYTHONPATH": _import_path(), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": _import_path()},
             )
         except OSError as error:
             raise OnnxdiffError(f"cannot start a process for onnxruntime: {error}") from None

@@ -47,3 +47,4 @@ class Load(NamedTuple):
     threads: int | None
     optimized: bool
     runs_often: bool = False
+    records_placement: bool = False

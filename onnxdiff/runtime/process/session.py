@@ -77,11 +77,7 @@ class Session:
             self._send_load(self._edited(Edit()), True)
             self.load_seconds, providers = self._receive("does not load")
         self.longest_seconds = max(self.longest_seconds, self.load_seconds)
-        if self._provider not in providers:
-            raise OnnxdiffError(
-                f"--provider: {code(self._provider)} is installed but does not start, so "
-                "onnxruntime would use the CPU. Check its driver and libraries."
-            )
+        self._refuse_fallback(providers)
 
     def load(self, edit: Edit | None = None, optimized: bool = True) -> None:
         self.start_loading(edit, optimized)
@@ -91,13 +87,37 @@ class Session:
         self.child.send(method, feed, *arguments)
         return self._receive(f"fails on {_describe(feed)}" if feed else "fails")
 
+    def _refuse_fallback(self, providers: list[str]) -> None:
+        if self._provider not in providers:
+            raise OnnxdiffError(
+                f"--provider: {code(self._provider)} is installed but does not start, so "
+                "onnxruntime would use the CPU. Check its driver and libraries."
+            )
+        if self._checks_placement and self._placement() == {CPU}:
+            raise OnnxdiffError(
+                f"--provider: {code(self._provider)} takes none of the nodes of "
+                f"{self.model.source.label}, so onnxruntime would use the CPU."
+            )
+
+    def _placement(self) -> Any:
+        self.child.send("placement")
+        return self._receive("does not load")
+
     def _send_load(
         self,
         model: str | Skeleton | Callable[[], Skeleton],
         optimized: bool,
         runs_often: bool = False,
     ) -> None:
-        request = Load(model, self._provider, self.options.threads, optimized, runs_often)
+        self._checks_placement = optimized and self._provider != CPU
+        request = Load(
+            model,
+            self._provider,
+            self.options.threads,
+            optimized,
+            runs_often,
+            self._checks_placement,
+        )
         self.child.send("load", request)
 
     def _edited(self, edit: Edit) -> Skeleton | Callable[[], Skeleton]:

@@ -45,6 +45,8 @@ class Worker:
             options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if not request.optimized and not request.runs_often:
             options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
+        if request.records_placement:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         source = request.model() if callable(request.model) else request.model
         if isinstance(source, Skeleton):
             key = "session.model_external_initializers_file_folder_path"
@@ -56,6 +58,10 @@ class Worker:
         seconds, self._session = perf_counter() - start, session
         self._gives_narrow_types = any(_NARROW.search(port.type) for port in session.get_outputs())
         return seconds, session.get_providers()
+
+    def placement(self) -> set[str]:
+        """The providers that took nodes."""
+        return {part.ep_name for part in self._session.get_provider_graph_assignment_info()}
 
     def run(self, feed: Values, names: list[str]) -> Values:
         if not self._is_plain(feed):

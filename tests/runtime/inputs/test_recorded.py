@@ -22,6 +22,16 @@ def test_real_data_decides(tmp_path):
     assert (result.feeds, result.within_tolerance) == (2, True)
 
 
+def test_npy_files_feed_a_model_with_one_input(tmp_path):
+    for rows in (3, 5):
+        np.save(tmp_path / f"{rows}.npy", normal(rows, 8))
+    assert run(scaled(1), scaled(1), inputs=tmp_path).run.feeds == 2
+    assert run(scaled(1), scaled(1), inputs=tmp_path / "5.npy").run.outputs[0].shape == [5, 8]
+    two = model("(float[n, 8] a, float[n, 8] b) => (float[n, 8] y) { y = Add(a, b) }")
+    with pytest.raises(OnnxdiffError, match="holds one array, but the base takes `a`, `b`"):
+        run(two, two, inputs=tmp_path)
+
+
 def test_onnx_test_data_is_matched_by_place(tmp_path):
     for number in range(2):
         folder = tmp_path / f"test_data_set_{number}"
@@ -52,7 +62,7 @@ def test_a_mismatch_names_the_input_and_what_was_expected(tmp_path, arrays, said
 
 
 def test_files_that_hold_no_feed_are_refused(tmp_path):
-    with pytest.raises(OnnxdiffError, match=r"holds no \.npz file"):
+    with pytest.raises(OnnxdiffError, match=r"holds no \.npz or \.npy file"):
         run(scaled(1), scaled(1), inputs=tmp_path)
     (tmp_path / "feed.npz").write_text("text")
     with pytest.raises(OnnxdiffError, match=r"cannot be read as an \.npz"):
