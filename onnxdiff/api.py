@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from onnxdiff.pipeline.opening import Source, open_hashing
 from onnxdiff.progress import Progress, silent
-from onnxdiff.sources.names import is_snapshot
 
 if TYPE_CHECKING:
     from onnxdiff.inspection.profile import Profile
@@ -18,15 +17,9 @@ PathName: TypeAlias = "str | os.PathLike[str]"
 
 def inspect(model: Source) -> "Profile":
     """Describes one model without reading its weights. Raises OnnxdiffError on a bad file."""
-    with open_hashing(model) as (file,):
-        from onnxdiff.inspection.model import Model
-        from onnxdiff.inspection.profile import characterize
+    from onnxdiff.pipeline.explore import profile_view
 
-        if is_snapshot(model):
-            from onnxdiff.pipeline.snapshot import read_snapshot
-
-            return read_snapshot(file)
-        return characterize(Model(file))
+    return cast("Profile", profile_view(model, with_custom_nodes=False).answer)
 
 
 def compare(

@@ -9,6 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
+from programs import git, isolate, require
+from typer.main import get_command
+
+from onnxdiff.cli.commands import app
+from onnxdiff.inspection.runtimes import RELEASES, VENDOR_RECORDS_START
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,18 +31,17 @@ def commands(page):
 
 
 @pytest.fixture
-def checkout(tmp_path, fixtures):
+def checkout(tmp_path, fixtures, monkeypatch):
     """A repository with the fixtures, and a model under each name that the examples use."""
     shutil.copytree(fixtures, tmp_path / "fixtures")
     (tmp_path / "models").mkdir()
     for name in ALIASES:
         shutil.copy(fixtures / "base.onnx", tmp_path / name)
     (tmp_path / "model.json").write_bytes(next(fixtures.glob("snapshots/*.v1.json")).read_bytes())
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    require("git")
+    isolate(monkeypatch, tmp_path)
     for step in ["init -b main", "add .", "commit -m models", "tag v1.2"]:
-        subprocess.run(
-            ["git", *identity, *step.split()], cwd=tmp_path, check=True, capture_output=True
-        )
+        git("-C", tmp_path, *step.split())
     return tmp_path
 
 
@@ -90,3 +95,23 @@ def test_generated_text_is_current():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    written = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", manual))
+    for command in get_command(app).commands.values():
+        for option in (each for each in command.params if each.param_type_name == "option"):
+            assert written.intersection(option.opts + option.secondary_opts), option.opts
+
+
+def test_every_input_and_output_of_the_action_is_in_the_manual():
+    action = yaml.safe_load((ROOT / "action.yml").read_bytes())
+    page = (ROOT / "docs/ci.md").read_text("utf-8")
+    assert [name for name in action["inputs"] | action["outputs"] if f"`{name}`" not in page] == []
+
+
+def test_the_manual_has_the_range_of_targets():
+    page = " ".join((ROOT / "docs/policy.md").read_text("utf-8").split())
+    assert f"from onnxruntime {RELEASES[0].version} to {RELEASES[-1].version}," in page
+    assert f"on record from {VENDOR_RECORDS_START};" in page

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.pipeline.opening import open_hashing, open_model
+from onnxdiff.pipeline.opening import Source, open_hashing, open_model
 from onnxdiff.sources.names import is_revision, is_snapshot
 
 if TYPE_CHECKING:
@@ -22,17 +22,20 @@ class View(NamedTuple):
     files_read: list[Path]
 
 
-def profile_view(source: str, with_custom_nodes: bool) -> View:
+def profile_view(source: Source, with_custom_nodes: bool) -> View:
     with open_hashing(source) as (file,):
         from onnxdiff.inspection.model import Model
         from onnxdiff.inspection.profile import characterize
-        from onnxdiff.inspection.queries import custom_nodes
         from onnxdiff.pipeline.snapshot import read_snapshot
 
         if is_snapshot(source):
             return View(read_snapshot(file), [], [file.path])
         profile = characterize(model := Model(file))
-        return View(profile, custom_nodes(model) if with_custom_nodes else [], profile.files)
+        if not with_custom_nodes:
+            return View(profile, [], profile.files)
+        from onnxdiff.inspection.queries import custom_nodes
+
+        return View(profile, custom_nodes(model), profile.files)
 
 
 def query_view(source: str, query: "Callable[[Model], Answer]") -> View:

@@ -42,7 +42,7 @@ def _identity(profile: Profile) -> list[Section | None]:
 
 
 def _validity(profile: Profile, most: int | None) -> Section:
-    problems = [f"{problem.where} {problem.message}" for problem in profile.problems]
+    problems = list(map(str, profile.problems))
     problems += [f"{code(f.location)} {f.problem}" for f in profile.external_files if f.problem]
     if not problems and profile.onnx_checker_error:
         problems = [profile.onnx_checker_error]

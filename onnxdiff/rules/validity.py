@@ -26,11 +26,10 @@ def _split(facts: Facts) -> tuple[list[Problem], list[Problem]]:
 
 def _hit(problems: list[Problem], lead: str) -> Hits:
     if problems:
-        sentences = [f"{problem.where} {problem.message}" for problem in problems]
         rows = [[problem.where, problem.message] for problem in problems]
         table = Table(["Where", "Problem"], rows) if len(problems) > 2 else None
         subjects = [problem.subject for problem in problems]
-        yield Hit(subjects, f"{lead}: {listing(sentences, 2, '; ').rstrip('.')}.", table)
+        yield Hit(subjects, f"{lead}: {listing(map(str, problems), 2, '; ').rstrip('.')}.", table)
 
 
 def _new(facts: Facts, flaw: Flaw, lead: str) -> Hits:

@@ -193,3 +193,13 @@ def test_spaces_letters_and_a_windows_editor_make_no_difference(cli, tmp_path):
         done = cli(base, "mes modèles/новая 2.onnx", "-o", "mes modèles/résumé 1.md")
         assert done.returncode == 0 and "Prévu." in done.stdout
         assert "новая 2.onnx" in (tmp_path / "mes modèles/résumé 1.md").read_text("utf-8")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf8_is_spelled_out(cli, tmp_path):
+    name = os.fsdecode(b"caf\xe9.onnx")
+    (tmp_path / name).write_bytes(dense().SerializeToString())
+    reports = [part for kind in ("md", "html", "json", "xml") for part in ("-o", f"r.{kind}")]
+    for command in ([name, name, *reports], [".", ".", *reports], ["inspect", name], ["ops", "."]):
+        done = cli(*command)
+        assert done.returncode == 0 and "caf\\xe9" in done.stdout

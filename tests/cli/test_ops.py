@@ -103,3 +103,10 @@ def test_csv_on_standard_output(cli, tmp_path):
 def test_a_folder_without_models_is_refused(tmp_path, folder, cause):
     with pytest.raises(onnxdiff.OnnxdiffError, match=cause):
         survey(tmp_path / folder)
+
+
+def test_a_link_to_a_folder_is_followed_unless_it_leads_back(tmp_path):
+    tree(tmp_path, {"zoo/a.onnx": model(RELU), "elsewhere/b.onnx": model(RELU)})
+    (tmp_path / "zoo/more").symlink_to("../elsewhere", target_is_directory=True)
+    (tmp_path / "zoo/again").symlink_to(".", target_is_directory=True)
+    assert list(survey(tmp_path / "zoo").counts) == ["a", "b"]

@@ -155,7 +155,7 @@ for path in sys.argv[1:]:
 
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
     pytest.importorskip("resource")
-    makers = {**PAST_A_LIMIT, "t has 0 bytes of data": lambda: declaring([2**20, 2**19])}
+    makers = {**PAST_A_LIMIT, "`t` has 0 bytes of data": lambda: declaring([2**20, 2**19])}
     paths = [tmp_path / f"{number}.onnx" for number in range(len(makers))]
     for path, make in zip(paths, makers.values(), strict=True):
         path.write_bytes(make())

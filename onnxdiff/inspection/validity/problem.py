@@ -34,7 +34,7 @@ class Problem(msgspec.Struct, frozen=True):
         return code(self.subject) if is_name else self.subject.lower()
 
     def __str__(self) -> str:
-        return f"{self.subject} {self.message}"
+        return f"{self.where} {self.message}"
 
 
 def first_sentence(error: Exception | str) -> str:
