@@ -8,6 +8,7 @@ from pathlib import Path
 from onnxdiff.differ import contract
 from onnxdiff.differ.diff import Diff
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.inspection.feeds.roles import element_type
 from onnxdiff.inspection.feeds.values import quantized_ranges
 from onnxdiff.progress import Progress
 from onnxdiff.runtime import timing
@@ -35,7 +36,8 @@ class Experiment:
         self._options, self._progress = base.options, progress
         self._bridge = Bridge(diff.ports)
         self._pair = Pair(base, candidate, self._bridge)
-        self._judge = Judge(tolerance_for(diff), decisions.trace(base.model))
+        has_floats = any(element_type(port.dtype).is_float for port in diff.base.outputs)
+        self._judge = Judge(tolerance_for(diff), decisions.trace(base.model), has_floats)
         self._feeds: list[synthetic.LazyFeed] = []  # those that the base accepts
         self._worst: synthetic.LazyFeed | None = None
 

@@ -13,7 +13,7 @@ from onnxdiff.words import listing, plural
 _SPOILED = 1e30
 _FEW_VALUES = 16
 _LEAST_AGREEMENT = 0.5
-_LEAST_CORRELATION = 0.3
+_LEAST_KEPT = 0.3  # sound dynamic int8 keeps 0.7 of a ResNet's variation on noise
 _ROUNDING = 1e-6  # an error this small reorders only ties
 _NOISE_MARGIN = 3
 _MANY_MISMATCHES = (3, 0.1)  # a count and a share: fewer could be ties, broken the other way
@@ -57,6 +57,7 @@ def badness(*outputs: list[Sample]) -> list[float]:
 class Judge(NamedTuple):
     tolerance: Tolerance
     decisions: Decisions
+    has_float_outputs: bool = True  # else, labels may be all the evidence
 
     def output(self, name: str, samples: list[Sample], own: list[Sample] | None) -> OutputDiff:
         """`own` compares the base with itself, if that was worth measuring."""
@@ -102,6 +103,7 @@ class Judge(NamedTuple):
         same_rank = all(len(sample.shape) == len(sample.candidate_shape) for sample in others)
         if name in self.decisions.resized and same_rank:
             detail += ", a size that the model predicts"
+            detail += f" (it differs on {len(others)} of {plural(len(samples), 'feed')})"
             return Ruling(Outcome.DRIFTED, Symptom.SHAPE, detail)
         return Ruling(Outcome.BROKEN, Symptom.SHAPE, detail)
 
@@ -144,6 +146,10 @@ class Judge(NamedTuple):
             return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "is empty or not finite in the base")
         if all(sample.mismatches is None and not sample.norm for sample in samples):
             return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "is all zeros in the base")
+        found = [sample.labels for sample in samples if sample.labels]
+        is_uniform = len({x.commonest for x in found}) == 1 and not any(x.others for x in found)
+        if is_uniform and self.tolerance.by_median and not self.has_float_outputs:
+            return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "has only one value in the base")
         return None
 
 
@@ -174,11 +180,15 @@ def _reranked(samples: list[Sample], error: float) -> Ruling | None:
 
 
 def _unrelated(samples: list[Sample]) -> Ruling | None:
-    found = response.correlation(sample.excerpt for sample in samples if sample.excerpt)
-    if found is not None and found < _LEAST_CORRELATION:
+    kept = response.labels_kept([sample.labels for sample in samples if sample.labels])
+    if kept is not None and kept < _LEAST_KEPT:
+        detail = f"differs in {1 - kept:.0%} of the places where the base has a less common value"
+        return Ruling(Outcome.DRIFTED, Symptom.UNRELATED, detail)
+    kept = response.variation_kept(sample.excerpt for sample in samples if sample.excerpt)
+    if kept is not None and kept < _LEAST_KEPT:
         detail = (
-            "varies so little in the base that the error is small, but the candidate does not "
-            f"follow it from one input to the next (correlation {found:.2f})"
+            "has a small error, but it varies little between inputs, and the candidate keeps only "
+            f"{kept:.0%} of that variation"
         )
         return Ruling(Outcome.INCONCLUSIVE, Symptom.UNRELATED, detail)
     return None

@@ -1,12 +1,13 @@
 """Whether an output still follows the input.
 
-A trained classifier gives nearly the same logits for any noise image. A candidate that has lost
-its input then has a small relative error, and only the part that varies shows the loss.
+A trained classifier gives nearly the same logits for any noise image, and a mask is mostly
+background. A candidate that has lost its input then has a small error, and only the part that
+varies shows the loss.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from onnxdiff.inspection.dtypes import Array
 
 _ROWS, _COLUMNS = 32, 256  # kept from each feed
 _ENOUGH_VALUES = 16
+_ENOUGH_IF_CONSTANT = 3
 _LEAST_SPREAD = 0.01  # of the output's size: rounding may erase less than this
 
 
@@ -22,6 +24,23 @@ class Excerpt(NamedTuple):
 
     row_shape: tuple[int, ...]
     values: Array  # base and candidate, by row, by place
+
+
+class Labels(NamedTuple):
+    commonest: Any  # in the base
+    others: int  # how many of the base's values are not that one
+    kept: int  # and of those, how many the candidate has too
+
+
+def labels(old: Array, differs: Array) -> Labels:
+    values, counts = np.unique(old, return_counts=True)
+    is_other = old != (commonest := values[counts.argmax()])
+    return Labels(commonest, int(is_other.sum()), int((is_other & ~differs).sum()))
+
+
+def labels_kept(feeds: list[Labels]) -> float | None:
+    others = sum(feed.others for feed in feeds)
+    return sum(feed.kept for feed in feeds) / others if others >= _ENOUGH_VALUES else None
 
 
 def excerpt(old: Array, new: Array, mask_level: float) -> Excerpt:
@@ -34,16 +53,21 @@ def excerpt(old: Array, new: Array, mask_level: float) -> Excerpt:
     return Excerpt(old.shape[1:], np.where(usable, values, 0))
 
 
-def correlation(excerpts: Iterable[Excerpt]) -> float | None:
-    """Between the two models' departures from their mean row. None if the base hardly varies."""
+def variation_kept(excerpts: Iterable[Excerpt]) -> float | None:
+    """The correlation of the departures from the mean row, less if the candidate's are fainter.
+
+    None if the base varies too little to tell.
+    """
     alike = defaultdict(list)
     for each in excerpts:
         alike[each.row_shape].append(each.values)
     groups = [np.concatenate(group, axis=1) for group in alike.values()]
-    if sum(group[0, 1:].size for group in groups) < _ENOUGH_VALUES:
+    is_constant = all((group[1] == group[1, :1]).all() for group in groups)
+    enough = _ENOUGH_IF_CONSTANT if is_constant else _ENOUGH_VALUES
+    if sum(group[0, 1:].size for group in groups) < enough:
         return None
     with np.errstate(all="ignore"):
         old, new = np.hstack([(g - g.mean(1, keepdims=True)).reshape(2, -1) for g in groups])
         if not old @ old > _LEAST_SPREAD**2 * sum(np.square(group[0]).sum() for group in groups):
             return None
-        return float(old @ new / (np.linalg.norm(old) * np.linalg.norm(new) or 1))
+        return max(0.0, float(old @ new / np.sqrt(old @ old) / np.sqrt(max(old @ old, new @ new))))

@@ -11,7 +11,7 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.accuracy.channels import Channels, channels
 from onnxdiff.runtime.accuracy.padding import Padding
-from onnxdiff.runtime.accuracy.response import Excerpt, excerpt
+from onnxdiff.runtime.accuracy.response import Excerpt, Labels, excerpt, labels
 
 _SCORES = re.compile(r"logit|prob|score|class|pred|softmax", re.I)
 _VECTORS = re.compile(r"emb|hidden|feat|pool|latent|state|wav|audio|pcm|box", re.I)
@@ -33,6 +33,7 @@ class Sample(msgspec.Struct):
     top1: tuple[int, int] | None = None  # the rows that agree, and all rows
     channels: dict[int, Channels] = {}
     excerpt: Excerpt | None = None
+    labels: Labels | None = None
 
 
 def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
@@ -46,8 +47,10 @@ def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
     tokens = padding.tokens(old.shape, port.shape) if is_tensor else None
     if not (_is_quantity(old) and new.dtype.kind in "biuf"):
         differs = np.asarray(old != new)
-        counted = differs if tokens is None else differs[tokens]
-        sample.count, sample.mismatches = counted.size, int(counted.sum())
+        if tokens is not None:
+            old, differs = old[tokens], differs[tokens]
+        sample.count, sample.mismatches = differs.size, int(differs.sum())
+        sample.labels = labels(old, differs) if old.size else None
         return sample
     _measure(sample, old, new, tokens, _HUGE_MASK)
     if old.size and not (sample.new_nans or sample.new_infinities):

@@ -64,6 +64,30 @@ def test_a_small_error_does_not_clear_a_candidate_that_ignores_its_input(rows, k
     assert judged(INTEGER, feeds).outcome == outcome
 
 
+def test_a_faint_or_constant_response_is_not_cleared():
+    assert judged(INTEGER, [(X + 30, X / 10 + 30)]).symptom == "unrelated"
+    scores = [(np.float32([[score]]), np.float32([[0.5]])) for score in (0.47, 0.5, 0.52, 0.54)]
+    assert judged(INTEGER, scores).symptom == "unrelated"
+
+
+@pytest.mark.parametrize(("level", "outcome"), [(1.62, "within tolerance"), (9, "drifted")])
+def test_background_does_not_hide_a_lost_mask(level, outcome):
+    image = normal(40, 40)
+    assert judged(INTEGER, [(image > 1.6, image > level)]).outcome == outcome
+
+
+@pytest.mark.parametrize(("bias", "rules"), [(0, set()), (99, {"outputs.inconclusive"})])
+def test_a_label_that_never_varies_clears_no_lossy_change(bias, rules):
+    def classifier(head, **weights):
+        body = "h = MatMul(x, w)  g = Add(h, b)  y = ArgMax<axis=1, keepdims=0>(g)"
+        text = f"(float[n, 8] x) => (int64[n] y) {{ {head} {body} }}"
+        return model(text, b=np.float32([bias, 0, 0]), **weights)
+
+    w = normal(8, 3)
+    rounded = classifier("w = Cast<to=1>(half)", half=w.astype(np.float16))
+    assert run_rules(run(classifier("", w=w), rounded)) == rules
+
+
 def test_a_predicted_size_does_not_excuse_a_nan():
     def outcome(value):
         sample = samples.compare(X, X[1:] * value, Port("y", "FLOAT", None), UNPADDED)
