@@ -136,6 +136,14 @@ def test_next_command(monkeypatch):
     assert next_step.command(report(replace(settled, waiver=Waiver("known")))) is None
 
 
+def test_folders_named_a_and_b_are_not_taken_for_the_labels_of_git(fixtures, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for side in "ab":
+        (tmp_path / side).symlink_to(fixtures)
+    result = onnxdiff.compare("a/base.onnx", "b/sound.onnx", quick=True)
+    assert next_step.command(result).line == "onnxdiff a/base.onnx b/sound.onnx"
+
+
 def test_no_command_names_a_model_that_has_no_path(fixtures):
     import onnx
 

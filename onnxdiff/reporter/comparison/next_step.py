@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from pathlib import Path
 
 from onnxdiff.reporter.comparison import verdict
 from onnxdiff.reporter.document import Command, clipped
@@ -14,7 +15,7 @@ def command(result: verdict.Result) -> Command | None:
     counted = list(filter(verdict.counts, verdict.all_findings(result)))
     reasons = [finding for finding in counted if finding.severity is Severity.ERROR] or counted
     paths = [clipped(side, 1000) for side in verdict.sides(result)]
-    is_git_diff = [path[:2] for path in paths] == ["a/", "b/"]  # labels, which name no file
+    is_git_diff = [path[:2] for path in paths] == ["a/", "b/"] and not Path(paths[0]).exists()
     if PROTO_LABEL not in paths and not is_git_diff:
         paths = [f"./{path}" if path.startswith("-") else path for path in paths]
         if found := _closer_look(result, reasons, paths) or _repair(result, reasons, paths):
