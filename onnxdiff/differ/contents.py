@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ import ledger
 from onnxdiff.differ.alignment.align import Alignment, align
 from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.ledger.account import account
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.normalize.translate import MalformedError, normalize
@@ -63,7 +63,7 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
     reencoded = {
         p.op for p in pairs if p.result and p.result.base_encoding != p.result.candidate_encoding
     }
-    graph = ledger.account(alignment, regions, precision.changed | reencoded)
+    graph = account(alignment, regions, precision.changed | reencoded)
     graph.precision = precision.changes()
     if any(op.is_conditional for op in precision.changed.union(pair.op for pair in lossy)):
         conditions = (op.operands[0] for op in alignment.base.ops if op.op == "If")

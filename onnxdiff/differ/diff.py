@@ -5,8 +5,8 @@ from collections.abc import Callable
 import msgspec
 
 from onnxdiff.differ import contract, counts, mappings
-from onnxdiff.differ.layout import Tile, tiles
 from onnxdiff.differ.records import Checkpoint, GraphDiff, WeightsDiff
+from onnxdiff.differ.tiles import Tile, tiles
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
 from onnxdiff.progress import Progress

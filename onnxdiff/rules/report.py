@@ -8,8 +8,8 @@ import msgspec
 
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
-from onnxdiff.differ.layout import Tile
 from onnxdiff.differ.records import GraphDiff, WeightsDiff
+from onnxdiff.differ.tiles import Tile
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.records import RunResult
 

@@ -91,6 +91,15 @@ def test_a_channel_axis_that_is_declared_dynamic_gets_the_size_that_conv_needs()
     assert rules_for(base, graph("y = Conv<pads=[1, 1, 1, 1]>(x, k)", ports, k=K)) == set()
 
 
+def test_a_size_that_the_base_itself_rejects_is_no_reason_for_doubt():
+    ports, pads = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", [0, 0, 1, 1, 0, 0, 0, 0]
+    body = "p = Pad(x, pads) c = Conv<strides=[2, 2]>(p, k) y = BatchNormalization(c, g, b, m, v)"
+    folded = {"k": K * FACTOR[:, None, None, None], "b": SHIFT}
+    base = graph(body, ports, k=K, pads=pads, **NORM)
+    candidate = graph("y = Conv<strides=[2, 2], pads=[1, 1, 0, 0]>(x, k, b)", ports, **folded)
+    assert rules_for(base, candidate) == set()
+
+
 @pytest.mark.parametrize("rule", ["weights.changed", "graph.unverified"])
 def test_qoperator_softmax_and_the_layer_after_it(rule):
     codes, scale = int8(W)
@@ -151,9 +160,9 @@ def test_batchnorm_folded_into_a_matmul_and_then_quantized():
 
 def test_pad_and_batchnorm_folded_into_a_conv_and_then_quantized():
     codes, scale = int8(K * FACTOR.reshape(4, 1, 1, 1))
-    body = "p = Pad(x, pads) c = Conv(p, k) y = BatchNormalization(c, g, b, m, v)"
+    body = "p = Pad(x, pads) c = Conv<strides=[2, 2]>(p, k) y = BatchNormalization(c, g, b, m, v)"
     base = graph(body, IMAGES, k=K, pads=[0, 0, 1, 1] * 2, **NORM)
-    body = "k = DequantizeLinear(q, s) y = Conv<pads=[1, 1, 1, 1]>(x, k, b)"
+    body = "k = DequantizeLinear(q, s) y = Conv<pads=[1, 1, 0, 0]>(x, k, b)"
     assert rules_for(base, graph(body, IMAGES, q=codes, s=scale, b=SHIFT)) <= LOSSY
 
 

@@ -265,6 +265,14 @@ BROKEN = {
         w=normal(1, 15, 4),
         r=normal(1, 15, 5),
     ),
+    "hidden_size that is not the weight's": pair(
+        "(float[2, 3, 4] x) => (float[?, ?, ?, ?] y)",
+        "h = GRU<hidden_size=5>(x, w, r) y = Relu(h)",
+        "h = GRU<hidden_size=-1>(x, w, r) y = Relu(h)",
+        normal(2, 3, 4),
+        w=normal(1, 15, 4),
+        r=normal(1, 15, 5),
+    ),
     "Max broadcast at opset 7": (
         *[model(f"{ROWS} {{ y = Max(x, b) }}", opset, b=B) for opset in (13, 7)],
         {"x": W},

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 import onnxdiff
 from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.differ.counts import Delta
-from onnxdiff.differ.layout import Tile
 from onnxdiff.differ.records import (
     Agreement,
     Fault,
@@ -22,6 +21,7 @@ from onnxdiff.differ.records import (
     TensorNote,
     WeightsDiff,
 )
+from onnxdiff.differ.tiles import Tile
 from onnxdiff.inspection.ports import Port
 from onnxdiff.rules.report import (
     Checked,

@@ -13,8 +13,8 @@ from reporter import samples
 from reporter.samples import directory, everything, report, tensor
 
 import onnxdiff
-from onnxdiff.differ.layout import Tile
 from onnxdiff.differ.records import SketchNode, WeightsDiff
+from onnxdiff.differ.tiles import Tile
 from onnxdiff.reporter.html import plots, sketch, treemap
 
 

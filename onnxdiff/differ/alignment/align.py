@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from onnxdiff.differ.alignment import anchors
-from onnxdiff.differ.alignment.matcher import Matcher, Step, parameter_key
+from onnxdiff.differ.alignment.matcher import Matcher, Step
+from onnxdiff.differ.alignment.resemblance import parameter_key
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
 from onnxdiff.differ.normalize.form import INDEXING, OUTPUT, Form, Op, Role, Value

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
 from onnxdiff.differ.alignment.folding import LINEAR
-from onnxdiff.differ.alignment.matcher import weights_of
+from onnxdiff.differ.alignment.resemblance import weights_of
 from onnxdiff.differ.normalize.form import OUTPUT, Op, Role, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair

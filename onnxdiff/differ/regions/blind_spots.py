@@ -4,7 +4,8 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from typing import NamedTuple
 
 from onnxdiff.differ.normalize.form import INDEXING, Op, Role, Value
-from onnxdiff.differ.regions.trace import Fact, Trace
+from onnxdiff.differ.regions.facts import Fact
+from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.differ.weights.pairs import is_parameter
 from onnxdiff.words import code
 

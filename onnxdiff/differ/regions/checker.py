@@ -6,10 +6,10 @@ from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import ENTER, Op, Role
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import runner
+from onnxdiff.differ.regions.facts import Tracer
 from onnxdiff.differ.regions.operands import Constants, PairsByKey
 from onnxdiff.differ.regions.region import OVER_BUDGET, Outcome, Region
 from onnxdiff.differ.regions.sizing import Sizings
-from onnxdiff.differ.regions.trace import Tracer
 from onnxdiff.differ.regions.trial import Manner, Trial, UnverifiedError
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError

@@ -3,117 +3,21 @@
 Goes node by node, because whole-model inference cannot evaluate the shape arithmetic in between.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
-from math import prod
+from collections.abc import Iterable, Mapping
 
-import msgspec
 import numpy as np
-from onnx import NodeProto, TypeProto, helper, numpy_helper, shape_inference
 
 from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.form import ENTER, OUTPUT, Op, Role, Value
 from onnxdiff.differ.regions import demands, kernels, runner
-from onnxdiff.differ.regions.runner import Failure, Runner
-from onnxdiff.inspection import dtypes, ports, schemas
-from onnxdiff.inspection.dtypes import Array, DType
+from onnxdiff.differ.regions.facts import SMALL, Fact, Facts, Tracer
+from onnxdiff.differ.regions.runner import Failure
+from onnxdiff.inspection import dtypes, ports
+from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import Shape
 
-_SMALL = 1 << 14  # elements: larger contents are not followed
-_SMALL_FLOATS = 8
-_SHAPED_BY_SHAPES = {"Add", "Sub", "Mul", "Div", "Pow", "Gather", "Concat", "Cast", "Conv", "Where"}
 _PRODUCTS = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "Einsum", "Attention")
-
-
-class Fact(msgspec.Struct, eq=False):
-    """Equal facts are one object. `is_assumed` if a size had to be made up on the way."""
-
-    shape: Shape
-    dtype: DType
-    contents: Array | None
-    is_assumed: bool
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def stand_in(self) -> Array:
-        """The contents, or else zeros that take no memory."""
-        if self.contents is not None:
-            return self.contents
-        return np.broadcast_to(np.zeros((), self.dtype.numpy), self.shape)
-
-
-_Inferred = list[tuple[tuple[int | None, ...], DType] | None]
-Facts = list[Fact | None]
-
-
-class Tracer:
-    """Shared by all traces, so that a layer that repeats is worked out once."""
-
-    def __init__(self, evaluator: Runner) -> None:
-        self.runner = evaluator
-        self.steps: dict[Hashable, Facts] = {}
-        self._facts: dict[Hashable, Fact] = {}
-        self._types: dict[Hashable, TypeProto] = {}
-        self._nodes: dict[Hashable, NodeProto] = {}
-
-    def fact(self, shape: Shape, kind: DType, contents: Array | None, is_assumed: bool) -> Fact:
-        kind = dtypes.FLOAT if kind.is_float and kind.bits < 32 else kind
-        key = (shape, kind.code, None if contents is None else contents.tobytes(), is_assumed)
-        if key not in self._facts:
-            self._facts[key] = Fact(shape, kind, contents, is_assumed)
-        return self._facts[key]
-
-    def of_constant(self, value: Value) -> Fact | None:
-        if (view := value.constant) is None:
-            return None
-        if value.key not in self._facts:
-            is_small = view.size <= (_SMALL_FLOATS if view.dtype.is_float else _SMALL)
-            try:
-                contents = view.values() if is_small and view.dtype.bits else None
-            except UnreadableError:
-                contents = None
-            self._facts[value.key] = self.fact(view.shape, view.dtype, contents, False)
-        return self._facts[value.key]
-
-    def infer(self, op: Op, operands: Facts) -> _Inferred:
-        kind, attributes = op.kind, op.kind.attributes
-        if kind.op == "ConstantOfShape":
-            (shape, fill), operands = operands, operands[:1]
-            if shape and fill and shape.contents is not None and shape.contents.min(initial=0) >= 0:
-                return [(tuple(shape.contents.ravel().tolist()), fill.dtype)]
-        if not (schema := schemas.schema(kind.op, kind.opset)):
-            return [None] * kind.outputs
-        names = [f"i{slot}" if fact else "" for slot, fact in enumerate(operands)]
-        results = [f"o{index}" for index in range(kind.outputs)]
-        given = {name: fact for name, fact in zip(names, operands, strict=True) if fact}
-        types = {name: self._type(fact) for name, fact in given.items()}
-        data = {
-            name: numpy_helper.from_array(fact.contents)
-            for name, fact in given.items()
-            if fact.contents is not None
-            and len(fact.shape) < 2
-            and kind.op not in _SHAPED_BY_SHAPES
-        }
-        try:
-            if (key := (kind, *names)) not in self._nodes:
-                self._nodes[key] = kernels.node_proto(
-                    kind.op, kind.opset, attributes, names, results
-                )
-            found = shape_inference.infer_node_outputs(schema, self._nodes[key], types, data)
-        except Exception:  # the kernel will say whether the node can run at all
-            return [None] * kind.outputs
-        shapes = [_sizes(found.get(name)) for name in results]
-        if kind.op == "ConstantOfShape" and shapes[0]:
-            shapes = [(shapes[0][0], op.outputs[0].dtype)]
-        return shapes
-
-    def _type(self, fact: Fact) -> TypeProto:
-        if (key := (fact.dtype.code, fact.shape)) not in self._types:
-            self._types[key] = helper.make_tensor_type_proto(*key)
-        return self._types[key]
 
 
 class Trace:
@@ -215,7 +119,7 @@ class Trace:
         if op.op == "Reshape" and results[0] and results[0].size != given[0].size:
             results = [None]
         has_contents = op.kind.role is Role.SHAPES or all(f.contents is not None for f in given)
-        is_small = all(fact and fact.size <= _SMALL for fact in results)
+        is_small = all(fact and fact.size <= SMALL for fact in results)
         if (has_contents and is_small) or not any(results):
             return self._evaluated(op, operands, has_contents and is_small, is_assumed) or results
         return [self._with_made_up_count(fact, given) for fact in results]
@@ -290,10 +194,3 @@ class Trace:
         )
         kind = dtypes.dtype(info.type.tensor_type.elem_type)
         return self.tracer.fact(tuple(sizes), kind, None, True) if kind.bits else None
-
-
-def _sizes(found: TypeProto | None) -> tuple[tuple[int | None, ...], DType] | None:
-    if found is None or not (tensor := found.tensor_type).HasField("shape"):
-        return None
-    dims = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
-    return None if any(dim and dim < 0 for dim in dims) else (dims, dtypes.dtype(tensor.elem_type))

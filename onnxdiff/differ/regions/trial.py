@@ -11,13 +11,14 @@ from onnxdiff.differ.normalize.form import INDEXING, Role, Value
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import blind_spots, probes, runner
 from onnxdiff.differ.regions.blind_spots import Side
+from onnxdiff.differ.regions.facts import Fact, Tracer
 from onnxdiff.differ.regions.operands import Constants
 from onnxdiff.differ.regions.probes import PROBES, Probe
 from onnxdiff.differ.regions.region import EQUIVALENT, OVER_BUDGET, Outcome, Region
 from onnxdiff.differ.regions.runner import Failure, Result
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.differ.regions.sizing import Sizing, Sizings
-from onnxdiff.differ.regions.trace import Fact, Trace, Tracer
+from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.words import code
@@ -176,7 +177,9 @@ class Trial:
                     return found
                 worst = max(worst, found.error or 0)
                 informed.add(trace)
-        if len(informed) < len({trace for trace, _ in plan}):
+        # The sizes beyond the usual ones are guesses, which the base need not accept.
+        needed = {setting.base for setting in settings[: len(self._choice.usual)]}
+        if any(trace in needed - informed for trace, _ in plan):
             return Outcome(Status.UNVERIFIED, "no probe gave the base valid inputs")
         return Outcome(Status.APPROXIMATE, error=worst) if worst else EQUIVALENT
 

@@ -10,10 +10,10 @@ from onnxdiff.differ.normalize.form import Op, Role, Value
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import computed, counterexample, growth, operands
 from onnxdiff.differ.regions.checker import Checker
+from onnxdiff.differ.regions.facts import Tracer
 from onnxdiff.differ.regions.region import EQUIVALENT, Outcome, Region, carve, is_open
 from onnxdiff.differ.regions.runner import Runner
 from onnxdiff.differ.regions.sizing import Sizings
-from onnxdiff.differ.regions.trace import Tracer
 from onnxdiff.differ.regions.trial import Manner
 from onnxdiff.progress import Progress
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import squarify
 
-from onnxdiff.differ.layout import Tile
+from onnxdiff.differ.tiles import Tile
 from onnxdiff.reporter.comparison import figures
 from onnxdiff.reporter.document import Grid, visible
 from onnxdiff.words import code, plural

@@ -36,7 +36,7 @@ def _attention(
 
 
 def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
-    require("hidden_size" in attributes, "hidden_size is not given")
+    require(attributes.get("hidden_size") == operands[2].shape[-1], "hidden_size is not that of R")
     steps, lengths = len(operands[0]), operands[4] if len(operands) > 4 else None
     if lengths is not None and (lengths != steps).any():
         raise NotImplementedError("sequences of different lengths")

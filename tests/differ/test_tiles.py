@@ -2,7 +2,7 @@ import numpy as np
 from models import model
 
 import onnxdiff
-from onnxdiff.differ.layout import Tile
+from onnxdiff.differ.tiles import Tile
 
 
 def layout_of(proto):

@@ -1,0 +1,1 @@
+"""Tells the change in the models' own nodes."""
