@@ -160,9 +160,9 @@ def test_batchnorm_folded_into_a_matmul_and_then_quantized():
 
 def test_pad_and_batchnorm_folded_into_a_conv_and_then_quantized():
     codes, scale = int8(K * FACTOR.reshape(4, 1, 1, 1))
-    body = "p = Pad(x, pads) c = Conv<strides=[2, 2]>(p, k) y = BatchNormalization(c, g, b, m, v)"
+    body = "p = Pad(x, pads) c = Conv(p, k) y = BatchNormalization(c, g, b, m, v)"
     base = graph(body, IMAGES, k=K, pads=[0, 0, 1, 1] * 2, **NORM)
-    body = "k = DequantizeLinear(q, s) y = Conv<pads=[1, 1, 0, 0]>(x, k, b)"
+    body = "k = DequantizeLinear(q, s) y = Conv<pads=[1, 1, 1, 1]>(x, k, b)"
     assert rules_for(base, graph(body, IMAGES, q=codes, s=scale, b=SHIFT)) <= LOSSY
 
 
