@@ -24,9 +24,10 @@ def main() -> None:
         from onnxdiff.cli.commands import app  # here, so that Ctrl-C is caught during it too
 
         app(prog_name="onnxdiff")
-    except SystemExit:
-        gc.freeze()  # or the interpreter would collect all of it on the way out
-        raise
+    except SystemExit as end:
+        if not isinstance(end.code, int) or os.environ.get("ONNXDIFF_DEBUG"):
+            raise
+        os._exit(end.code)  # all output is flushed, and freeing every object would only take time
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except OnnxdiffError as error:
