@@ -30,6 +30,7 @@ def compare(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    hashes: bool = True,
     progress: Progress = silent,
 ) -> "Report":
     """Tells whether `candidate` can replace `base`. Raises OnnxdiffError if it cannot tell.
@@ -37,8 +38,9 @@ def compare(
     Each is a path, git's `REV:path` or a ModelProto, and `base` may be a snapshot's .json file.
     `quick` skips graph alignment and weight values. `run` also measures both models' outputs.
     `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
+    Without `hashes`, which only JSON and HTML show, each `sha256` is empty.
     """
-    with open_hashing(base, candidate) as (base_file, candidate_file):
+    with open_hashing(base, candidate, hashes=hashes) as (base_file, candidate_file):
         from onnxdiff.pipeline import pair
 
         plan = pair.plan(quick, run, policy, select, progress)
@@ -55,6 +57,7 @@ def compare_directories(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    hashes: bool = True,
     progress: Progress = silent,
 ) -> "DirectoryReport":
     """Pairs the models of two folders, on disk or as `REV:folder`, and compares each pair.
@@ -64,4 +67,6 @@ def compare_directories(
     from onnxdiff.pipeline import folders, pair
 
     plan = pair.plan(quick, run, policy, select, progress)
-    return folders.compare_folders(os.fspath(base), os.fspath(candidate), plan, changed_only)
+    return folders.compare_folders(
+        os.fspath(base), os.fspath(candidate), plan, changed_only, hashes
+    )

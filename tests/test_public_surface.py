@@ -12,8 +12,9 @@ import onnxdiff
 MANUAL = (Path(__file__).parent.parent / "docs/commands.md").read_text("utf-8")
 COMMANDS = ["diff", "inspect", "ops", "script", "comment", "git-diff", "rules", "schema"]
 SIGNATURES = {
-    "compare": "base, candidate, *, quick, run, policy, select, progress",
-    "compare_directories": "base, candidate, *, changed_only, quick, run, policy, select, progress",
+    "compare": "base, candidate, *, quick, run, policy, select, hashes, progress",
+    "compare_directories": "base, candidate, *, changed_only, quick, run, policy, select, hashes, "
+    "progress",
     "inspect": "model",
     "render": "result, format, *, verbose, color",
 }

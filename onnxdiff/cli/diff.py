@@ -14,7 +14,7 @@ from onnxdiff.cli import output
 from onnxdiff.cli import run_flags as flags
 from onnxdiff.cli.progress import progress_bar
 from onnxdiff.reporter import render
-from onnxdiff.reporter.formats import Format
+from onnxdiff.reporter.formats import WITH_HASHES, Format
 from onnxdiff.sources.folder import is_folder
 from onnxdiff.sources.settings import find_policy
 
@@ -81,6 +81,7 @@ def diff(
             run=options or False,
             policy=policy,
             select=[name.strip() for names in select or [] for name in names.split(",")],
+            hashes=not WITH_HASHES.isdisjoint([format, *formats.values()]),
             progress=progress,
         )
     files = {path: render(report, kind, verbose=verbose) for path, kind in formats.items()}

@@ -22,7 +22,9 @@ from onnxdiff.sources.names import is_model, is_snapshot, printable
 from onnxdiff.words import code
 
 
-def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -> DirectoryReport:
+def compare_folders(
+    base: str, candidate: str, plan: Plan, changed_only: bool, hashes: bool
+) -> DirectoryReport:
     pairs = _changed_pairs(base, candidate) if changed_only else _all_pairs(base, candidate)
     if plan.run and plan.run.save_inputs and len(pairs) > 1:
         raise OnnxdiffError("--save-inputs keeps the feed of one model. Compare that pair alone.")
@@ -40,7 +42,7 @@ def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -
             found += _findings_without_base(model, printable(new), policy)
         own += found
         if old and new:
-            with open_hashing(member(base, old), model) as (old_file, new_file):
+            with open_hashing(member(base, old), model, hashes=hashes) as (old_file, new_file):
                 reports[new] = compare_files(old_file, new_file, plan)
             found += reports[new].findings
         by_model[model] = found

@@ -34,7 +34,7 @@ def open_model(source: Source) -> Iterator[ModelFile]:
 
 
 @contextmanager
-def open_hashing(*sources: Source) -> Iterator[list[ModelFile]]:
+def open_hashing(*sources: Source, hashes: bool = True) -> Iterator[list[ModelFile]]:
     """Starts hashing before onnx is imported, which is why the callers import so late."""
     with ExitStack() as stack:
         if gc.isenabled():  # a large graph is millions of objects, and none of them is garbage
@@ -42,7 +42,10 @@ def open_hashing(*sources: Source) -> Iterator[list[ModelFile]]:
             stack.callback(gc.enable)
         files = [stack.enter_context(open_model(source)) for source in sources]
         for file in files:
-            file.start_hashing()
+            if hashes:
+                file.start_hashing()
+            else:
+                file.skip_hashing()
         yield files
 
 

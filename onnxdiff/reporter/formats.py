@@ -12,6 +12,8 @@ class Format(StrEnum):
     GITHUB = "github"  # annotations, which count only on a job's standard output
 
 
+WITH_HASHES = {Format.HTML, Format.JSON}  # a comparison in another format need not wait for them
+
 BY_EXTENSION = {
     ".txt": Format.TEXT,
     ".md": Format.MARKDOWN,

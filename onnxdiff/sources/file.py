@@ -24,7 +24,8 @@ class ModelFile:
     ) -> None:
         self.path, self.has_folder = Path(path), has_folder
         self.label = printable(label or path)
-        self._sha256, self._hashing, self._is_started = "", threading.Lock(), False
+        self._sha256: str | None = None
+        self._hashing, self._is_started = threading.Lock(), False
         try:
             status = self.path.stat()
         except OSError as error:
@@ -39,10 +40,14 @@ class ModelFile:
             self._is_started = True
             threading.Thread(target=self._hash_on_a_spare_core, daemon=True).start()
 
+    def skip_hashing(self) -> None:
+        self._sha256, self._is_started = "", True
+
     def sha256(self) -> str:
         """Waits for the background thread, or does its work if it has not had a core yet."""
         with self._hashing:
-            self._sha256 = self._sha256 or self._hash()
+            if self._sha256 is None:
+                self._sha256 = self._hash()
             return self._sha256
 
     def _hash_on_a_spare_core(self) -> None:
