@@ -1,4 +1,5 @@
 import pytest
+from models import model, normal
 from msgspec.structs import replace
 from reporter import samples
 from reporter.samples import directory, finding, quantized, report, run
@@ -107,6 +108,13 @@ def test_a_directory_counts_its_models_and_states_their_scope():
         "graph and weights not checked (quick check)"
     )
     assert verdict.headline(directory()) == "No problem found: no models compared"
+
+
+def test_narrower_indices_are_not_named_as_the_models_precision():
+    ports = "(int64[n] x) => (float[n, 8] y)"
+    bodies = "y = Gather(w, x)", "i = Cast<to=6>(x) y = Gather(w, i)"
+    result = onnxdiff.compare(*(model(f"{ports} {{ {body} }}", w=normal(9, 8)) for body in bodies))
+    assert "contract kept, outputs not measured" in onnxdiff.render(result, "text")
 
 
 def test_next_command(monkeypatch):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.weights.views import (
+    Encoded,
     Slack,
     Stored,
     View,
-    encoding_of,
     float_error,
     float_info,
     reshaped,
@@ -104,7 +104,7 @@ class Dequantized(View):
         return [tensor for view in [self.inner, *grids] for tensor in view.tensors]
 
 
-class Quantized(View):
+class Quantized(Encoded):
     """The codes that a QuantizeLinear makes of a float constant."""
 
     def __init__(self, values: View, scale: Grid, zero: Grid | None, kind: DType) -> None:
@@ -115,17 +115,6 @@ class Quantized(View):
     def read(self, box: Box) -> Array:
         zero = self._zero.spread(box) if self._zero else np.zeros(())
         return quantize(self.inner.read(box), self._scale.spread(box), zero, self.dtype)
-
-    def slack(self, box: Box) -> Slack:
-        return float_error(self.dtype)[1]
-
-    @property
-    def relative_slack(self) -> float:
-        return float_error(self.dtype)[0]
-
-    @property
-    def encoding(self) -> str:
-        return encoding_of(self.dtype)
 
 
 class LookedUp(View):

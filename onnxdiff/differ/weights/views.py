@@ -83,7 +83,22 @@ class View:
         return [self, *self.inner.layers]
 
 
-class Stored(View):
+class Encoded(View):
+    """Values whose own type is the only rounding in them."""
+
+    def slack(self, box: Box) -> Slack:
+        return float_error(self.dtype)[1]
+
+    @property
+    def relative_slack(self) -> float:
+        return float_error(self.dtype)[0]
+
+    @property
+    def encoding(self) -> str:
+        return encoding_of(self.dtype)
+
+
+class Stored(Encoded):
     """`origin` is the model's tensor that `tensor` reinterprets. `same_as` has the same bytes."""
 
     __slots__ = ("origin", "same_as", "tensor")
@@ -109,17 +124,6 @@ class Stored(View):
 
     def read(self, box: Box) -> Array:
         return self.tensor.read(box)
-
-    def slack(self, box: Box) -> Slack:
-        return float_error(self.dtype)[1]
-
-    @property
-    def relative_slack(self) -> float:
-        return float_error(self.dtype)[0]
-
-    @property
-    def encoding(self) -> str:
-        return encoding_of(self.dtype)
 
     @property
     def is_lossy(self) -> bool:

@@ -138,9 +138,9 @@ def _new_precision(report: Report) -> str:
     for tensor in report.weights.tensors:
         if tensor.base_encoding != tensor.candidate_encoding:
             weights[tensor.candidate_encoding] += tensor.base_bytes
-    activations = Counter(
-        {p.after: p.count for p in report.graph.precision} if report.graph else {}
-    )
+    changes = report.graph.precision if report.graph else []
+    # Narrower indices do not make a model an integer one.
+    activations = Counter({p.after: p.count for p in changes if p.before != "int64"})
     for encoding, _ in (weights or activations).most_common(1):
         kind = encoding.split()[0].replace("uint", "int")
         return kind if "int" in kind or "float" in kind else ""
