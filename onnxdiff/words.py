@@ -38,3 +38,7 @@ def size(count: int) -> str:
         if abs(count) >= factor * 0.99995:
             return f"{count / factor:,.1f} {unit}"
     return f"{count} B"
+
+
+def dtype_name(onnx_name: str) -> str:
+    return {"FLOAT": "float32", "DOUBLE": "float64"}.get(onnx_name) or onnx_name.lower()

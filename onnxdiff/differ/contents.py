@@ -14,7 +14,7 @@ from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
 from onnxdiff.differ.normalize.kinds import Kinds
 from onnxdiff.differ.normalize.translate import MalformedError, normalize
 from onnxdiff.differ.precision import Precision
-from onnxdiff.differ.records import Agreement, Checkpoint, GraphDiff, Status, WeightsDiff
+from onnxdiff.differ.records import Checkpoint, GraphDiff, Status, WeightsDiff
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.weights import coverage, summary
 from onnxdiff.differ.weights.pairs import WeightPair
@@ -57,7 +57,7 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
         regions = verifier.regions(progress)
     pairs = _standing(alignment, regions)
     precision = Precision(alignment, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
-    lossy = [pair for pair in pairs if pair.result and pair.result.agreement not in _EXACT]
+    lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
     if verifier:
         verifier.prove(regions, is_lossless=not lossy and not precision.changes())
     reencoded = {
@@ -70,9 +70,6 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
         graph.is_lossy_in_a_branch = any(condition.producer for condition in conditions)
     coverage.fill(weights, alignment.base, alignment.candidate, pairs, _unverified(regions))
     return Contents(graph, weights, partial(checkpoints, alignment))
-
-
-_EXACT = (Agreement.IDENTICAL, Agreement.LOSSLESS)
 
 
 def _standing(alignment: Alignment, regions: list[Region]) -> list[WeightPair]:

@@ -11,6 +11,10 @@ class Agreement(StrEnum):
     EXPLAINED = "explained"  # within one step of a narrower encoding
     UNEXPLAINED = "unexplained"
 
+    @property
+    def is_exact(self) -> bool:
+        return self in (Agreement.IDENTICAL, Agreement.LOSSLESS)
+
 
 class Fault(StrEnum):
     NOT_FINITE = "not-finite"

@@ -171,6 +171,17 @@ def attribute_value(proto: AttributeProto, name: str, storage: Storage | None = 
     return proto.SerializeToString(deterministic=True)
 
 
+def named_subgraphs(attributes: Attributes) -> dict[str, Graph]:
+    """Those in a list are named as `branches[0]` is."""
+    found = {}
+    for name, value in attributes.items():
+        if type(value) is Graph:
+            found[name] = value
+        elif type(value) is tuple and value and type(value[0]) is Graph:
+            found |= {f"{name}[{index}]": graph for index, graph in enumerate(value)}
+    return found
+
+
 def constant_array(key: str, value: Any) -> np.ndarray[Any, Any] | None:
     """The tensor that a Constant's `value_int`, `value_floats` or similar attribute stands for."""
     item, kind = _CONSTANT_TYPES.get(key.removesuffix("s"), (None, None))

@@ -1,4 +1,4 @@
-"""onnx's operator schemas, looked up once."""
+"""onnx's operator schemas, looked up once, and what they leave unsaid."""
 
 from functools import cache
 from typing import Any
@@ -6,6 +6,11 @@ from typing import Any
 from onnx import defs
 
 from onnxdiff.inspection.graph import attribute_value
+
+RANDOM = {
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("Bernoulli", "Multinomial"),
+}
 
 
 @cache

@@ -4,11 +4,6 @@ from onnx import NodeProto, TensorProto
 
 from onnxdiff.inspection.model import Model
 
-RANDOM = {
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-    *("Bernoulli", "Multinomial"),
-}
-
 _NOT_TENSORS = ("Sequence", "Optional", "Map")
 _ROUNDS_NOTHING = {
     *("Constant", "Identity", "Shape", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"),

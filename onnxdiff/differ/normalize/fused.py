@@ -7,7 +7,7 @@ from onnxdiff.differ.normalize.form import Value
 from onnxdiff.differ.normalize.plain import INTERNAL
 from onnxdiff.differ.weights import views
 
-_PARAMETERS = {
+ACTIVATION_PARAMETERS = {
     "Relu": (),
     "Tanh": (),
     "Sigmoid": (),
@@ -23,7 +23,7 @@ def fused_conv(builder: Builder, call: Call) -> list[Value] | None:
         attributes.pop("activation").decode(),
         attributes.pop("activation_params", ()),
     )
-    parameters = dict(zip(_PARAMETERS[activation], numbers, strict=True))
+    parameters = dict(zip(ACTIVATION_PARAMETERS[activation], numbers, strict=True))
     name = call.names[0] + INTERNAL
     value = builder.add("Conv", call.inputs[:3], name, attributes)
     if residual := call.given(3):

@@ -12,9 +12,7 @@ from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.graph import Attributes
 from onnxdiff.inspection.tensors import Tensor
 
-_RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
-    f"Random{law}{like}" for law in ("Normal", "Uniform") for like in ("", "Like")
-}
+_RANDOM = {*schemas.RANDOM, "Dropout"}
 
 
 class Kinds:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from onnx import helper, shape_inference
@@ -24,6 +24,7 @@ from onnxdiff.inspection.graph import (
     Node,
     Reference,
     constant_array,
+    named_subgraphs,
 )
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
@@ -120,7 +121,7 @@ class _Translator:
         if attributes:
             if node.op == "Constant" and names and (tensor := _constant(attributes, names[0])):
                 return [self._stored(tensor, names[0])]
-            if bodies := _bodies(attributes):
+            if bodies := named_subgraphs(attributes):
                 return self._control(node, inputs, attributes, bodies, scope, frame)
         if not names:
             return []
@@ -184,7 +185,7 @@ class _Translator:
                 return self.graph(branch, _Scope({}, scope), frame)
         operands, was_conditional = list(inputs), builder.is_conditional
         settings = {name: value for name, value in attributes.items() if name not in bodies}
-        for name, body in bodies.items():
+        for name, body in sorted(bodies.items()):
             formals: list[Value] = []
             if body.inputs:
                 builder.sources = sources
@@ -248,13 +249,3 @@ def _constant(attributes: Attributes, name: str) -> Tensor | None:
         return value
     array = constant_array(key, value)
     return None if array is None else Tensor.of(name, array)
-
-
-def _bodies(attributes: Attributes) -> dict[str, Graph]:
-    bodies: dict[str, Any] = {}
-    for name, value in attributes.items():
-        if type(value) is Graph:
-            bodies[name] = value
-        elif type(value) is tuple and value and type(value[0]) is Graph:
-            bodies |= {f"{name}[{index}]": graph for index, graph in enumerate(value)}
-    return dict(sorted(bodies.items()))

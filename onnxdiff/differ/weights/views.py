@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import TILE, Box, Shape, Tensor, extent, whole
+from onnxdiff.words import dtype_name
 
 Slack = Array | float
 FOLD_ERROR = 2.0**-21  # a few float32 roundings, in whatever order an optimizer made them
@@ -344,4 +345,4 @@ def of_array(array: Array, name: str = "") -> Stored:
 
 
 def encoding_of(kind: DType) -> str:
-    return {"FLOAT": "float32", "DOUBLE": "float64"}.get(kind.name) or kind.name.lower()
+    return dtype_name(kind.name)

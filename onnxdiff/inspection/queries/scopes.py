@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.inspection.graph import Graph, Node, named_subgraphs
 from onnxdiff.inspection.model import Model
 
 
@@ -12,7 +12,10 @@ class Scope:
     def __init__(self, graph: Graph, path: tuple[str, ...], parent: "Scope | None") -> None:
         self.graph, self.path, self.parent = graph, path, parent
         self.children = {
-            node: [Scope(inner, (*path, step), self) for step, inner in _subgraphs(node)]
+            node: [
+                Scope(inner, (*path, f"{node.label}.{name}"), self)
+                for name, inner in named_subgraphs(node.attributes).items()
+            ]
             for node in graph.nodes
             if node.attributes and node.subgraphs()
         }
@@ -75,11 +78,3 @@ def roots(model: Model) -> list[Scope]:
 def sorted_nodes(graph: Graph) -> list[Node]:
     """In dataflow order, with the nodes on or after a cycle last."""
     return list(dict.fromkeys(graph.dataflow_order() + graph.nodes))
-
-
-def _subgraphs(node: Node) -> Iterator[tuple[str, Graph]]:
-    for name, value in node.attributes.items():
-        if isinstance(value, Graph):
-            yield f"{node.label}.{name}", value
-        elif isinstance(value, tuple) and value and isinstance(value[0], Graph):
-            yield from ((f"{node.label}.{name}[{i}]", graph) for i, graph in enumerate(value))

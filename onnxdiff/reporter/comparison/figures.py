@@ -5,8 +5,6 @@ from typing import Self
 
 from onnxdiff import words
 
-_DTYPES = {"FLOAT": "float32", "DOUBLE": "float64"}
-
 
 class Figure(str):
     """Text that remembers its number, so that a page can sort by it."""
@@ -75,7 +73,3 @@ def total_change(before: int, after: int) -> str:
     if size(before) == size(after):
         return f"still {size(after)}"
     return f"{size(before)} -> {size(after)} ({growth(before, after)})"
-
-
-def dtype(name: str) -> str:
-    return _DTYPES.get(name, name.lower())

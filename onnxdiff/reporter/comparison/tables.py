@@ -14,7 +14,7 @@ from onnxdiff.reporter.comparison.figures import count, count_change, number, si
 from onnxdiff.reporter.document import Grid
 from onnxdiff.rules.report import DirectoryReport, Report, Table
 from onnxdiff.runtime.records import Outcome, Performance, RunResult, Symptom
-from onnxdiff.words import code
+from onnxdiff.words import code, dtype_name
 
 ALL = sys.maxsize - 1
 AGREEMENTS = {
@@ -73,7 +73,7 @@ def ports(diffs: list[PortDiff], most: int) -> Grid:
 def size_parts(report: Report) -> list[Delta]:
     """They add up to each model's total size. A trifle of other bytes counts as graph."""
     base, candidate = report.base, report.candidate
-    parts = [(figures.dtype(row.name), row.before, row.after) for row in report.dtypes]
+    parts = [(dtype_name(row.name), row.before, row.after) for row in report.dtypes]
     rest = [model.total_size_bytes - model.weight_bytes for model in (base, candidate)]
     other = [
         m.other_bytes * (abs(m.other_bytes) * 100 > m.total_size_bytes) for m in (base, candidate)

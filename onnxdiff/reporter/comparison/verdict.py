@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from onnxdiff.differ.contract import Change
-from onnxdiff.differ.records import Agreement, Status
+from onnxdiff.differ.records import Status
 from onnxdiff.reporter.comparison import figures
 from onnxdiff.rules.report import (
     Checked,
@@ -148,7 +148,7 @@ def _new_precision(report: Report) -> str:
 
 
 def _is_lossless(report: Report) -> bool:
-    graph, exact = report.graph, (Agreement.IDENTICAL, Agreement.LOSSLESS)
+    graph = report.graph
     doubts = {group(f) for f in report.findings if f.severity is not Severity.INFO}
     return (
         graph is not None
@@ -157,7 +157,7 @@ def _is_lossless(report: Report) -> bool:
         and doubts <= {"portability"}
         and not graph.precision
         and all(rewrite.status is Status.EQUIVALENT for rewrite in graph.rewrites)
-        and all(tensor.agreement in exact for tensor in report.weights.tensors)
+        and all(tensor.agreement.is_exact for tensor in report.weights.tensors)
     )
 
 

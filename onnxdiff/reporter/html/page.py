@@ -10,7 +10,7 @@ from onnxdiff.inspection.profile import Profile
 from onnxdiff.reporter.comparison import figures, tables, topics, verdict
 from onnxdiff.reporter.document import Grid
 from onnxdiff.rules.report import Finding, Report
-from onnxdiff.words import code, size
+from onnxdiff.words import code, dtype_name, size
 
 _MOST_DRAWN = 60
 _MOST_LINKS = 4
@@ -147,5 +147,5 @@ def _growth(before: int, after: int) -> str:
 def _dtypes(profile: Profile) -> str:
     """Those that hold at least a tenth of the weight bytes."""
     sizes = sorted(profile.initializer_bytes_by_dtype.items(), key=lambda pair: -pair[1])
-    main = [figures.dtype(name) for name, count in sizes if count * 10 >= profile.weight_bytes > 0]
+    main = [dtype_name(name) for name, count in sizes if count * 10 >= profile.weight_bytes > 0]
     return " + ".join(main) or "no weights"

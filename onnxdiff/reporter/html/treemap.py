@@ -10,7 +10,7 @@ import squarify
 from onnxdiff.differ.tiles import Tile
 from onnxdiff.reporter.comparison import figures
 from onnxdiff.reporter.document import Grid, visible
-from onnxdiff.words import code, plural
+from onnxdiff.words import code, dtype_name, plural
 
 _TITLE = 18  # pixels, as are those below
 _LINE = 14
@@ -56,7 +56,7 @@ def table(layout: list[Tile]) -> Grid:
     for module, tiles in _modules(layout).items():
         sizes: Counter[str] = Counter()
         for tile in tiles:
-            sizes[figures.dtype(tile.dtype)] += tile.size_bytes
+            sizes[dtype_name(tile.dtype)] += tile.size_bytes
         stored = ", ".join(f"{name} {figures.size(size)}" for name, size in sizes.most_common())
         count = figures.count(sum(tile.count for tile in tiles))
         rows.append(
@@ -66,7 +66,7 @@ def table(layout: list[Tile]) -> Grid:
 
 
 def dtypes(layout: list[Tile]) -> list[str]:
-    return [figures.dtype(tile.dtype) for tile in layout]
+    return [dtype_name(tile.dtype) for tile in layout]
 
 
 def _bytes(tiles: list[Tile]) -> int:
@@ -88,7 +88,7 @@ def _split(sizes: list[int], box: Box) -> list[Box]:
 
 
 def _patch(tile: Tile, box: Box) -> Patch:
-    dtype, size = figures.dtype(tile.dtype), figures.size(tile.size_bytes)
+    dtype, size = dtype_name(tile.dtype), figures.size(tile.size_bytes)
     name = tile.tensor or plural(tile.count, "smaller tensor")
     lines = _fitting([f"{dtype} {size}", dtype], box.width)
     if lines and box.height >= 2 * _LINE + 8:

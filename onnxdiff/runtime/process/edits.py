@@ -5,7 +5,8 @@ from itertools import count
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from onnxdiff.runtime.operators import RANDOM, may_round
+from onnxdiff.inspection.schemas import RANDOM
+from onnxdiff.runtime.operators import may_round
 from onnxdiff.runtime.process.requests import Edit, Tap
 
 _FIRST_IR_WITH_DEFAULTS = 4

@@ -10,7 +10,7 @@ from typing import Any
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
-from onnxdiff.runtime.operators import RANDOM
+from onnxdiff.inspection.schemas import RANDOM
 from onnxdiff.runtime.options import CPU, RunOptions
 from onnxdiff.runtime.process import edits, skeleton
 from onnxdiff.runtime.process.child import Child, ModelError, StoppedError

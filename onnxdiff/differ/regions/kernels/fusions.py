@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxdiff.differ.normalize.fused import ACTIVATION_PARAMETERS
 from onnxdiff.differ.regions.kernels import elementwise
 from onnxdiff.differ.regions.kernels.elementwise import gelu, sigmoid
 from onnxdiff.differ.regions.kernels.normalization import layer_norm, rms_norm
@@ -12,13 +13,8 @@ from onnxdiff.differ.regions.kernels.reductions import gemm, matmul
 from onnxdiff.differ.regions.kernels.sliding import conv
 from onnxdiff.inspection.dtypes import Array
 
-ACTIVATIONS = {
-    b"Relu": (),
-    b"Sigmoid": (),
-    b"Tanh": (),
-    b"LeakyRelu": ("alpha",),
-    b"HardSigmoid": ("alpha", "beta"),
-}
+# Clip has operands where these have attributes.
+ACTIVATIONS = {op.encode(): names for op, names in ACTIVATION_PARAMETERS.items() if op != "Clip"}
 
 
 def _activated(y: Array, activation: bytes, parameters: tuple[float, ...]) -> Array:
