@@ -58,13 +58,14 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
     pairs = _standing(alignment, regions)
     precision = Precision(alignment, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
+    changes = precision.changes()
     if verifier:
-        verifier.prove(regions, is_lossless=not lossy and not precision.changes())
+        verifier.prove(regions, is_lossless=not lossy and not changes)
     reencoded = {
         p.op for p in pairs if p.result and p.result.base_encoding != p.result.candidate_encoding
     }
     graph = account(alignment, regions, precision.changed | reencoded)
-    graph.precision = precision.changes()
+    graph.precision = changes
     if any(op.is_conditional for op in precision.changed.union(pair.op for pair in lossy)):
         conditions = (op.operands[0] for op in alignment.base.ops if op.op == "If")
         graph.is_lossy_in_a_branch = any(condition.producer for condition in conditions)

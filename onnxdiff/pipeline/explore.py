@@ -59,4 +59,6 @@ def _whole_model(source: str, stack: ExitStack) -> "Model":
 
     if is_snapshot(source):
         raise OnnxdiffError(f"{source}: a snapshot holds no nodes or tensors. Give the model.")
-    return Model(stack.enter_context(open_model(source)))
+    file = stack.enter_context(open_model(source))
+    file.skip_hashing()
+    return Model(file)

@@ -84,7 +84,7 @@ def _changed_pairs(base: str, candidate: str) -> list[Pair]:
 
 def _findings_without_base(source: str, name: str, policy: Policy) -> list[Finding]:
     """A model differs in nothing from a flawless copy of itself, so what is found is its own."""
-    with open_hashing(source) as (file,):
+    with open_hashing(source, hashes=False) as (file,):
         profile = characterize(Model(file))
     diff = compare_profiles(replace(profile, problems=[]), profile)
     absolute = replace(policy, budgets=Budgets(max_size=policy.budgets.max_size))

@@ -39,6 +39,8 @@ def describe(old: Side, new: Side, quick: bool, policy: Path | None) -> Report |
         if old.is_absent:
             return characterize(Model(candidate))
         with _opened(old) as base:
+            base.skip_hashing()
+            candidate.skip_hashing()
             return pair.compare_files(base, candidate, pair.plan(quick, False, policy))
 
 

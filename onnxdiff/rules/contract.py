@@ -131,7 +131,8 @@ def dtype_changed(facts: Facts) -> Hits:
     fix="Restore the shape with a Squeeze or Unsqueeze at the boundary, or update every caller.",
 )
 def rank_changed(facts: Facts) -> Hits:
-    ports = [port for port in _changed(facts, _BOTH, Change.RANK) if port not in _corrected(facts)]
+    corrected = _corrected(facts)
+    ports = [port for port in _changed(facts, _BOTH, Change.RANK) if port not in corrected]
     return _hit(ports, "Rank changed: {}. Callers feed or expect the old shape.", _shape)
 
 

@@ -33,7 +33,6 @@ def started(
     base: "Model", candidate: "Model", options: RunOptions
 ) -> Iterator[Callable[["Diff", Progress], RunResult]]:
     """Lets the workers load both models while the caller works out the diff."""
-    _require_valid(options)
     from onnxdiff.runtime.process.session import sessions
 
     with sessions(base, candidate, options) as loading:

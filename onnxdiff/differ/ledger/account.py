@@ -31,9 +31,8 @@ def account(alignment: Alignment, regions: list[Region], reencoded: set[Op]) -> 
             kind, old - new, new - old, ledger.loose_status.get(kind), bool(reencoded)
         )
     result.rewrites = rewrites
-    result.removed, result.added = (
-        sum(getattr(r, n) for r in rewrites) for n in ("removed", "added")
-    )
+    result.removed = sum(line.removed for line in rewrites)
+    result.added = sum(line.added for line in rewrites)
     return result
 
 
@@ -42,11 +41,9 @@ def _tally(lines: dict[Hashable, Rewrite], line: Rewrite, group: Group) -> None:
     if known is line:
         line.before, line.after = (sketch_of(side) for side in group.nodes)
     else:
-        known.count, known.removed, known.added = (
-            known.count + 1,
-            known.removed + line.removed,
-            known.added + line.added,
-        )
+        known.count += 1
+        known.removed += line.removed
+        known.added += line.added
         known.tensors += line.tensors
         if (line.error or 0) > (known.error or 0):
             known.error, known.detail = line.error, line.detail

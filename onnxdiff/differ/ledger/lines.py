@@ -106,22 +106,14 @@ def _attribute_changes(regions: list[Region]) -> Iterator[str]:
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, bytes | float):
-        return (
-            code(value.decode(errors="replace")[:40])
-            if isinstance(value, bytes)
-            else f"{value:.7g}"
-        )
-    text = str(by_value(value))
-    return (
-        text
-        if len(text) <= 24
-        else f"({len(value) if isinstance(value, tuple) else 'some'} values, {_checksum(text)})"
-    )
-
-
-def _checksum(text: str) -> str:
-    return f"CRC {crc32(text.encode()):08x}"
+    if isinstance(value, bytes):
+        return code(value.decode(errors="replace")[:40])
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    if len(text := str(by_value(value))) <= 24:
+        return text
+    count = len(value) if isinstance(value, tuple) else "some"
+    return f"({count} values, CRC {crc32(text.encode()):08x})"
 
 
 def loose_lines(

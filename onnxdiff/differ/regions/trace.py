@@ -122,7 +122,7 @@ class Trace:
         is_small = all(fact and fact.size <= SMALL for fact in results)
         if (has_contents and is_small) or not any(results):
             return self._evaluated(op, operands, has_contents and is_small, is_assumed) or results
-        return [self._with_made_up_count(fact, given) for fact in results]
+        return [self._with_made_up_count(fact) for fact in results]
 
     def _evaluated(self, op: Op, operands: Facts, has_contents: bool, is_assumed: bool) -> Facts:
         """Runs the kernel: for the contents, for a shape that onnx lacks, or to see it fail."""
@@ -146,7 +146,7 @@ class Trace:
             if isinstance(r, np.ndarray)
         ]
 
-    def _with_made_up_count(self, fact: Fact | None, operands: list[Fact]) -> Fact | None:
+    def _with_made_up_count(self, fact: Fact | None) -> Fact | None:
         """A single integer from the data is most often a length, and shapes follow it."""
         if not fact or fact.size != 1 or not fact.dtype.is_integer or fact.dtype.bits < 32:
             return fact

@@ -216,8 +216,9 @@ class Trial:
                 return _misshapen(old.shape, new.shape)._replace(is_conditional=True)
             gaps.append(probes.gap(old, new, probe))
             if gaps[-1].error and probe.is_smooth:
-                nudged = {value: probes.nudged(array) for value, array in drawn.items()}
-                shaken = shaken or self._evaluate(0, nudged, arrays)
+                if shaken is None:
+                    nudged = {value: probes.nudged(array) for value, array in drawn.items()}
+                    shaken = self._evaluate(0, nudged, arrays)
                 if isinstance(noisy := shaken[index], np.ndarray):
                     gaps[-1] = probes.gap(old, new, probe, noisy)
         if (error := max(gap.error for gap in gaps)) == inf:
