@@ -7,6 +7,10 @@ from onnx import defs
 
 from onnxdiff.inspection.graph import attribute_value
 
+CONVOLUTIONS = {  # and which input is the weight
+    **dict.fromkeys(["Conv", "ConvInteger", "ConvTranspose", "com.microsoft::FusedConv"], 1),
+    "QLinearConv": 3,
+}
 RANDOM = {
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Bernoulli", "Multinomial"),

@@ -237,6 +237,14 @@ def test_a_malformed_model_raises_nothing_unexpected(name):
         assert onnxdiff.compare(*pair).verdict != "pass"
 
 
+@pytest.mark.parametrize(("stated", "is_wrong"), [([3, 3], False), ([2, 2], True)])
+def test_a_fused_convs_kernel_shape_is_held_to_its_weight(stated, is_wrong):
+    fused = f'y = com.microsoft.FusedConv<activation="Relu", kernel_shape={stated}>(x, k)'
+    base = graph("c = Conv(x, k) y = Relu(c)", IMAGES, k=K)
+    found = rules_for(base, graph(fused, IMAGES, imports=VENDOR, k=K))
+    assert ("validity.shape-conflict" in found) == is_wrong
+
+
 def test_the_search_for_packed_weights_is_near_linear(monkeypatch):
     calls, fingerprint = [], likeness.fingerprint
     monkeypatch.setattr(likeness, "fingerprint", lambda v: calls.append(1) or fingerprint(v))

@@ -46,8 +46,7 @@ _NOW_INPUTS = {
 }
 _AT_ANY_OPSET = {*runtimes.ONNXRUNTIME_AT_ANY_OPSET, "SimplifiedLayerNormalization"}
 _FLOAT_OPERANDS = {"min", "max", "value", "scales"}
-_CONVOLUTIONS = {"Conv", "ConvInteger", "QLinearConv", "ConvTranspose", "com.microsoft::FusedConv"}
-_SLIDING = {*_CONVOLUTIONS, "MaxPool", "AveragePool"}
+_SLIDING = {*schemas.CONVOLUTIONS, "MaxPool", "AveragePool"}
 _NEUTRAL = {"pads": 0, "output_padding": 0, "strides": 1, "dilations": 1}
 
 
@@ -106,5 +105,5 @@ def _drop_neutral(op: str, attributes: dict[str, Any]) -> None:
             del attributes[name]
     if attributes.get("auto_pad") in (b"VALID", b"") and "pads" not in attributes:
         attributes["auto_pad"] = b"NOTSET"
-    if op in _CONVOLUTIONS:
+    if op in schemas.CONVOLUTIONS:
         attributes.pop("kernel_shape", None)  # it can only repeat the weight's shape

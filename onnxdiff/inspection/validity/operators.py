@@ -12,7 +12,6 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
 
-_WEIGHT_OF = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "QLinearConv": 3}
 _KEEP_SHAPE = {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"}
 
 
@@ -43,13 +42,13 @@ def problems(body: Graph, opsets: dict[str, int], model: Model) -> Iterator[Prob
 
 def wrong_kernel_shapes(model: Model) -> Iterator[Problem]:
     """Inference believes `kernel_shape`, and the comparison of graphs goes by the weight."""
-    if _WEIGHT_OF.keys().isdisjoint(model.operator_histogram):
+    if schemas.CONVOLUTIONS.keys().isdisjoint(model.operator_histogram):
         return
     for graph in model.graphs:
         weights = dict(graph.initializers)
         for node in graph.nodes:
-            if node.op in _WEIGHT_OF and len(node.inputs) > _WEIGHT_OF[node.op]:
-                weight = weights.get(node.inputs[_WEIGHT_OF[node.op]])
+            if node.op in schemas.CONVOLUTIONS and len(node.inputs) > schemas.CONVOLUTIONS[node.op]:
+                weight = weights.get(node.inputs[schemas.CONVOLUTIONS[node.op]])
                 stated = node.attributes.get("kernel_shape")
                 if weight and stated and stated != weight.shape[2:]:
                     message = f"({node.op}): kernel_shape is not that of the weight"
