@@ -1,8 +1,8 @@
 """The aligned tensors at which a run can compare the two models."""
 
 from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.normalize.form import Form, Role, Value
 from onnxdiff.differ.records import Checkpoint
+from onnxdiff.ir.graph import Form, Role, Value
 
 _MOST_UPSTREAM = 16
 

@@ -10,9 +10,6 @@ from onnxdiff.differ.alignment.align import Alignment, align
 from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.ledger.account import account
-from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
-from onnxdiff.differ.normalize.kinds import Kinds
-from onnxdiff.differ.normalize.translate import MalformedError, normalize
 from onnxdiff.differ.precision import Precision
 from onnxdiff.differ.records import Checkpoint, GraphDiff, Status, WeightsDiff
 from onnxdiff.differ.regions.region import Region
@@ -21,6 +18,9 @@ from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
+from onnxdiff.ir.builder import NOT_APPLICABLE
+from onnxdiff.ir.flatten import MalformedError, normalize
+from onnxdiff.ir.kinds import Kinds
 from onnxdiff.progress import Progress
 
 

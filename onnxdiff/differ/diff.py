@@ -7,6 +7,7 @@ import msgspec
 from onnxdiff.differ import contract, counts, mappings
 from onnxdiff.differ.records import Checkpoint, GraphDiff, WeightsDiff
 from onnxdiff.differ.tiles import Tile, tiles
+from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
 from onnxdiff.progress import Progress
@@ -26,6 +27,7 @@ class Diff(msgspec.Struct):
     graph: GraphDiff | None = None
     weights: WeightsDiff | None = None
     checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
+    witness: dict[str, Array] | None = None  # valid inputs of the base that show a proven fault
 
 
 def compare_profiles(base: Profile, candidate: Profile) -> Diff:

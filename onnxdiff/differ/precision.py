@@ -5,18 +5,20 @@ from collections.abc import Callable
 from itertools import groupby
 
 from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.normalize.form import Op, Role, Rounding, Value
-from onnxdiff.differ.normalize.plain import INTERNAL
-from onnxdiff.differ.normalize.quantization import picks
 from onnxdiff.differ.records import PrecisionChange
 from onnxdiff.differ.regions.region import Region
-from onnxdiff.differ.weights.views import encoding_of
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
+from onnxdiff.ir.encodings import Encoding, Grade, Scales
+from onnxdiff.ir.graph import Op, Role, Rounding, Value
+from onnxdiff.ir.lowerings.plain import INTERNAL
+from onnxdiff.ir.lowerings.quantization import picks
 from onnxdiff.words import code
 
 _MOST_NAMES = 8
+_RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
 _Roundings = tuple[Rounding, ...]
+_Change = tuple[Encoding, Encoding, str]
 
 
 class Precision:
@@ -26,7 +28,7 @@ class Precision:
         self, alignment: Alignment, regions: list[Region], rounds_alike: Callable[[Region], bool]
     ) -> None:
         self.changed: set[Op] = set()
-        self._found: dict[tuple[str, str], dict[str, str | None]] = defaultdict(dict)
+        self._found: dict[_Change, dict[str, str | None]] = defaultdict(dict)
         self._carried: dict[Value | None, _Roundings] = {}
         for op in alignment.base.ops + alignment.candidate.ops:
             if (op.edges or self._carried) and op.inputs and picks(op):
@@ -42,8 +44,17 @@ class Precision:
     def changes(self) -> list[PrecisionChange]:
         found = sorted(self._found.items(), key=lambda item: -len(item[1]))
         return [
-            PrecisionChange(*key, len(names), list(names)[:_MOST_NAMES], next(iter(names.values())))
-            for key, names in found
+            PrecisionChange(
+                before=str(before),
+                after=f"{after} {how}".strip(),
+                count=len(names),
+                tensors=list(names)[:_MOST_NAMES],
+                detail=next(iter(names.values())),
+                grade=Grade.coarsest(before.grade, after.grade),
+                element=after.element,
+                is_calibrated=after.scales is Scales.PER_TENSOR and how != _ELSEWHERE,
+            )
+            for (before, after, how), names in found
         ]
 
     def _arriving(self, op: Op, slot: int) -> _Roundings:
@@ -58,13 +69,20 @@ class Precision:
         felt = [self._arriving(op, slot) for slot in range(len(op.inputs))]
         return [(), *felt[1:]] if felt and picks(op) and op.outputs[0] in self._carried else felt
 
-    def _note(self, value: Value, before: str, after: str, detail: str | None = None) -> None:
-        self._found[before, after].setdefault(value.name.removesuffix(INTERNAL), detail)
+    def _note(
+        self,
+        value: Value,
+        before: Encoding,
+        after: Encoding,
+        how: str = "",
+        detail: str | None = None,
+    ) -> None:
+        self._found[before, after, how].setdefault(value.name.removesuffix(INTERNAL), detail)
 
     def _compare(self, op: Op, other: Op) -> None:
         old, new = op.outputs[0].dtype, other.outputs[0].dtype
         if old is not new and old.is_float and new.is_float:
-            self._note(op.outputs[0], encoding_of(old), encoding_of(new))
+            self._note(op.outputs[0], Encoding(old), Encoding(new))
             self.changed.add(op)
         if op.edges or other.edges or self._carried:
             for value, before, after in zip(
@@ -76,17 +94,17 @@ class Precision:
 
     def _note_edge(self, value: Value, before: _Roundings, after: _Roundings) -> None:
         old, new = [r for r in before if r not in after], [r for r in after if r not in before]
-        plain = encoding_of(value.dtype if value.dtype.is_float else dtypes.FLOAT)
+        plain = Encoding(value.dtype if value.dtype.is_float else dtypes.FLOAT)
         first, second = (side[-1].encoding if side else plain for side in (old, new))
         if first != second:
             self._note(value, first, second)
         elif old and new:
             detail = f"{code(value.name)} spans {_range(old[-1])} -> {_range(new[-1])}"
-            self._note(value, first, f"{second} on another scale", detail)
+            self._note(value, first, second, _RESCALED, detail)
         elif (
             not (old or new) or value.dtype.bits >= 32
         ):  # else the other side is that narrow already
-            self._note(value, first, f"{second} rounded at another place")
+            self._note(value, first, second, _ELSEWHERE)
 
     def _compare_region(self, region: Region, rounds_alike: Callable[[Region], bool]) -> None:
         place = region.cuts[0].base
@@ -98,9 +116,9 @@ class Precision:
                 _narrowest(new - old or new or around),
             )
             if first is not second:
-                self._note(place, encoding_of(first), encoding_of(second))
+                self._note(place, Encoding(first), Encoding(second))
         for narrow in _narrowed_integers(region.candidate) - _narrowed_integers(region.base):
-            self._note(place, "int64", encoding_of(narrow))
+            self._note(place, Encoding(dtypes.INT64), Encoding(narrow))
         before, after = (
             tuple(dict.fromkeys(r for op in ops for felt in self._felt(op) for r in felt))
             for ops in region.sides
@@ -110,12 +128,12 @@ class Precision:
         elif any(op.edges and any(self._felt(op)) for op in region.ops) and not rounds_alike(
             region
         ):
-            self._note(place, before[0].encoding, f"{before[0].encoding} rounded at another place")
+            self._note(place, before[0].encoding, before[0].encoding, _ELSEWHERE)
 
 
 def _is_elementwise(rounding: Rounding) -> bool:
     """Not so for a scale for each channel, or one that is measured on the whole tensor."""
-    return len(rounding.scale) <= 1 and "dynamic" not in rounding.encoding
+    return len(rounding.scale) <= 1 and rounding.encoding.scales is not Scales.DYNAMIC
 
 
 def _narrowed_integers(ops: list[Op]) -> set[DType]:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+from onnxdiff.ir.encodings import Grade
+
 
 class Agreement(StrEnum):
     IDENTICAL = "identical"
@@ -46,6 +48,9 @@ class TensorDiff(msgspec.Struct, gc=False):
     max_error: float = 0.0
     fault: Fault | None = None
     cause: str | None = None
+    base_grade: Grade = Grade.FULL
+    candidate_grade: Grade = Grade.FULL
+    candidate_element: str = ""  # the type alone, such as "int8"
 
 
 class TensorNote(msgspec.Struct):
@@ -116,6 +121,9 @@ class PrecisionChange(msgspec.Struct):
     count: int
     tensors: list[str]  # the first few
     detail: str | None = None
+    grade: Grade = Grade.FULL  # the coarser of the two sides
+    element: str = ""  # the candidate's type alone, such as "int8"
+    is_calibrated: bool = False  # the candidate clips to a fixed range that the base does not have
 
 
 class GraphDiff(msgspec.Struct):
@@ -131,6 +139,7 @@ class GraphDiff(msgspec.Struct):
     rewrites: list[Rewrite] = []
     precision: list[PrecisionChange] = []
     is_lossy_in_a_branch: bool = False  # of an If whose condition a run cannot choose
+    lengths: list[int] = []  # windows and tables that only one model has, for a run to go beyond
 
 
 class Checkpoint(msgspec.Struct):

@@ -10,10 +10,10 @@ from onnxdiff.pipeline.opening import Source, open_hashing, open_model
 from onnxdiff.sources.names import is_revision, is_snapshot
 
 if TYPE_CHECKING:
-    from onnxdiff.differ.repair import ScriptPlan
     from onnxdiff.inspection.model import Model
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.inspection.queries.records import Answer, NodeInfo
+    from onnxdiff.repair import ScriptPlan
 
 
 class View(NamedTuple):
@@ -46,7 +46,7 @@ def query_view(source: str, query: "Callable[[Model], Answer]") -> View:
 
 
 def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
-    from onnxdiff.differ.repair import plan_script
+    from onnxdiff.repair import plan_script
 
     if is_revision(source):
         raise OnnxdiffError(f"{source}: is not a file on disk, which a script needs to load")

@@ -1,8 +1,8 @@
 """An ONNX-GraphSurgeon script. Text from a model reaches it only through `repr`."""
 
-from onnxdiff.differ.repair import ScriptPlan
-from onnxdiff.differ.repair.records import Repair, Unrepaired
 from onnxdiff.inspection.ports import Port
+from onnxdiff.repair import ScriptPlan
+from onnxdiff.repair.records import Repair, Unrepaired
 from onnxdiff.reporter.templating import environment
 
 

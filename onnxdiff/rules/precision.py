@@ -32,7 +32,7 @@ def lossy(facts: Facts) -> Hits:
         detail = f" ({change.detail})" if change.detail else ""
         sentences.append(f"{which} from {change.before} to {change.after}{detail}")
     if sentences:
-        kinds = [name.split()[0] for name in [*encodings, *(change.after for change in changes)]]
+        kinds = [t.candidate_element for t in _explained(facts)] + [c.element for c in changes]
         unmeasured = "" if facts.run and facts.run.outputs else " The outputs were not measured."
         stays = bool(facts.diff.graph and facts.diff.graph.is_lossy_in_a_branch)
         branch = " Some of this is in a branch that a run may not take." if stays else ""

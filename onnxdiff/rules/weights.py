@@ -1,6 +1,7 @@
 """Rules for the values of weights."""
 
-from onnxdiff.differ.records import Fault, TensorDiff, TensorNote, WeightsDiff
+from onnxdiff.differ.records import Agreement, Fault, TensorDiff, TensorNote, WeightsDiff
+from onnxdiff.ir.encodings import Grade
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names, plural, size
@@ -176,13 +177,13 @@ def unknown_layout(facts: Facts) -> Hits:
     fix="Keep DequantizeLinear out of constant folding, or quantize last.",
 )
 def dequantized(facts: Facts) -> Hits:
-    floats = ("float32", "float16", "bfloat16", "float64")
     tensors = [
         tensor
         for tensor in _weights(facts).tensors
         if tensor.candidate_bytes > tensor.base_bytes
-        and tensor.candidate_encoding in floats
-        and tensor.base_encoding not in floats
+        and tensor.base_grade is Grade.COARSE
+        and tensor.candidate_grade is not Grade.COARSE
+        and tensor.agreement is not Agreement.UNEXPLAINED
     ]
     if tensors:
         subjects, count = [tensor.base for tensor in tensors], plural(len(tensors), "weight")

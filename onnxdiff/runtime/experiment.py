@@ -8,8 +8,8 @@ from pathlib import Path
 from onnxdiff.differ import contract
 from onnxdiff.differ.diff import Diff
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection.feeds.roles import element_type
-from onnxdiff.inspection.feeds.values import quantized_ranges
+from onnxdiff.evaluate.feeds.roles import element_type
+from onnxdiff.evaluate.feeds.values import quantized_ranges
 from onnxdiff.progress import Progress
 from onnxdiff.runtime import timing
 from onnxdiff.runtime.accuracy import decisions, drift, overflow

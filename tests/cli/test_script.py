@@ -11,8 +11,8 @@ from models import model, normal, saved
 from onnx import TensorProto, helper, numpy_helper
 
 import onnxdiff
-from onnxdiff.differ.repair import plan_script
 from onnxdiff.inspection.model import Model
+from onnxdiff.repair import plan_script
 from onnxdiff.reporter.script import render
 from onnxdiff.sources.file import ModelFile
 

@@ -5,8 +5,8 @@ import pytest
 from models import model, normal, rules_for
 
 import onnxdiff
-from onnxdiff.differ.normalize.form import Op, Value
 from onnxdiff.differ.weights import likeness
+from onnxdiff.ir.graph import Op, Value
 
 F, H = np.float32, np.float16
 ROWS = "(float[n, 8] x) => (float[?, ?] y)"

@@ -9,12 +9,12 @@ from onnxdiff.differ.alignment import anchors
 from onnxdiff.differ.alignment.matcher import Matcher, Step
 from onnxdiff.differ.alignment.resemblance import parameter_key
 from onnxdiff.differ.contract import PortDiff
-from onnxdiff.differ.normalize.canonical import REVIEWED_OPSET
-from onnxdiff.differ.normalize.form import INDEXING, OUTPUT, Form, Op, Role, Value
-from onnxdiff.differ.normalize.kinds import Kinds
-from onnxdiff.differ.regions.kernels import is_trusted
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
 from onnxdiff.differ.weights.strays import pair_strays
+from onnxdiff.evaluate.kernels import is_trusted
+from onnxdiff.ir.canonical import REVIEWED_OPSET
+from onnxdiff.ir.graph import INDEXING, OUTPUT, Form, Op, Role, Value
+from onnxdiff.ir.kinds import Kinds
 
 
 class Cut(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from onnxdiff.differ.alignment.folding import LINEAR
 from onnxdiff.differ.alignment.resemblance import weights_of
-from onnxdiff.differ.normalize.form import OUTPUT, Op, Role, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair
+from onnxdiff.ir.graph import OUTPUT, Op, Role, Value
 
 _MARGIN = 2.0
 _RELIABLE_NAMES = 0.9

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from onnxdiff.differ.normalize.form import Op, Value
+from onnxdiff.ir.graph import Op, Value
 
 CLAMPS = ("Relu", "Clip")
 

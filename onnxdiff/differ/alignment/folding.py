@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.alignment import ranks
-from onnxdiff.differ.normalize.form import Kind, Op, Role, Value
 from onnxdiff.differ.weights import likeness
-from onnxdiff.differ.weights.views import FOLD_ERROR, Derived, Scaled, View
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import whole
+from onnxdiff.ir.graph import Kind, Op, Role, Value
+from onnxdiff.ir.views.basic import FOLD_ERROR, Derived, Scaled, View
+from onnxdiff.ir.views.samples import sample
 
 LINEAR = {"Conv", "ConvTranspose", "MatMul"}
 _SHIFTING = {"Add", "Sub", "BatchNormalization"}
@@ -122,8 +123,7 @@ def _feeds_batch_norm(*layers: Op) -> bool:
 def _best_prefixes(base: _Layer, candidate: _Layer) -> tuple[_Affine, ...]:
     """How much of each chain the other model has folded, judged by samples. Empty for none."""
     options = [
-        [(a, likeness.sample(layer.scaled(a))) for a in layer.prefixes()]
-        for layer in (base, candidate)
+        [(a, sample(layer.scaled(a))) for a in layer.prefixes()] for layer in (base, candidate)
     ]
     scores = [
         (likeness.distance(first, second), likeness.distance(old.shift, new.shift), old, new)

@@ -10,9 +10,9 @@ from enum import IntEnum
 
 from onnxdiff.differ.alignment import clamps, folding, resemblance
 from onnxdiff.differ.alignment.resemblance import WIDE, parameter_key
-from onnxdiff.differ.normalize.builder import COMMUTATIVE
-from onnxdiff.differ.normalize.form import Kind, Op, Role, Value
 from onnxdiff.differ.weights.pairs import is_parameter
+from onnxdiff.ir.builder import COMMUTATIVE
+from onnxdiff.ir.graph import Kind, Op, Role, Value
 
 
 class Step(IntEnum):

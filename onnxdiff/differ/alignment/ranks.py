@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from onnxdiff.differ.normalize.form import Value
+from onnxdiff.ir.graph import Value
 
 _KEEPING = {"Relu", "LeakyRelu", "Sigmoid", "Tanh", "Gelu", "Elu", "Selu", "Clip", "Softmax", "Erf"}
 _KEEPING |= {"BatchNormalization", "LayerNormalization", "HardSwish", "HardSigmoid", "Concat"}

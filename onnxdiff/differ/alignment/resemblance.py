@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
-from onnxdiff.differ.normalize.builder import COMMUTATIVE
-from onnxdiff.differ.normalize.form import OUTPUT, Op, Role, Value
-from onnxdiff.differ.regions.kernels import is_trusted
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import is_parameter
-from onnxdiff.differ.weights.views import View
+from onnxdiff.evaluate.kernels import is_trusted
+from onnxdiff.ir.builder import COMMUTATIVE
+from onnxdiff.ir.graph import OUTPUT, Op, Role, Value
+from onnxdiff.ir.views.basic import View
 
 WIDE = 8  # an op with more inputs is looked at only when its last one is paired
 _OUTLOOK = 6  # ops

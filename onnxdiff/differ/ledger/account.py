@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.ledger.groups import SEVERITY, Group, Ledger
 from onnxdiff.differ.ledger.lines import line_for, loose_lines, sketch_of
-from onnxdiff.differ.normalize.form import Op
 from onnxdiff.differ.records import GraphDiff, Rewrite
 from onnxdiff.differ.regions.region import Region
+from onnxdiff.ir.graph import Op
 
 
 def account(alignment: Alignment, regions: list[Region], reencoded: set[Op]) -> GraphDiff:

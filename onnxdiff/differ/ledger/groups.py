@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 import msgspec
 
 from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.normalize.form import Form, Op, Role
-from onnxdiff.differ.normalize.plain import INTERNAL
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.inspection.graph import Node
+from onnxdiff.ir.graph import Form, Op, Role
+from onnxdiff.ir.lowerings.plain import INTERNAL
 
 SEVERITY = list(Status)
 

@@ -8,10 +8,10 @@ from onnx import GraphProto
 
 from onnxdiff.differ import mappings
 from onnxdiff.differ.ledger.groups import SEVERITY, Group
-from onnxdiff.differ.normalize.kinds import by_value
 from onnxdiff.differ.records import Rewrite, SketchNode, Status
 from onnxdiff.differ.regions.region import Outcome, Region
 from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.ir.kinds import by_value
 from onnxdiff.words import code, listing, plural
 
 _SPELLED_OUT = 4

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Container, Hashable, Iterator
 from typing import NamedTuple
 
-from onnxdiff.differ.normalize.form import INDEXING, Op, Role, Value
-from onnxdiff.differ.regions.facts import Fact
-from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.differ.weights.pairs import is_parameter
+from onnxdiff.evaluate.facts import Fact
+from onnxdiff.evaluate.trace import Trace
+from onnxdiff.ir.graph import INDEXING, Op, Role, Value
 from onnxdiff.words import code
 
 # On sizes, these behave one way below a constant and another way above it.

@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable
 
-from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
-from onnxdiff.differ.normalize.form import ENTER, Op, Role
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import runner
-from onnxdiff.differ.regions.facts import Tracer
 from onnxdiff.differ.regions.operands import Constants, PairsByKey
 from onnxdiff.differ.regions.region import OVER_BUDGET, Outcome, Region
 from onnxdiff.differ.regions.sizing import Sizings
 from onnxdiff.differ.regions.trial import Manner, Trial, UnverifiedError
+from onnxdiff.evaluate import runner
+from onnxdiff.evaluate.facts import Tracer
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.ir.builder import NOT_APPLICABLE
+from onnxdiff.ir.graph import ENTER, Op, Role
 from onnxdiff.words import names
 
 _MOST_OPS = 20_000

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Role, Value
 from onnxdiff.differ.records import WeightsDiff
 from onnxdiff.differ.regions import blind_spots
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import dependents
 from onnxdiff.differ.regions.region import Region
-from onnxdiff.differ.regions.trace import Trace
 from onnxdiff.differ.weights import summary
 from onnxdiff.differ.weights.pairs import Part, WeightPair
-from onnxdiff.differ.weights.views import Derived
+from onnxdiff.evaluate.trace import Trace
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
+from onnxdiff.ir.graph import Role, Value
+from onnxdiff.ir.views.basic import Derived
 
 _FOLDING_ERROR = 1e-5  # relative to the typical value: an optimizer may have summed in any order
 

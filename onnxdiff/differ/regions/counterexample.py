@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.normalize.form import OUTPUT, Form, Op, Value
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.sizing import Sizing
-from onnxdiff.differ.regions.trace import Trace
-from onnxdiff.inspection import feeds
+from onnxdiff.evaluate import feeds
+from onnxdiff.evaluate.trace import Trace
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.ir.graph import OUTPUT, Form, Op, Value
 from onnxdiff.words import code, listing
 
 _BROKEN = 1e-2  # the relative L2 error at which a run fails a lossless change

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from onnxdiff.differ.alignment.align import Cut
 from onnxdiff.differ.alignment.folding import LINEAR
-from onnxdiff.differ.normalize.form import INDEXING, OUTPUT, Op, Value
 from onnxdiff.differ.regions.region import Region, behind, is_open
-from onnxdiff.differ.regions.runner import Runner
+from onnxdiff.evaluate.runner import Runner
+from onnxdiff.ir.graph import INDEXING, OUTPUT, Op, Value
 
 _REACHES = [
     (1, 0),

@@ -6,14 +6,15 @@ from math import prod
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Value
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
-from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.graph import Value
+from onnxdiff.ir.views.basic import View
+from onnxdiff.ir.views.samples import sample
 
 PairsByKey = dict[Hashable, list[WeightPair]]
 
@@ -49,7 +50,7 @@ class Constants:
         for group in self._pairs.values() if is_general and is_one_to_one else ():
             for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
                 if view.dtype.is_float and view.size > likeness.SCALAR:
-                    self._free[key] = bool((likeness.sample(view) > 0).all())
+                    self._free[key] = bool((sample(view) > 0).all())
 
     def signatures(self) -> dict[Value, Hashable]:
         """What the outcome can depend on, for each constant."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from onnxdiff.differ.alignment.align import Alignment, Cut
-from onnxdiff.differ.normalize.form import Op, Value
 from onnxdiff.differ.records import Status
+from onnxdiff.ir.graph import Op, Value
 
 _MOST_OVERLAP = 8  # how often each op may be visited, on average, by regions that share it
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Op, Role
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.tensors import Shape
+from onnxdiff.ir.graph import Op, Role
 
 _SHORT = 16  # a shortened axis keeps its remainder by this, and so by every usual stride
 _POSITIONAL = {"Slice", "Split", "Gather", "Scatter", "Resize", "Upsample", "TopK", "Trilu", "Tile"}

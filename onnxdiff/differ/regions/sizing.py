@@ -8,9 +8,9 @@ from typing import NamedTuple
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.regions.blind_spots import Side, caps_a_size
-from onnxdiff.differ.regions.facts import Tracer
-from onnxdiff.differ.regions.trace import Trace
-from onnxdiff.inspection.feeds import sizes
+from onnxdiff.evaluate.facts import Tracer
+from onnxdiff.evaluate.feeds import sizes
+from onnxdiff.evaluate.trace import Trace
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.tensors import Shape
 

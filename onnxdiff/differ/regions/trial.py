@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import INDEXING, Role, Value
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import blind_spots, probes, runner
+from onnxdiff.differ.regions import blind_spots, probes
 from onnxdiff.differ.regions.blind_spots import Side
-from onnxdiff.differ.regions.facts import Fact, Tracer
 from onnxdiff.differ.regions.operands import Constants
 from onnxdiff.differ.regions.probes import PROBES, Probe
 from onnxdiff.differ.regions.region import EQUIVALENT, OVER_BUDGET, Outcome, Region
-from onnxdiff.differ.regions.runner import Failure, Result
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.differ.regions.sizing import Sizing, Sizings
-from onnxdiff.differ.regions.trace import Trace
+from onnxdiff.evaluate import runner
+from onnxdiff.evaluate.facts import Fact, Tracer
+from onnxdiff.evaluate.runner import Failure, Result
+from onnxdiff.evaluate.trace import Trace
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
+from onnxdiff.ir.graph import INDEXING, Role, Value
 from onnxdiff.words import code
 
 APPROXIMATE = 5e-3  # the tanh form of Gelu is at a tenth of this

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from onnxdiff.differ.alignment.align import Alignment
 from onnxdiff.differ.contract import PortDiff
-from onnxdiff.differ.normalize.builder import NOT_APPLICABLE
-from onnxdiff.differ.normalize.form import Op, Role, Value
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import computed, counterexample, growth, operands
 from onnxdiff.differ.regions.checker import Checker
-from onnxdiff.differ.regions.facts import Tracer
 from onnxdiff.differ.regions.region import EQUIVALENT, Outcome, Region, carve, is_open
-from onnxdiff.differ.regions.runner import Runner
 from onnxdiff.differ.regions.sizing import Sizings
 from onnxdiff.differ.regions.trial import Manner
+from onnxdiff.evaluate.facts import Tracer
+from onnxdiff.evaluate.runner import Runner
+from onnxdiff.ir.builder import NOT_APPLICABLE
+from onnxdiff.ir.graph import Op, Role, Value
 from onnxdiff.progress import Progress
 
 _GROSS = 0.05  # a smaller error may be a deliberate approximation, which only a run can judge

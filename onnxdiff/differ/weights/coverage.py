@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Form, Op
 from onnxdiff.differ.records import TensorNote, WeightsDiff
 from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
 from onnxdiff.differ.weights.summary import note, stored_size
-from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import Tensor, tiles
+from onnxdiff.ir.graph import Form, Op
+from onnxdiff.ir.views.basic import View
 
 _PACKED_WEIGHT = 256  # elements
 _WORTH_A_NOTE = 1024  # bytes

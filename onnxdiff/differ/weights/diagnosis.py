@@ -4,14 +4,15 @@ from math import log10
 
 import numpy as np
 
-from onnxdiff.differ.normalize.form import Op
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff
 from onnxdiff.differ.weights import stream
 from onnxdiff.differ.weights.errors import Errors
 from onnxdiff.differ.weights.pairs import WeightPair
-from onnxdiff.differ.weights.quantized import Dequantized, Grid
-from onnxdiff.differ.weights.views import Scaled, Stored, Transposed, View
 from onnxdiff.inspection.tensors import tiles
+from onnxdiff.ir.encodings import Grade
+from onnxdiff.ir.graph import Op
+from onnxdiff.ir.views.basic import Scaled, Stored, Transposed, View
+from onnxdiff.ir.views.quantized import Dequantized, Grid
 from onnxdiff.words import code
 
 _POOR_DB = 25.0
@@ -60,8 +61,11 @@ def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
         layer=pair.op.label,
         op=pair.op.sources[0].op if pair.op.sources else pair.op.op,
         shape=base.shape,
-        base_encoding=base.encoding,
-        candidate_encoding=candidate.encoding,
+        base_encoding=str(base.encoding),
+        candidate_encoding=str(candidate.encoding),
+        base_grade=base.encoding.grade,
+        candidate_grade=candidate.encoding.grade,
+        candidate_element=candidate.encoding.element,
         base_bytes=_share_of_bytes(base, pair.base.whole),
         candidate_bytes=_share_of_bytes(candidate, pair.candidate.whole),
         relation=None if type(base) is type(candidate) is Stored else _relation(base, candidate),
@@ -98,7 +102,7 @@ def _not_finite(reader: Op, candidate: View, errors: Errors) -> Verdict:
 
 def _unexplained(base: View, candidate: View, errors: Errors) -> Verdict:
     how_many = _count(errors.unexplained, candidate)
-    if errors.clamped == errors.unexplained and "float16" in candidate.encoding:
+    if errors.clamped == errors.unexplained and candidate.encoding.grade is Grade.HALF:
         return Fault.CLAMPED, f"{how_many} clamped, from as much as {errors.largest:.3g}"
     if quantized := _quantized(candidate):
         if axis := _right_axis(base, candidate):
@@ -155,13 +159,13 @@ def _explained(candidate: View, errors: Errors, decibels: float) -> Verdict:
     if decibels >= _POOR_DB or not errors.signal:
         return None, None
     if quantized is None:
-        if errors.largest < 1e-5 and "float16" in candidate.encoding:
+        if errors.largest < 1e-5 and candidate.encoding.grade is Grade.HALF:
             return Fault.FLUSHED, f"{errors.largest:.3g} is too small for {candidate.encoding}"
         return None, None
     peak = errors.largest / (errors.signal / candidate.size) ** 0.5
     if quantized.is_per_tensor and peak > _OUTLIER:
         return None, f"an outlier at {peak:.0f}x the RMS sets the one scale for the whole tensor"
-    if quantized.inner.dtype.bits < 8 or "4" in candidate.encoding.split()[0]:
+    if quantized.inner.encoding.bits < 8:
         return None, f"few levels in {quantized.inner.encoding}"
     return None, "its scale is coarse for these values"
 

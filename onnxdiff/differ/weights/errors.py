@@ -5,10 +5,10 @@ from math import inf
 import msgspec
 import numpy as np
 
-from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.tensors import TILE, Box, Shape, tile_shape
+from onnxdiff.ir.views.basic import View
 
 FLOAT16_LIMITS = (10000.0, 65504.0)  # where converters clamp
 _TRANSPOSED_TILE = 1 << 20  # large, because each of its rows is a separate read

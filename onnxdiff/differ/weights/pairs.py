@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from onnxdiff.differ.normalize.form import Op, Value
 from onnxdiff.differ.records import Agreement, TensorDiff
-from onnxdiff.differ.weights import views
-from onnxdiff.differ.weights.views import Sliced, View
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.graph import Op, Value
+from onnxdiff.ir.views import basic as views
+from onnxdiff.ir.views.basic import Sliced, View
 
 
 class Part(NamedTuple):

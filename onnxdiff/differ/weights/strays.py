@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from itertools import product
 
-from onnxdiff.differ.normalize.form import Op, Value
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
+from onnxdiff.ir.graph import Op, Value
 
 # Transposed matrices, and convolution weights with their channels last.
 _PERMS: dict[int, list[tuple[int, ...]]] = {

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 
 from onnxdiff.differ.weights.errors import Errors, measure, tile_for
-from onnxdiff.differ.weights.views import View
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.inspection.tensors import TILE, Box, extent, tiles, whole
+from onnxdiff.ir.views.basic import View
 from onnxdiff.progress import Progress, silent
 
 Outcome = Errors | UnreadableError

@@ -6,9 +6,9 @@ from collections.abc import Hashable
 from onnxdiff.differ.records import TensorNote, WeightsDiff
 from onnxdiff.differ.weights import diagnosis, stream
 from onnxdiff.differ.weights.pairs import WeightPair
-from onnxdiff.differ.weights.views import Stored
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
+from onnxdiff.ir.views.basic import Stored
 from onnxdiff.progress import Progress, silent
 
 

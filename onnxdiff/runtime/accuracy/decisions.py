@@ -7,7 +7,7 @@ A large difference there does not prove that a model is broken.
 import re
 from typing import NamedTuple
 
-from onnxdiff.inspection.feeds.roles import roles
+from onnxdiff.evaluate.feeds.roles import roles
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
 

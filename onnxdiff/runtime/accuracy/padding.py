@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from onnxdiff.evaluate.feeds import axes
+from onnxdiff.evaluate.feeds.roles import Kind, roles
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.feeds import axes
-from onnxdiff.inspection.feeds.roles import Kind, roles
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Dim
 from onnxdiff.inspection.tensors import Shape

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from onnxdiff.differ.contract import Change, PortDiff
-from onnxdiff.inspection.feeds.roles import element_type
+from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.inspection.ports import Dim, Port
 from onnxdiff.runtime.process.requests import Values
 from onnxdiff.words import names

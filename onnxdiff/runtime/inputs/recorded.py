@@ -12,9 +12,9 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.feeds.roles import element_type
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.inputs.synthetic import Ladder

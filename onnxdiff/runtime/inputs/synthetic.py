@@ -5,9 +5,9 @@ from functools import partial
 from math import prod
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection.feeds import generate, sizes
-from onnxdiff.inspection.feeds.axes import Shapes
-from onnxdiff.inspection.feeds.roles import element_type, roles
+from onnxdiff.evaluate.feeds import generate, sizes
+from onnxdiff.evaluate.feeds.axes import Shapes
+from onnxdiff.evaluate.feeds.roles import element_type, roles
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.inputs.bridge import Bridge

@@ -1,1 +1,0 @@
-"""A model in the one form that does not depend on how it was encoded."""

@@ -1,0 +1,155 @@
+"""Seeded values for each input, consistent with one another and valid for the graph."""
+
+from collections.abc import Mapping
+from enum import Enum
+from math import prod
+
+import numpy as np
+
+from onnxdiff.evaluate.feeds import axes
+from onnxdiff.evaluate.feeds.roles import Kind, Role, roles
+from onnxdiff.inspection import dtypes
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.tensors import Shape
+
+Feed = dict[str, Array]
+
+_WORDS = ["the", "Quick", "brown fox", "jumps", "over", "a", "lazy dog.", "42"]
+_SETTING = 4  # a float input this small is a speed, a temperature or a scale
+_MASKED = -10_000.0
+
+
+class Padding(Enum):
+    """Where a mask has its zeros."""
+
+    NONE = "no"
+    RIGHT = "right"
+    LEFT = "left"
+
+
+def generate(
+    model: Model,
+    shapes: Mapping[str, Shape],
+    seed: int,
+    counterpart: Model | None = None,
+    padding: Padding = Padding.RIGHT,
+) -> Feed:
+    """A value for each required input in `shapes`.
+
+    If only `counterpart` quantizes an input, its values keep to the range that is encoded there.
+    """
+    wanted = [role for name, role in roles(model).items() if name in shapes]
+    ranges = quantized_ranges(model, counterpart)
+    drawer = _Drawer(wanted, shapes, seed, padding)
+    feed = {}
+    for role in wanted:
+        name = role.port.name
+        values = drawer.draw(role._replace(quantized_range=ranges.get(name)), shapes[name])
+        feed[name] = np.broadcast_to(values, shapes[name]).astype(role.dtype.numpy, order="C")
+    return feed
+
+
+def quantized_ranges(model: Model, counterpart: Model | None) -> dict[str, tuple[float, float]]:
+    return {
+        name: role.quantized_range
+        for source in filter(None, (counterpart, model))
+        for name, role in roles(source).items()
+        if role.quantized_range
+    }
+
+
+class _Drawer:
+    def __init__(
+        self, wanted: list[Role], shapes: Mapping[str, Shape], seed: int, padding: Padding
+    ) -> None:
+        self._padding = padding
+        self._shapes, self._seed, self._rng = shapes, seed, np.random.default_rng(seed)
+        found = axes.find([role.port for role in wanted])
+        self._past = found.past.size(shapes) if found.past else 0
+        self._length = found.sequence.size(shapes) if found.sequence else 1
+        # Graphs take the longest of the lengths for the size of the axis.
+        self._pads_only_row = seed % 2 == 0 and all(r.kind is not Kind.LENGTHS for r in wanted)
+        self._flags = 0
+
+    def draw(self, role: Role, shape: Shape) -> Array:
+        sizes = [t if isinstance(t, int) else t.size(self._shapes) for t in role.tables]
+        table = max(1, min(sizes)) if sizes else None
+        match role.kind:
+            case Kind.MASK:
+                return self._mask(role, shape)
+            case Kind.PADDING_MASK:
+                return ~self._mask(role, shape)
+            case Kind.ADDITIVE_MASK:
+                return np.where(self._mask(role, shape), 0.0, _MASKED)
+            case Kind.LENGTHS:
+                return self._lengths(prod(shape), self._length).reshape(shape)
+            case Kind.LAST_POSITIONS:
+                return np.reshape(self._past + self._lengths(prod(shape), self._length) - 1, shape)
+            case Kind.POSITIONS:
+                positions = self._past + (np.arange(shape[-1]) if shape else 0)
+                return np.asarray(positions % table if table else positions)
+            case Kind.PAST_LENGTH:
+                return np.array(self._past)
+            case Kind.TOTAL_LENGTH:
+                return np.array(self._past + self._length)
+            case Kind.INDEX:
+                highest = role.dtype.integer_range[1] if role.dtype.is_integer else 2048
+                return self._rng.integers(0, min(table or 1, highest), shape)
+        return self._data(role, shape)
+
+    def _lengths(self, rows: int, full: int) -> Array:
+        """The same for every input of a feed. One row is whole, and the others are padded."""
+        lengths = np.random.default_rng(self._seed).uniform(0.5, 0.9, rows) * full
+        if rows > 1 or not self._pads_only_row:
+            lengths[:1] = full
+        if self._padding is Padding.NONE:
+            lengths[:] = full
+        return np.maximum(lengths.astype(np.int64), min(full, 1))
+
+    def _mask(self, role: Role, shape: Shape) -> Array:
+        if not shape:
+            return np.array(True)
+        rows = shape[0] if len(shape) > 1 else 1
+        spans_cache = shape[-1] > self._past and not axes.is_cross_attention(role.port)
+        past = self._past if spans_cache else 0
+        lengths = past + self._lengths(rows, shape[-1] - past)
+        mask = np.arange(shape[-1]) < lengths.reshape(-1, *[1] * (len(shape) - 1))
+        return mask[..., ::-1] if self._padding is Padding.LEFT else mask
+
+    def _data(self, role: Role, shape: Shape) -> Array:
+        rng, kind = self._rng, role.dtype
+        if kind is dtypes.STRING:
+            return rng.choice(np.array(role.choices or _WORDS, object), shape or (1,)).reshape(
+                shape
+            )
+        if kind is dtypes.BOOL and prod(shape) == 1:
+            self._flags += 1  # successive seeds take both sides of each branch
+            return np.array(self._seed >> (self._flags - 1) % 2 & 1 == 0)
+        if kind is dtypes.BOOL:
+            return np.asarray(rng.random(shape) < 0.5)
+        if kind.is_integer:
+            return self._integers(role, shape)
+        if role.quantized_range:
+            low, high = role.quantized_range
+            if low >= 0 or high <= 0:
+                return rng.uniform(low, high, shape)
+            # A calibrated range ends at the extremes, and most values lie well inside it.
+            return np.clip(rng.normal((low + high) / 2, (high - low) / 8, shape), low, high)
+        if role.domain:
+            return rng.uniform(*role.domain, shape)
+        is_fixed = not axes.dynamic_axes(role.port)
+        if is_fixed and len(shape) < 2 and prod(shape) <= _SETTING:
+            return rng.uniform(0.7, 1.1, shape)
+        return rng.standard_normal(shape, np.float32)
+
+    def _integers(self, role: Role, shape: Shape) -> Array:
+        count = prod(shape)
+        if role.choices and (count == 1 or len(role.choices) > 1):
+            if count == 1:
+                return np.array(role.choices[self._seed % len(role.choices)])
+            return self._rng.choice(np.array(role.choices), shape)
+        if role.dtype.bits <= 8:
+            low, high = role.dtype.integer_range
+            return self._rng.integers(1 if role.domain else low, high + 1, shape)
+        return self._rng.integers(1, 4 if count <= _SETTING else 10, shape)  # never a zero divisor

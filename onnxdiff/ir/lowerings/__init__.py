@@ -1,0 +1,1 @@
+"""Rewrites that give a node its canonical form as it enters the graph."""

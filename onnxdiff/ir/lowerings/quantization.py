@@ -1,0 +1,232 @@
+"""Lowerings that read quantize and dequantize nodes as the float computation they stand for."""
+
+from math import isfinite
+from typing import NamedTuple
+
+from onnxdiff.inspection import dtypes
+from onnxdiff.inspection.dtypes import DType
+from onnxdiff.inspection.graph import Attributes
+from onnxdiff.ir.builder import Builder, Call, Lowering
+from onnxdiff.ir.encodings import Encoding, Scales
+from onnxdiff.ir.graph import Op, Rounding, Value
+from onnxdiff.ir.lowerings.plain import INTERNAL, arithmetic
+from onnxdiff.ir.views import basic as views
+from onnxdiff.ir.views.basic import View
+from onnxdiff.ir.views.quantized import Dequantized, Grid, Quantized
+
+DYNAMIC = Rounding(Encoding(dtypes.UINT8, Scales.DYNAMIC))
+
+_PICKING = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Expand"}
+_PICKING |= {"Gather", "GatherElements", "GatherND", "Tile", "DepthToSpace", "SpaceToDepth"}
+_PICKING |= {"MaxPool"}
+_LONGEST_CHAIN = 32
+
+
+class Scaling(NamedTuple):
+    scale: Value
+    zero: Value | None
+    axes: tuple[int, ...] = (1,)
+    block: int = 0
+
+    @staticmethod
+    def of(call: Call | Op) -> "Scaling":
+        """That of a QuantizeLinear or DequantizeLinear."""
+        attributes, (_, scale, zero, *_) = call.kind.attributes, [*call.inputs, None]
+        if scale is None:
+            raise ValueError("the scale is absent")
+        return Scaling(scale, zero, (attributes.get("axis", 1),), attributes.get("block_size", 0))
+
+    def grids(self, shape: tuple[int, ...]) -> tuple[Grid, Grid | None]:
+        scale = Grid.along(constant(self.scale), shape, self.axes, self.block)
+        if self.zero is None:
+            return scale, None
+        return scale, Grid.along(constant(self.zero), shape, self.axes, self.block)
+
+    def rounding(self, kind: DType) -> Rounding:
+        scale = tuple(constant(self.scale).values().ravel().tolist())
+        zero = tuple(constant(self.zero).values().ravel().tolist()) if self.zero else (0,)
+        layout = (*self.axes, self.block) if len(scale) > 1 else ()
+        # A NaN would not equal itself.
+        scale = tuple(entry if isfinite(entry) else float("inf") for entry in scale)
+        return Rounding(
+            Encoding(kind, Scales.PER_TENSOR), scale, zero if any(zero) else (0,), layout
+        )
+
+
+def constant(value: Value) -> View:
+    if value.constant is None:
+        raise ValueError(f"{value.name} is not a constant")
+    return value.constant
+
+
+def dequantized(builder: Builder, codes: Value, scaling: Scaling) -> Value:
+    """The float value that `codes` stand for, by way of a DequantizeLinear op if need be."""
+    try:
+        return _source_of(builder, codes, scaling)
+    except ValueError:
+        if codes.constant or len(scaling.axes) != 1:
+            raise
+    kind = builder.kind("DequantizeLinear", {"axis": scaling.axes[0], "block_size": scaling.block})
+    return builder.emit(kind, [codes, scaling.scale, scaling.zero], [codes.name + INTERNAL])[0]
+
+
+def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0) -> Value:
+    """The float value that `codes` were made from. Raises ValueError if there is none."""
+    kind, producer = (
+        (scaling.scale.dtype if scaling.scale.dtype.bits > 8 else dtypes.FLOAT),
+        codes.producer,
+    )
+    if view := codes.constant:
+        return builder.constant(Dequantized(view, *scaling.grids(view.shape), kind))
+    if producer is None or depth > _LONGEST_CHAIN or not (source := producer.edge(0)):
+        raise ValueError("the codes are an input")
+    if producer.op == "DynamicQuantizeLinear":
+        if producer.outputs == [codes, scaling.scale, scaling.zero]:
+            return builder.seen_as(source, kind, DYNAMIC)
+    elif producer.op == "QuantizeLinear":
+        rounding = scaling.rounding(codes.dtype)
+        if rounding == Scaling.of(producer).rounding(codes.dtype):
+            if producer.kind.attributes.get("saturate") == 0:
+                rounding = rounding._replace(encoding=rounding.encoding._replace(saturates=False))
+            return builder.seen_as(source, kind, rounding)
+    elif _moves_codes(producer) and (constant(scaling.scale).values() > 0).item():
+        slots = {"Concat": range(len(producer.inputs)), "Pad": (0, 2)}.get(producer.op, (0,))
+        moved = [
+            _source_of(builder, value, scaling, depth + 1) if value and slot in slots else value
+            for slot, value in enumerate(producer.edges or producer.inputs)
+        ]
+        names = [output.name + INTERNAL for output in producer.outputs]
+        sources, builder.sources = builder.sources, producer.sources
+        outputs = builder.emit(producer.kind, moved, names)
+        builder.sources = sources
+        result = outputs[producer.outputs.index(codes)]
+        return builder.seen_as(
+            result, kind, None if picks(producer) else scaling.rounding(codes.dtype)
+        )
+    raise ValueError("the codes were made with another scale")
+
+
+def quantize_linear(builder: Builder, call: Call) -> list[Value]:
+    scaling, view = Scaling.of(call), call.input(0).constant
+    stated = call.kind.attributes.get("output_dtype")
+    kind = scaling.zero.dtype if scaling.zero else dtypes.dtype(stated) if stated else dtypes.UINT8
+    if view and scaling.scale.constant and call.kind.attributes.get("saturate", 1):
+        return builder.fold(Quantized(view, *scaling.grids(view.shape), kind), call.names[0])
+    _note_bad_scale(builder, scaling.scale)
+    (codes,) = builder.emit(call.kind, call.inputs, call.names)
+    codes.dtype = kind
+    return [codes]
+
+
+def dequantize_linear(builder: Builder, call: Call) -> list[Value]:
+    if call.input(0).constant is None:
+        _note_bad_scale(builder, call.input(1))
+    value = _source_of(builder, call.input(0), Scaling.of(call))
+    if stated := call.kind.attributes.get("output_dtype"):
+        value = builder.add("Cast", [value], call.names[0], {"to": stated})
+    return [value]
+
+
+def multiplication(builder: Builder, call: Call) -> list[Value] | None:
+    first, second = call.inputs
+    if first and second and first.constant is None and second.constant is None:
+        return _integer_product(builder, call)
+    return arithmetic(builder, call)
+
+
+def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
+    """Mul(Cast(MatMulInteger or ConvInteger), Mul(both scales)), with or without an int32 bias."""
+    first, second = (edge.root or edge for edge in (call.input(0), call.input(1)))
+    if not _made_by(first, "Cast"):
+        first, second = second, first
+    cast, scales = _made_by(first, "Cast"), _made_by(second, "Mul")
+    if not cast or not scales or scales.edges or call.input(0).roundings or call.input(1).roundings:
+        return None
+    parts, bias, total = [cast, scales], None, cast.operands[0]
+    if add := _made_by(total, "Add"):
+        total, bias = add.operands
+        parts.append(add)
+    if not (product := _made_by(total, "MatMulInteger") or _made_by(total, "ConvInteger")):
+        return None
+    op, (x, w, x_zero, w_zero, *_) = (
+        product.op.removesuffix("Integer"),
+        [*product.inputs, None, None],
+    )
+    x_scale, w_scale = scales.operands
+    if x is None or w is None:
+        return None
+    if w.producer and w_scale not in w.producer.outputs:
+        x_scale, w_scale = w_scale, x_scale
+    axis = _channel_axis(op, w, w_scale)
+    operands: list[Value | None] = [
+        dequantized(builder, x, Scaling(x_scale, x_zero)),
+        dequantized(builder, w, Scaling(w_scale, w_zero, (axis,))),
+    ]
+    if bias:
+        operands.append(builder.constant(_requantized_bias(bias, second, parts)))
+    builder.sources = (*product.sources, *(n for p in parts for n in p.sources), *builder.sources)
+    return [_with_bias(builder, op, operands, call.names[0], product.kind.attributes)]
+
+
+def _with_bias(
+    builder: Builder, op: str, operands: list[Value | None], name: str, attributes: Attributes
+) -> Value:
+    product = builder.add(op, operands[:2], name + INTERNAL if operands[2:] else name, attributes)
+    return builder.add("Add", [product, operands[2]], name) if operands[2:] else product
+
+
+def _channel_axis(op: str, weight: Value, scale: Value) -> int:
+    """The weight's axis that `scale` follows, given that it broadcasts against the output."""
+    if weight.constant is None or constant(scale).size == 1:
+        return 0
+    after = 0 if op == "MatMul" else len(weight.constant.shape) - 2
+    if constant(scale).shape[-1 - after] != constant(scale).size:
+        raise ValueError("the scale does not follow the output channels")
+    return -1 if op == "MatMul" else 0
+
+
+def _requantized_bias(bias: Value, scale: Value, parts: list[Op]) -> View:
+    """Older quantizers add Reshape(Cast(Floor(Div(bias, scale)))), before the product is scaled."""
+    for op in ("Reshape", "Cast", "Floor", "Div"):
+        if not (step := _made_by(bias, op)):
+            raise ValueError("the bias is not quantized in the known way")
+        parts.append(step)
+        bias = step.operands[0]
+    shape = [int(size) for size in constant(parts[-4].operands[1]).values()]
+    if parts[-1].operands[1] is not scale or parts[-3].kind.attributes["to"] != 6:
+        raise ValueError("the bias has another scale")
+    view = constant(bias)
+    return views.reshaped(view, tuple(view.size if size == -1 else size for size in shape))
+
+
+def _made_by(value: Value, op: str) -> Op | None:
+    return value.producer if value.producer and value.producer.op == op else None
+
+
+def picks(op: Op) -> bool:
+    """Whether each element of the result is one of the first input's, so that rounding commutes."""
+    if op.op == "Resize":
+        return bool(op.kind.attributes.get("mode") == b"nearest")
+    return op.op in _PICKING and (op.op == "Split" or len(op.outputs) == 1)
+
+
+def _moves_codes(op: Op) -> bool:
+    """Whether the op does to codes what it would do to their values."""
+    if op.op == "Pad":  # the default, a code of zero, does not stand for zero
+        return op.kind.attributes["mode"] != b"constant" or op.edge(2) is not None
+    return picks(op) or op.op in ("Concat", "Resize")
+
+
+def _note_bad_scale(builder: Builder, scale: Value) -> None:
+    for entry in scale.constant.values().ravel().tolist() if scale.constant else ():
+        if entry == 0 or not isfinite(entry):
+            builder.bad_scales[scale.name] = f"is {entry}"
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "QuantizeLinear": quantize_linear,
+    "DequantizeLinear": dequantize_linear,
+    "com.microsoft::QuantizeLinear": quantize_linear,
+    "com.microsoft::DequantizeLinear": dequantize_linear,
+    "Mul": multiplication,
+}

@@ -1,0 +1,1 @@
+"""Constants as lazy views of stored bytes."""
