@@ -20,6 +20,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.ir.builder import NOT_APPLICABLE
 from onnxdiff.ir.flatten import MalformedError, normalize
+from onnxdiff.ir.graph import Usage
 from onnxdiff.ir.kinds import Kinds
 from onnxdiff.progress import Progress
 
@@ -28,6 +29,7 @@ class Contents(NamedTuple):
     graph: GraphDiff
     weights: WeightsDiff
     checkpoints: Callable[[], list[Checkpoint]]
+    usages: tuple[list[Usage], list[Usage]]
 
 
 def compare(
@@ -70,7 +72,8 @@ def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress
         conditions = (op.operands[0] for op in alignment.base.ops if op.op == "If")
         graph.is_lossy_in_a_branch = any(condition.producer for condition in conditions)
     coverage.fill(weights, alignment.base, alignment.candidate, pairs, _unverified(regions))
-    return Contents(graph, weights, partial(checkpoints, alignment))
+    usages = alignment.base.usages, alignment.candidate.usages
+    return Contents(graph, weights, partial(checkpoints, alignment), usages)
 
 
 def _standing(alignment: Alignment, regions: list[Region]) -> list[WeightPair]:

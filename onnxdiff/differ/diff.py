@@ -10,6 +10,7 @@ from onnxdiff.differ.tiles import Tile, tiles
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
+from onnxdiff.ir.graph import Usage
 from onnxdiff.progress import Progress
 
 
@@ -28,6 +29,7 @@ class Diff(msgspec.Struct):
     weights: WeightsDiff | None = None
     checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
     witness: dict[str, Array] | None = None  # valid inputs of the base that show a proven fault
+    usages: tuple[list[Usage], list[Usage]] = ([], [])  # of the base, and of the candidate
 
 
 def compare_profiles(base: Profile, candidate: Profile) -> Diff:
@@ -52,4 +54,4 @@ def compare_contents(diff: Diff, base: Model, candidate: Model, progress: Progre
     from onnxdiff.differ import contents  # a quick comparison does not wait for this import
 
     if found := contents.compare(base, candidate, diff.ports, progress):
-        diff.graph, diff.weights, diff.checkpoints = found
+        diff.graph, diff.weights, diff.checkpoints, diff.usages = found

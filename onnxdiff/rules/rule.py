@@ -18,12 +18,16 @@ class Facts(NamedTuple):
 
 
 class Hit(NamedTuple):
-    """What a rule found. `stays` keeps it a warning even after a run within tolerance."""
+    """What a rule found. `stays` keeps it a warning even after a run within tolerance.
+
+    `fix` is advice that fits this finding better than the rule's own.
+    """
 
     subjects: list[str]
     message: str
     table: Table | None = None
     stays: bool = False
+    fix: str | None = None
 
 
 Hits = Iterator[Hit]

@@ -9,7 +9,8 @@ from onnxdiff.rules.rule import Rule
 
 # Any other group gets the comparison of graphs and weights. So does a rule that is named by its
 # id, because even these groups have rules that can see more with it.
-_PROFILES_SUFFICE = {"contract", "validity", "storage", "portability", "metadata", "target"}
+# The contract is not among them: an axis can be frozen inside a graph that declares it dynamic.
+_PROFILES_SUFFICE = {"validity", "storage", "portability", "metadata", "target"}
 _ONLY_CONTENTS = {"graph", "weights", "precision", "contract.axis-frozen"}
 
 
