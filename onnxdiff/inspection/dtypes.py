@@ -24,6 +24,10 @@ class DType(NamedTuple):
         return "INT" in self.name
 
     @property
+    def is_number(self) -> bool:
+        return self.is_float or self.is_integer
+
+    @property
     def integer_range(self) -> tuple[int, int]:
         low = 0 if self.name.startswith("U") else -(1 << self.bits - 1)
         return low, low + (1 << self.bits) - 1

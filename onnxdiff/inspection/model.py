@@ -1,7 +1,9 @@
 """One model, opened: its skeleton, its graph index and its lazy tensors."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from onnx import GraphProto, ValueInfoProto
 
@@ -20,6 +22,7 @@ from onnxdiff.inspection.parse import parse
 from onnxdiff.inspection.storage import Storage
 from onnxdiff.sources.file import ModelFile
 
+T = TypeVar("T")
 FunctionKey = tuple[str, str]  # the operator, and its overload
 
 
@@ -28,6 +31,7 @@ class Model:
 
     def __init__(self, source: ModelFile) -> None:
         self.source = source
+        self._derived: dict[Callable[[Model], Any], Any] = {}
         try:
             self.proto, skeleton = parse(source)
             self.storage = Storage(source, skeleton.spans)
@@ -51,6 +55,12 @@ class Model:
         self.skeleton = self.proto.SerializeToString() if stubbed else skeleton.content
         # IR versions before 3 have no imports, and imply opset 1.
         self.opsets = opset_versions(self.proto.opset_import) or {"": 1}
+
+    def derived(self, function: Callable[["Model"], T]) -> T:
+        """`function(self)`, worked out once and kept for as long as the model."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return cast(T, self._derived[function])
 
     @cached_property
     def graphs(self) -> list[Graph]:

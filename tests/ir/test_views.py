@@ -6,8 +6,9 @@ from models import normal
 
 from onnxdiff.differ.weights import errors, stream
 from onnxdiff.inspection import dtypes
+from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views import basic as views
-from onnxdiff.ir.views.quantized import Dequantized, Grid
+from onnxdiff.ir.views.quantized import Codebook, Dequantized, Grid, LookedUp, Quantized
 
 
 def stack_views(draw, view, array, step):
@@ -54,3 +55,35 @@ def test_a_transposed_pair_is_compared_in_bounded_tiles(shape):
     assert found.unexplained == 1
     assert found.largest_error == pytest.approx(0.5)
     assert found.signal == pytest.approx(np.square(values, dtype=np.float64).sum(), rel=1e-4)
+
+
+MATRIX, ROW = views.of_array(normal(2, 3)), views.of_array(normal(3))
+BYTES, WORDS = views.of_array(np.zeros(4, np.uint8)), views.of_array(np.array([b"a"], object))
+ONE = Grid.along(views.of_array(normal(1)), (1,), ())
+
+
+@pytest.mark.parametrize(
+    ("build", "arguments"),
+    [
+        *((views.transposed, (MATRIX, p)) for p in [(0, 0), (0,), (-1, 0), (1.0, 0.0), 1, b"ab"]),
+        *((views.reshaped, (MATRIX, shape)) for shape in [(5,), (-2, -3), (6.0,), (b"6",)]),
+        *(
+            (views.Sliced, (MATRIX, *span))
+            for span in [(2, 0, 1), (0, 1, 3), (0, 2, 1), (0, -1, 1)]
+        ),
+        *((Grid.along, (ROW, (2, 3), axes)) for axes in [(0,), (2,), (-3,), (1.0,), ((1,),)]),
+        *((Grid.along, (ROW, (3,), (0,), block)) for block in [-1, 2, 0.5, b"1"]),
+        (Grid.along, (WORDS, (1,), (0,))),
+        (MATRIX.reinterpreted, (dtypes.UINT8, (5,))),
+        (MATRIX.reinterpreted, (dtypes.FLOAT, (-2, -3))),
+        (views.Converted, (WORDS, dtypes.FLOAT)),
+        (views.Converted, (ROW, dtypes.dtype(99))),
+        (views.Scaled, (MATRIX, normal(1, 2), [])),
+        (Dequantized, (WORDS, ONE, None, dtypes.FLOAT)),
+        (Quantized, (ROW, ONE, None, dtypes.STRING)),
+        (LookedUp, (BYTES, 9, Codebook("any", (0.0,) * 16))),
+    ],
+)
+def test_a_view_that_cannot_be_built_is_declined(build, arguments):
+    with pytest.raises(DeclinedError):
+        build(*arguments)

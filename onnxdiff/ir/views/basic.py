@@ -10,6 +10,7 @@ import numpy as np
 from onnxdiff.inspection.dtypes import FLOAT, Array, DType
 from onnxdiff.inspection.tensors import TILE, Box, Shape, Tensor, extent, whole
 from onnxdiff.ir.encodings import Encoding
+from onnxdiff.ir.refusals import DeclinedError, decline_unless
 
 Slack = Array | float
 FOLD_ERROR = 2.0**-21  # a few float32 roundings, in whatever order an optimizer made them
@@ -117,8 +118,11 @@ class Stored(Encoded):
         )
 
     def reinterpreted(self, kind: DType, shape: Shape) -> "Stored":
-        if kind.byte_count(prod(shape)) != self.tensor.nbytes:
-            raise ValueError(f"{self.name} does not hold {kind.name} {shape}")
+        if (
+            not (kind.bits and is_shape(shape))
+            or kind.byte_count(prod(shape)) != self.tensor.nbytes
+        ):
+            raise DeclinedError(f"{self.name} does not hold {kind.name} {shape}")
         return Stored(
             Tensor(self.name, kind, shape, self.tensor.payload), self.origin, self.same_as
         )
@@ -176,6 +180,7 @@ class Derived(Stored):
 
 class Converted(View):
     def __init__(self, inner: View, kind: DType) -> None:
+        decline_unless(inner.dtype.bits and kind.bits, "only numbers are converted")
         super().__init__(inner, inner.shape, kind.code, kind)
         self._narrows = kind.is_float and kind.bits < 32 and kind is not inner.dtype
 
@@ -204,8 +209,8 @@ class Transposed(View):
     relation = "transposed"
 
     def __init__(self, inner: View, perm: Sequence[int]) -> None:
-        if sorted(perm) != list(range(len(inner.shape))):
-            raise ValueError(f"{perm} is no permutation of the axes")
+        if not is_shape(perm) or sorted(perm) != list(range(len(inner.shape))):
+            raise DeclinedError(f"{perm} is no permutation of the axes")
         super().__init__(inner, tuple(inner.shape[axis] for axis in perm), tuple(perm))
         self._perm = tuple(perm)
         self.inverse = [self._perm.index(axis) for axis in range(len(perm))]
@@ -226,8 +231,9 @@ class Sliced(View):
     relation = "sliced"
 
     def __init__(self, inner: View, axis: int, start: int, stop: int) -> None:
-        if not 0 <= start <= stop <= inner.shape[axis]:
-            raise ValueError(f"{start}:{stop} is outside the tensor")
+        is_axis = is_shape((axis, start, stop)) and axis < len(inner.shape)
+        if not (is_axis and start <= stop <= inner.shape[axis]):
+            raise DeclinedError(f"{start}:{stop} on axis {axis} is outside the tensor")
         shape = (*inner.shape[:axis], stop - start, *inner.shape[axis + 1 :])
         super().__init__(inner, shape, (axis, start))
         self._axis, self._start = axis, start
@@ -297,6 +303,10 @@ class Scaled(View):
     relation = "folded"
 
     def __init__(self, inner: View, factor: Array, parts: list[View]) -> None:
+        fits = factor.ndim == len(inner.shape) and all(
+            length in (1, size) for length, size in zip(factor.shape, inner.shape, strict=True)
+        )
+        decline_unless(fits and inner.dtype.is_number, "the factor does not fit the tensor")
         super().__init__(inner, inner.shape, (factor.shape, factor.tobytes()))
         self._factor, self._parts = factor.astype(inner.dtype.computed_as), parts
 
@@ -324,20 +334,28 @@ class Scaled(View):
         return self._factor[tuple(span if size > 1 else slice(None) for span, size in spans)]
 
 
+def is_shape(sizes: object) -> bool:
+    """Whether it is a sequence of natural numbers. An attribute can hold anything."""
+    return isinstance(sizes, tuple | list | range) and all(
+        isinstance(size, int | np.integer) and size >= 0 for size in sizes
+    )
+
+
 def reshaped(view: View, shape: Shape) -> View:
-    if prod(shape) != view.size or min(shape, default=0) < 0:
-        raise ValueError(f"{view.shape} cannot become {shape}")
+    if not is_shape(shape) or prod(shape) != view.size:
+        raise DeclinedError(f"{view.shape} cannot become {shape}")
     if shape == view.shape:
         return view
     if isinstance(view, Reshaped):
         return reshaped(view.inner, shape)
-    if type(view) is Stored and type(view.tensor) is Tensor:
+    if type(view) is Stored and type(view.tensor) is Tensor and view.dtype.bits:
         return view.reinterpreted(view.dtype, shape)
     return Reshaped(view, shape)
 
 
 def transposed(view: View, perm: Sequence[int]) -> View:
-    return view if list(perm) == list(range(len(view.shape))) else Transposed(view, perm)
+    is_same = is_shape(perm) and list(perm) == list(range(len(view.shape)))
+    return view if is_same else Transposed(view, perm)
 
 
 def of_array(array: Array, name: str = "") -> Stored:

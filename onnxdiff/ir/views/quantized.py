@@ -8,6 +8,7 @@ from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import Box, Shape, Tensor, extent
 from onnxdiff.ir.encodings import Encoding, Scales
+from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views.basic import (
     Encoded,
     Slack,
@@ -15,6 +16,7 @@ from onnxdiff.ir.views.basic import (
     View,
     float_error,
     float_info,
+    is_shape,
     reshaped,
 )
 
@@ -31,8 +33,12 @@ class Grid:
     @staticmethod
     def along(view: View, shape: Shape, axes: tuple[int, ...], block: int = 0) -> "Grid":
         """One entry for the tensor, for each index of `axes`, or for each `block` along them."""
+        decline_unless(view.dtype.is_number, "a scale or zero point is not a number")
+        decline_unless(is_shape([block]), "the block size is not valid")
         blocks = [1 if block and view.size > 1 else max(size, 1) for size in shape]
         for axis in axes if view.size > 1 else ():
+            is_axis = isinstance(axis, int) and -len(shape) <= axis < len(shape)
+            decline_unless(is_axis, "the scales follow an axis that the tensor lacks")
             blocks[axis] = block or 1
         counts = tuple(-(-max(size, 1) // b) for size, b in zip(shape, blocks, strict=True))
         return Grid(reshaped(view, counts), tuple(blocks))
@@ -60,6 +66,7 @@ class Codebook(NamedTuple):
 
 class Dequantized(View):
     def __init__(self, codes: View, scale: Grid, zero: Grid | None, kind: DType) -> None:
+        decline_unless(codes.dtype.is_number and kind.is_float, "only codes become floats")
         how = [(grid.view.identity, grid.blocks) for grid in (scale, zero) if grid]
         super().__init__(codes, codes.shape, tuple(how), kind)
         self.scale, self.zero = scale, zero
@@ -110,6 +117,7 @@ class Quantized(Encoded):
     """The codes that a QuantizeLinear makes of a float constant."""
 
     def __init__(self, values: View, scale: Grid, zero: Grid | None, kind: DType) -> None:
+        decline_unless(values.dtype.is_number and kind.is_number, "only numbers become codes")
         how = [(grid.view.identity, grid.blocks) for grid in (scale, zero) if grid]
         super().__init__(values, values.shape, (kind.code, *how), kind)
         self._scale, self._zero = scale, zero
@@ -123,8 +131,9 @@ class LookedUp(View):
     """A flat run of 4-bit codes, as their values in a codebook."""
 
     def __init__(self, packed: Stored, count: int, book: Codebook) -> None:
-        if packed.size != (count + 1) // 2 or packed.dtype is not dtypes.UINT8:
-            raise ValueError(f"{packed.name} does not hold {count} 4-bit codes")
+        is_bytes = packed.dtype is dtypes.UINT8
+        if not (is_bytes and is_shape([count]) and packed.size == (count + 1) // 2):
+            raise DeclinedError(f"{packed.name} does not hold {count} 4-bit codes")
         super().__init__(reshaped(packed, (packed.size,)), (count,), book, dtypes.FLOAT)
         self._book = book
 

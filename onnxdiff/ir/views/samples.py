@@ -27,7 +27,7 @@ def sample_box(shape: Shape) -> Box:
 def sample(view: View) -> Array:
     box = sample_box(view.shape)
     try:
-        if view.dtype.is_float or view.dtype.is_integer:
+        if view.dtype.is_number:
             return np.fmax(np.fmin(view.read(box).astype(np.float64), _CLAMP), -_CLAMP)
     except UnreadableError:
         pass  # reported when the values are compared
