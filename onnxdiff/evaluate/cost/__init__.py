@@ -1,0 +1,1 @@
+"""What a model costs to run, worked out from its graph."""
