@@ -16,7 +16,26 @@ Dims = Annotated[
     list[str] | None,
     Option("--dim", metavar="NAME=SIZE", help="With --run: the size of a dynamic axis."),
 ]
-Inputs = Annotated[Path | None, Option(help="With --run: real inputs, as .npz, .npy or a folder.")]
+Inputs = Annotated[
+    Path | None,
+    Option(help="With --run: real data, as text, images, audio, CSV, .npz or FILE.py:FUNCTION."),
+]
+Processor = Annotated[
+    Path | None, Option(help="With --run: the folder of the tokenizer or preprocessor files.")
+]
+Metric = Annotated[
+    str | None, Option(metavar="FILE.py:FUNCTION", help="With --run: your own score of outputs.")
+]
+ProviderOptions = Annotated[
+    list[str] | None,
+    Option("--provider-option", metavar="KEY=VALUE", help="With --run: an option of the provider."),
+]
+ProviderLibrary = Annotated[
+    str | None, Option(help="With --run: a plugin provider's library or Python module.")
+]
+CustomOps = Annotated[
+    list[Path] | None, Option("--custom-ops", help="With --run: a library of custom operators.")
+]
 SaveInputs = Annotated[Path | None, Option(help="With --run: keep the worst feed in this .npz.")]
 Provider = Annotated[str | None, Option(help="With --run: the execution provider, such as cuda.")]
 Threads = Annotated[int | None, Option(min=1, help="With --run: the threads for each model.")]
@@ -35,6 +54,11 @@ def run_options(
     threads: int | None,
     timing: bool,
     timeout: float | None,
+    processor: Path | None = None,
+    metric: str | None = None,
+    provider_options: list[str] | None = None,
+    provider_library: str | None = None,
+    custom_ops: list[Path] | None = None,
 ) -> "RunOptions | None":
     chosen = {
         "--dim": ("dims", dims and dict(map(_dim, dims))),
@@ -44,6 +68,14 @@ def run_options(
         "--threads": ("threads", threads),
         "--no-timing": ("timing", None if timing else False),
         "--timeout": ("timeout", timeout),
+        "--processor": ("processor", processor),
+        "--metric": ("metric", metric),
+        "--provider-option": (
+            "provider_options",
+            provider_options and dict(map(_provider_option, provider_options)),
+        ),
+        "--provider-library": ("provider_library", provider_library),
+        "--custom-ops": ("custom_ops", custom_ops),
     }
     given: dict[str, Any] = {f: pair for f, pair in chosen.items() if pair[1] not in (None, [])}
     if not run:
@@ -60,3 +92,12 @@ def _dim(text: str) -> tuple[str, int]:
     if not (name and size.isdecimal() and len(size) < 19):
         raise OnnxdiffError(f"--dim: {code(text)} is not NAME=SIZE, such as `batch_size=8`")
     return name, int(size)
+
+
+def _provider_option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise OnnxdiffError(
+            f"--provider-option: {code(text)} is not KEY=VALUE, such as `device_id=1`"
+        )
+    return key, value

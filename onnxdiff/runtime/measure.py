@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.progress import Progress
-from onnxdiff.runtime.options import CPU, RunOptions
+from onnxdiff.runtime.options import CPU, RunOptions, Tolerances
 from onnxdiff.runtime.records import RunResult
 from onnxdiff.words import code
 
@@ -26,6 +26,27 @@ def require_runtime(options: RunOptions) -> None:
 
         with Child() as child:
             provider_named(options.provider, child)
+
+
+class Bench:
+    """Measures any number of candidates against one base, whose work is done once."""
+
+    def __init__(
+        self, base: "Model", options: RunOptions, tolerances: Tolerances | None = None
+    ) -> None:
+        self._base, self._options, self._tolerances = base, options, tolerances or Tolerances()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    @contextmanager
+    def started(self, candidate: "Model") -> Iterator[Callable[["Diff", Progress], RunResult]]:
+        """Lets the workers load both models while the caller works out the diff."""
+        with started(self._base, candidate, self._options) as finish:
+            yield finish
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What running both models showed."""
+"""What running both models showed. A figure that was not measured is None."""
 
 from enum import StrEnum
 
@@ -7,7 +7,7 @@ import msgspec
 
 class Outcome(StrEnum):
     WITHIN = "within tolerance"
-    INCONCLUSIVE = "inconclusive"  # the base is too noisy to judge by
+    INCONCLUSIVE = "inconclusive"  # these inputs settle nothing
     DRIFTED = "drifted"
     BROKEN = "broken"
 
@@ -23,6 +23,36 @@ class Symptom(StrEnum):
     UNRELATED = "unrelated"  # it does not follow the base from one input to the next
     NOISE = "noise"
     BLANK = "blank"  # the base gave nothing to compare with
+    FEW_SAMPLES = "too few samples"
+    UNCALIBRATED = "needs data"  # noise says nothing about ranges that were calibrated on data
+
+
+class Measure(StrEnum):
+    """What an output is judged by."""
+
+    RELATIVE_ERROR = "relative error"  # L2, or for labels the share that differs
+    KL_DIVERGENCE = "KL divergence"
+    TOP1_AGREEMENT = "top-1 agreement"
+    COSINE = "cosine"
+    METRIC = "metric"  # how far the user's metric moves from its score for the base itself
+    EFFECT = "effect on other outputs"  # a cache or a state has no measure of its own
+
+    @property
+    def is_agreement(self) -> bool:
+        """More is better."""
+        return self in (Measure.TOP1_AGREEMENT, Measure.COSINE)
+
+
+class Levels(msgspec.Struct, frozen=True):
+    """Where a measure passes and where it fails. Between the two, a reviewer has to decide."""
+
+    passes: float
+    fails: float
+
+
+class SampleScore(msgspec.Struct):
+    name: str  # such as "cat.jpg"
+    value: float  # of the output's measure
 
 
 class OutputDiff(msgspec.Struct, kw_only=True):
@@ -37,6 +67,55 @@ class OutputDiff(msgspec.Struct, kw_only=True):
     detail: str | None = None
     symptom: Symptom | None = None
     worst_error: float | None = None  # the relative error on the worst feed
+    measure: Measure = Measure.RELATIVE_ERROR
+    value: float | None = None  # of that measure
+    interval: tuple[float, float] | None = None  # its 95% confidence interval
+    count: int | None = None  # the tokens, frames or samples that it rests on
+    levels: Levels | None = None
+    worst_samples: list[SampleScore] = []  # of the user's data, the worst first
+    kl_divergence: float | None = None  # from the base's next-token probabilities, in nats
+    neighbours_kept: float | None = None  # the share of embeddings with the same nearest one
+    members: list[str] = []  # the caches or states that this one row stands for
+
+
+class Language(msgspec.Struct, kw_only=True):
+    """A causal language model. Each pair holds the base's figure, then the candidate's."""
+
+    own_text: bool  # the base wrote the text that both were scored on
+    prefill_kl: float | None = None
+    cached_kl: float | None = None  # in steps where each model carries its own cache
+    perplexity: tuple[float, float] | None = None  # on the user's text
+    greedy_tokens: int = 0  # how many each model wrote after the same prompt
+    first_parting_token: int | None = None  # counted from 1. None if the two texts are the same
+    prompt: str | None = None  # as text, if there is a tokenizer
+    continuations: tuple[str, str] | None = None
+
+
+class Trial(msgspec.Struct, kw_only=True):
+    """Inputs aimed at one weakness, on which the outputs left the tolerance or were not reached."""
+
+    condition: str  # completes "With ...", as in "left padding" or "a context of 160 tokens"
+    outputs: list[OutputDiff] = []
+    failure: str | None = None  # why it could not be tried
+    is_excused: bool = False  # the base does not serve such inputs either
+
+
+class Clipping(msgspec.Struct, kw_only=True):
+    """A quantized activation whose calibrated range cuts off values of the user's data."""
+
+    tensor: str  # of the base
+    calibrated: tuple[float, float]
+    seen: tuple[float, float]
+    share: float  # of its values
+    relative_error: float  # L2, from clipping alone
+
+
+class Saturation(msgspec.Struct, kw_only=True):
+    """An estimate for x86 CPUs without VNNI, which add pairs of products in 16 bits."""
+
+    nodes: list[str]  # of the candidate, the worst first
+    relative_error: float  # the largest of an output, against the base
+    leaves_tolerance: bool
 
 
 class LayerError(msgspec.Struct, kw_only=True):
@@ -58,6 +137,17 @@ class Timing(msgspec.Struct, kw_only=True):
     median_ms: float
     p95_ms: float
     peak_bytes: int | None
+    prefill_tokens_per_second: float | None = None
+    decode_tokens_per_second: float | None = None
+
+
+class OperatorTime(msgspec.Struct, kw_only=True):
+    """All nodes of one operator, in one run under onnxruntime's profiler."""
+
+    op: str
+    count: int  # in the candidate
+    base_ms: float
+    candidate_ms: float
 
 
 class Performance(msgspec.Struct, kw_only=True):
@@ -65,6 +155,9 @@ class Performance(msgspec.Struct, kw_only=True):
     candidate: Timing
     within_noise: bool
     shapes: dict[str, list[int]] = {}  # of the feed that was timed
+    is_unreliable: bool = False  # the machine was busy with other work
+    slow_operators: list[OperatorTime] = []  # if the candidate is slower: the most time lost first
+    unfused_pairs: int | None = None  # quantize and dequantize pairs that ran on their own
 
 
 class Overflow(msgspec.Struct, kw_only=True):
@@ -93,10 +186,21 @@ class RunResult(msgspec.Struct, kw_only=True):
     first_divergence: str | None = None
     nodes_to_exclude: list[str] = []
     performance: Performance | None = None
+    language: Language | None = None
+    trials: list[Trial] = []
+    clipping: list[Clipping] = []  # the worst first
+    saturation: Saturation | None = None
+
+    @property
+    def measured(self) -> list[str]:
+        """The names of the base's outputs that were compared."""
+        return [name for output in self.outputs for name in output.members or [output.name]]
 
     @property
     def within_tolerance(self) -> bool:
         """Every output was measured and agrees, and nothing else went wrong."""
         if self.base_failure or self.candidate_failure or self.unmeasured or self.float16_overflow:
+            return False
+        if not all(trial.is_excused for trial in self.trials):
             return False
         return bool(self.outputs) and all(o.outcome is Outcome.WITHIN for o in self.outputs)
