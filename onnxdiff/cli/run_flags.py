@@ -61,7 +61,7 @@ def run_options(
     custom_ops: list[Path] | None = None,
 ) -> "RunOptions | None":
     chosen = {
-        "--dim": ("dims", dims and dict(map(_dim, dims))),
+        "--dim": ("dims", dims and dict(map(dim, dims))),
         "--inputs": ("inputs", inputs),
         "--save-inputs": ("save_inputs", save_inputs),
         "--provider": ("provider", provider),
@@ -87,7 +87,7 @@ def run_options(
     return RunOptions(**dict(given.values()))
 
 
-def _dim(text: str) -> tuple[str, int]:
+def dim(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
     if not (name and size.isdecimal() and len(size) < 19):
         raise OnnxdiffError(f"--dim: {code(text)} is not NAME=SIZE, such as `batch_size=8`")
