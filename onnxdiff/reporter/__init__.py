@@ -17,8 +17,12 @@ def render(
     *,
     verbose: bool = False,
     color: bool = False,
+    fail_on: str = "error",
 ) -> str:
-    """`format` is one of `Format`. `verbose` and `color` apply to text."""
+    """`format` is one of `Format`. `verbose` and `color` apply to text.
+
+    `fail_on` is the least severity that JUnit counts as a failure: "error", "warning" or "never".
+    """
     from onnxdiff.inspection.profile import Profile
 
     if format == Format.JSON:
@@ -43,7 +47,7 @@ def render(
         case Format.JUNIT:
             from onnxdiff.reporter import junit
 
-            return junit.render(result)
+            return junit.render(result, fail_on)
         case Format.GITHUB:
             from onnxdiff.reporter import github
 

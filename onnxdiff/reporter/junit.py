@@ -1,9 +1,11 @@
 """A comparison as JUnit XML: a suite for each model, and a test for each finding and check."""
 
 from collections import Counter
+from collections.abc import Container
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter.comparison import tables, verdict
 from onnxdiff.reporter.comparison.outline import outline
 from onnxdiff.reporter.document import Document, Paragraph, log_safe, plain, visible
@@ -11,20 +13,28 @@ from onnxdiff.reporter.terminal import Screen
 from onnxdiff.rules.report import Checked, DirectoryReport, Finding, Report, Severity
 
 _ROWS = 20
+_FAILING: dict[str, Container[str]] = {
+    "error": {Severity.ERROR},
+    "warning": {Severity.ERROR, Severity.WARNING},
+    "never": (),
+}
 
 
-def render(result: verdict.Result) -> str:
+def render(result: verdict.Result, fail_on: str) -> str:
+    """There is a failure exactly if the command, with this `--fail-on`, exits 1."""
+    if (failing := _FAILING.get(fail_on)) is None:
+        raise OnnxdiffError(f"`fail_on` must be one of {', '.join(_FAILING)}, not {fail_on!r}")
     root = Element("testsuites", name="onnxdiff")
     if isinstance(result, DirectoryReport):
-        root.append(_suite(result.candidate, result))
-    root.extend([_suite(name, report) for name, report in verdict.pairs(result).items()])
+        root.append(_suite(result.candidate, result, failing))
+    root.extend([_suite(name, report, failing) for name, report in verdict.pairs(result).items()])
     _count(root)
     ElementTree.indent(root)
     body = ElementTree.tostring(root, encoding="unicode")
     return log_safe(f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n')
 
 
-def _suite(model: str, result: verdict.Result) -> Element:
+def _suite(model: str, result: verdict.Result, failing: Container[str]) -> Element:
     suite, seen = Element("testsuite", name=visible(model)), Counter[str]()
 
     def case(name: str) -> Element:
@@ -37,24 +47,26 @@ def _suite(model: str, result: verdict.Result) -> Element:
         if value:
             SubElement(properties, "property", name=name, value=visible(value))
     for finding in result.findings:
-        _describe(case(f"{finding.rule}: {finding.subject}"), finding)
+        _describe(case(f"{finding.rule}: {finding.subject}"), finding, failing)
     if isinstance(result, Report):
         for name, state, text in verdict.evidence(result):
             check = case(f"evidence: {name}")
             if state is not Checked.YES:
                 SubElement(check, "skipped", message=text).text = text
+    else:  # a CI server rejects a file with no test, as when no model changed
+        SubElement(case("models paired"), "system-out").text = plain(verdict.headline(result))
     SubElement(suite, "system-out").text = Screen().render(outline(result, _ROWS, findings=_ROWS))
     _count(suite)
     return suite
 
 
-def _describe(case: Element, finding: Finding) -> None:
-    """Only an error fails. A warning is skipped, as it has neither passed nor failed."""
+def _describe(case: Element, finding: Finding, failing: Container[str]) -> None:
+    """What does not fail the command is skipped, as it has not passed either. A note passes."""
     blocks: Document = [Paragraph(finding.message), Paragraph(verdict.advice(finding))]
     blocks += [tables.of_finding(finding.table, _ROWS)] if finding.table else []
     message = f"{verdict.tone(finding)}: {plain(finding.message)}"
     match verdict.tone(finding):
-        case Severity.ERROR:
+        case tone if tone in failing:
             note = SubElement(case, "failure", message=message, type=finding.rule)
         case Severity.INFO:
             note = SubElement(case, "system-out")
