@@ -48,6 +48,7 @@ class TensorDiff(msgspec.Struct, gc=False):
     max_error: float = 0.0
     fault: Fault | None = None
     cause: str | None = None
+    is_layer_named: bool = False  # else `layer` is the name of the node's output
     base_grade: Grade = Grade.FULL
     candidate_grade: Grade = Grade.FULL
     candidate_element: str = ""  # the type alone, such as "int8"

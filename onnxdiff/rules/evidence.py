@@ -32,7 +32,7 @@ def evidence(facts: Facts, rules: list[Rule]) -> Evidence:
     graph, weights, run = facts.diff.graph, facts.diff.weights, facts.run
     unverified = graph and any(r.status is Status.UNVERIFIED for r in graph.rewrites)
     fraction = weights.compared_fraction if weights else 0
-    outputs = len(run.outputs) if run else 0
+    outputs = len(run.measured) if run else 0
 
     def checked(group: str, at_all: bool = True, wholly: bool = True) -> Checked:
         applied = [rule in rules for rule in CATALOGUE.values() if rule.group == group]

@@ -5,7 +5,7 @@ from collections import Counter
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.rules.weights import faulty, table, tensor_hit
+from onnxdiff.rules.weights import faulty, table, tensor_hit, with_layers
 from onnxdiff.words import code, listing, names, plural
 
 
@@ -49,7 +49,8 @@ def lossy(facts: Facts) -> Hits:
     cleared_by_run=True,
 )
 def clamped(facts: Facts) -> Hits:
-    return tensor_hit(faulty(facts, Fault.CLAMPED), "float16 clamped {}")
+    tensors = faulty(facts, Fault.CLAMPED)
+    return with_layers(tensor_hit(tensors, "float16 clamped {}"), tensors)
 
 
 @rule(
@@ -61,7 +62,8 @@ def clamped(facts: Facts) -> Hits:
     cleared_by_run=True,
 )
 def flushed(facts: Facts) -> Hits:
-    return tensor_hit(faulty(facts, Fault.FLUSHED), "float16 lost {}")
+    tensors = faulty(facts, Fault.FLUSHED)
+    return with_layers(tensor_hit(tensors, "float16 lost {}"), tensors)
 
 
 @rule(
@@ -78,4 +80,5 @@ def low_sqnr(facts: Facts) -> Hits:
         message = (
             f"Low SQNR in {plural(len(poor), 'weight')}. The worst is {worst}: {poor[0].cause}."
         )
-        yield Hit([tensor.base for tensor in poor], message, table(poor) if poor[1:] else None)
+        hit = Hit([tensor.base for tensor in poor], message, table(poor) if poor[1:] else None)
+        yield from with_layers(iter([hit]), poor)

@@ -1,6 +1,6 @@
 """What a rule is, and the catalogue that the `rule` decorator fills."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from onnxdiff.differ.diff import Diff
@@ -28,6 +28,7 @@ class Hit(NamedTuple):
     table: Table | None = None
     stays: bool = False
     fix: str | None = None
+    nodes: Sequence[str] = ()  # of the base, which the fix asks to leave in full precision
 
 
 Hits = Iterator[Hit]

@@ -6,7 +6,6 @@ from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names, plural, size
 
-_MOST_ROWS = 50
 _CHANGED = (Fault.CHANGED, Fault.UNRELATED, Fault.SATURATED)
 _NEGLIGIBLE_SHARE = 0.01  # of the candidate's weight bytes
 
@@ -30,10 +29,20 @@ def tensor_hit(tensors: list[TensorDiff], lead: str, close: str = "") -> Hits:
 
 def table(tensors: list[TensorDiff]) -> Table:
     rows = [
-        [code(t.base), code(t.layer), t.candidate_encoding, f"{t.sqnr_db:.1f} dB", t.cause or ""]
-        for t in tensors[:_MOST_ROWS]
+        [code(t.base), code(t.layer), t.candidate_encoding, _decibels(t), t.cause or ""]
+        for t in tensors
     ]
     return Table(["Weight", "Layer", "Encoding", "SQNR", "Cause"], rows)
+
+
+def _decibels(tensor: TensorDiff) -> str:
+    return "" if tensor.sqnr_db is None else f"{tensor.sqnr_db:.1f} dB"
+
+
+def with_layers(hits: Hits, tensors: list[TensorDiff]) -> Hits:
+    """Adds the nodes that read the weights, for a fix that leaves them in full precision."""
+    nodes = list(dict.fromkeys(tensor.layer for tensor in tensors if tensor.is_layer_named))
+    return (hit._replace(nodes=nodes) for hit in hits)
 
 
 def _note_hit(notes: list[TensorNote], lead: str) -> Hits:
@@ -58,7 +67,8 @@ def _is_other_checkpoint(facts: Facts) -> bool:
     fix="Keep that node in float32, or recalibrate on data that has no NaN.",
 )
 def not_finite(facts: Facts) -> Hits:
-    yield from tensor_hit(faulty(facts, Fault.NOT_FINITE), "Values are destroyed in {}")
+    tensors = faulty(facts, Fault.NOT_FINITE)
+    yield from with_layers(tensor_hit(tensors, "Values are destroyed in {}"), tensors)
     yield from _note_hit(_weights(facts).not_finite, "A new weight is destroyed")
 
 
@@ -70,7 +80,8 @@ def not_finite(facts: Facts) -> Hits:
 )
 def bad_scale(facts: Facts) -> Hits:
     yield from _note_hit(_weights(facts).bad_scales, "A scale destroys its activation")
-    yield from tensor_hit(faulty(facts, Fault.ZERO_SCALE), "A scale wipes out values of {}")
+    tensors = faulty(facts, Fault.ZERO_SCALE)
+    yield from with_layers(tensor_hit(tensors, "A scale wipes out values of {}"), tensors)
 
 
 @rule(
@@ -138,7 +149,8 @@ def wrong_axis(facts: Facts) -> Hits:
 )
 def saturated(facts: Facts) -> Hits:
     if not _is_other_checkpoint(facts):
-        yield from tensor_hit(faulty(facts, Fault.SATURATED), "Values are cut off in {}")
+        tensors = faulty(facts, Fault.SATURATED)
+        yield from with_layers(tensor_hit(tensors, "Values are cut off in {}"), tensors)
 
 
 @rule(

@@ -63,6 +63,7 @@ def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
         shape=base.shape,
         base_encoding=str(base.encoding),
         candidate_encoding=str(candidate.encoding),
+        is_layer_named=bool(pair.op.sources and pair.op.sources[0].name),
         base_grade=base.encoding.grade,
         candidate_grade=candidate.encoding.grade,
         candidate_element=candidate.encoding.element,
