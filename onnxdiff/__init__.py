@@ -7,10 +7,17 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.version import VERSION
 
 if TYPE_CHECKING:
-    from onnxdiff.api import compare, compare_directories, inspect
+    from onnxdiff.api import compare, compare_directories, compare_variants, inspect
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.reporter import render
-    from onnxdiff.rules.report import DirectoryReport, Finding, Report, Severity, Verdict
+    from onnxdiff.rules.report import (
+        DirectoryReport,
+        Finding,
+        Report,
+        Severity,
+        VariantsReport,
+        Verdict,
+    )
     from onnxdiff.runtime.options import RunOptions
 
 __version__ = VERSION
@@ -22,19 +29,28 @@ __all__ = [
     "Report",
     "RunOptions",
     "Severity",
+    "VariantsReport",
     "Verdict",
     "compare",
     "compare_directories",
+    "compare_variants",
     "inspect",
     "render",
 ]
 
 # Imported on first use, so that `onnxdiff --help` does not wait for onnx.
 _HOMES = {
-    "api": ["compare", "compare_directories", "inspect"],
+    "api": ["compare", "compare_directories", "compare_variants", "inspect"],
     "inspection.profile": ["Profile"],
     "reporter": ["render"],
-    "rules.report": ["DirectoryReport", "Finding", "Report", "Severity", "Verdict"],
+    "rules.report": [
+        "DirectoryReport",
+        "Finding",
+        "Report",
+        "Severity",
+        "VariantsReport",
+        "Verdict",
+    ],
     "runtime.options": ["RunOptions"],
 }
 

@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias, cast
 
-from onnxdiff.pipeline.opening import Source, open_hashing
+from onnxdiff.pipeline.opening import Source, open_model
 from onnxdiff.progress import Progress, silent
 
 if TYPE_CHECKING:
     from onnxdiff.inspection.profile import Profile
-    from onnxdiff.rules.report import DirectoryReport, Report
+    from onnxdiff.pipeline.lineup import Candidates
+    from onnxdiff.rules.report import DirectoryReport, Report, VariantsReport
     from onnxdiff.runtime.options import RunOptions
 
 PathName: TypeAlias = "str | os.PathLike[str]"
@@ -40,12 +41,35 @@ def compare(
     `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
     Without `hashes`, which only JSON and HTML show, each `sha256` is empty.
     """
-    with open_hashing(base, candidate, hashes=hashes) as (base_file, candidate_file):
+    with open_model(base, hashes) as base_file, open_model(candidate, hashes) as candidate_file:
         from onnxdiff.pipeline import pair
+        from onnxdiff.pipeline.plan import plan
 
-        plan = pair.plan(quick, run, policy, select, progress)
-        report = pair.compare_files(base_file, candidate_file, plan)
-        return pair.with_idle_waivers(report, plan.policy)
+        asked = plan(quick, run, policy, select, hashes, progress)
+        report = pair.compare_files(base_file, candidate_file, asked)
+        return pair.with_idle_waivers(report, asked.policy)
+
+
+def compare_variants(
+    base: Source,
+    candidates: "Candidates",
+    *,
+    quick: bool = False,
+    run: "bool | RunOptions" = False,
+    policy: "PathName | None" = None,
+    select: Sequence[str] = (),
+    hashes: bool = True,
+    progress: Progress = silent,
+) -> "VariantsReport":
+    """Compares one base with each of a folder's models, of a list, or of a dict by name.
+
+    A candidate that cannot be compared is a row with no verdict, and an error among `findings`.
+    """
+    from onnxdiff.pipeline import variants
+    from onnxdiff.pipeline.plan import plan
+
+    asked = plan(quick, run, policy, select, hashes, progress)
+    return variants.compare_variants(base, candidates, asked)
 
 
 def compare_directories(
@@ -64,9 +88,8 @@ def compare_directories(
 
     With `changed_only`, both are in git, and models whose files are the same are left out.
     """
-    from onnxdiff.pipeline import folders, pair
+    from onnxdiff.pipeline import folders
+    from onnxdiff.pipeline.plan import plan
 
-    plan = pair.plan(quick, run, policy, select, progress)
-    return folders.compare_folders(
-        os.fspath(base), os.fspath(candidate), plan, changed_only, hashes
-    )
+    asked = plan(quick, run, policy, select, hashes, progress)
+    return folders.compare_folders(os.fspath(base), os.fspath(candidate), asked, changed_only)

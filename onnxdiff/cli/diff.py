@@ -13,6 +13,7 @@ from onnxdiff import api
 from onnxdiff.cli import output
 from onnxdiff.cli import run_flags as flags
 from onnxdiff.cli.progress import progress_bar
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter import render
 from onnxdiff.reporter.formats import WITH_HASHES, Format
 from onnxdiff.sources.folder import is_folder
@@ -38,8 +39,9 @@ def diff(
             metavar="BASE", help="What callers use today: a model, snapshot, folder or REV:path."
         ),
     ],
-    candidate: Annotated[
-        str, Argument(metavar="CANDIDATE", help="What is to ship: a model, folder or REV:path.")
+    candidates: Annotated[
+        list[str],
+        Argument(metavar="CANDIDATE...", help="What is to ship: models, folders or REV:path."),
     ],
     format: Annotated[Format, Option(help="The format on standard output.")] = Format.TEXT,
     outputs: Annotated[
@@ -70,13 +72,16 @@ def diff(
     fail_on: Annotated[FailOn, Option(help="The least severity that exits 1.")] = FailOn.ERROR,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Show every detail.")] = False,
 ) -> None:
-    """Compare two models or folders. Exits 0 on pass or warn, 1 on fail, 2 if it cannot tell."""
+    """Compare a model with one candidate or several, or two folders.
+
+    Exits 0 on pass or warn, 1 on fail, 2 if it cannot tell.
+    """
     formats = {path: output.format_of(path) for path in outputs or []}
     options = flags.run_options(run, dims, inputs, save_inputs, provider, threads, timing, timeout)
     policy = policy or (None if no_policy else find_policy())
-    output.require_writable(formats, filter(None, [base, candidate, policy]))
+    output.require_writable(formats, filter(None, [base, *candidates, policy]))
     with progress_bar() as progress:
-        report = _comparison(base, candidate, changed)(
+        report = _comparison(base, candidates, changed)(
             quick=quick,
             run=options or False,
             policy=policy,
@@ -91,8 +96,12 @@ def diff(
 
 
 def _comparison(
-    base: str, candidate: str, changed: bool
+    base: str, candidates: list[str], changed: bool
 ) -> "Callable[..., Report | DirectoryReport]":
-    if changed or is_folder(base) or is_folder(candidate):
-        return partial(api.compare_directories, base, candidate, changed_only=changed)
-    return partial(api.compare, base, candidate)
+    if changed or is_folder(base):
+        if len(candidates) > 1:
+            raise OnnxdiffError(f"{base}: a folder is compared with one folder, not several")
+        return partial(api.compare_directories, base, candidates[0], changed_only=changed)
+    if len(candidates) > 1 or is_folder(candidates[0]):
+        return partial(api.compare_variants, base, candidates)
+    return partial(api.compare, base, candidates[0])

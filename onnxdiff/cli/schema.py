@@ -12,6 +12,7 @@ class Stored(StrEnum):
     SNAPSHOT = "snapshot"
     REPORT = "report"
     DIRECTORY_REPORT = "directory-report"
+    VARIANTS_REPORT = "variants-report"
     POLICY = "policy"
 
 
@@ -25,12 +26,13 @@ def schema_text(kind: Stored) -> str:
 
     from onnxdiff.inspection.profile import Profile
     from onnxdiff.rules.policy import Settings
-    from onnxdiff.rules.report import DirectoryReport, Report
+    from onnxdiff.rules.report import DirectoryReport, Report, VariantsReport
 
     records = {
         Stored.SNAPSHOT: Profile,
         Stored.REPORT: Report,
         Stored.DIRECTORY_REPORT: DirectoryReport,
+        Stored.VARIANTS_REPORT: VariantsReport,
         Stored.POLICY: Settings,
     }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.pipeline.opening import Source, open_hashing, open_model
+from onnxdiff.pipeline.opening import Source, open_model, profile_of, read_model
 from onnxdiff.sources.names import is_revision, is_snapshot
 
 if TYPE_CHECKING:
@@ -23,14 +23,12 @@ class View(NamedTuple):
 
 
 def profile_view(source: Source, with_custom_nodes: bool) -> View:
-    with open_hashing(source) as (file,):
-        from onnxdiff.inspection.model import Model
-        from onnxdiff.inspection.profile import characterize
+    with open_model(source, hashes=True) as file:
         from onnxdiff.pipeline.snapshot import read_snapshot
 
         if is_snapshot(source):
             return View(read_snapshot(file), [], [file.path])
-        profile = characterize(model := Model(file))
+        profile = profile_of(model := read_model(file))
         if not with_custom_nodes:
             return View(profile, [], profile.files)
         from onnxdiff.inspection.queries import custom_nodes
@@ -55,10 +53,6 @@ def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
 
 
 def _whole_model(source: str, stack: ExitStack) -> "Model":
-    from onnxdiff.inspection.model import Model
-
     if is_snapshot(source):
         raise OnnxdiffError(f"{source}: a snapshot holds no nodes or tensors. Give the model.")
-    file = stack.enter_context(open_model(source))
-    file.skip_hashing()
-    return Model(file)
+    return read_model(stack.enter_context(open_model(source)))

@@ -1,5 +1,6 @@
 """Compares two folders of models."""
 
+import gc
 import posixpath
 from contextlib import suppress
 
@@ -7,11 +8,11 @@ from msgspec.structs import replace
 
 from onnxdiff.differ.diff import compare_profiles
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import characterize
 from onnxdiff.pipeline.changes import Changes
-from onnxdiff.pipeline.opening import open_hashing, open_model
-from onnxdiff.pipeline.pair import Plan, compare_files
+from onnxdiff.pipeline.opening import open_model, read_model
+from onnxdiff.pipeline.pair import compare_files
+from onnxdiff.pipeline.plan import Plan
 from onnxdiff.pipeline.snapshot import NotASnapshotError, read_snapshot
 from onnxdiff.rules import directory, engine
 from onnxdiff.rules.policy import Budgets, Policy
@@ -22,12 +23,9 @@ from onnxdiff.sources.names import is_model, is_snapshot, printable
 from onnxdiff.words import code
 
 
-def compare_folders(
-    base: str, candidate: str, plan: Plan, changed_only: bool, hashes: bool
-) -> DirectoryReport:
+def compare_folders(base: str, candidate: str, plan: Plan, changed_only: bool) -> DirectoryReport:
     pairs = _changed_pairs(base, candidate) if changed_only else _all_pairs(base, candidate)
-    if plan.run and plan.run.save_inputs and len(pairs) > 1:
-        raise OnnxdiffError("--save-inputs keeps the feed of one model. Compare that pair alone.")
+    plan.require_one_pair(len(pairs))
     policy = plan.policy
     reports: dict[str, Report] = {}
     own: list[Finding] = []
@@ -42,8 +40,12 @@ def compare_folders(
             found += _findings_without_base(model, printable(new), policy)
         own += found
         if old and new:
-            with open_hashing(member(base, old), model, hashes=hashes) as (old_file, new_file):
+            with (
+                open_model(member(base, old), plan.hashes) as old_file,
+                open_model(model, plan.hashes) as new_file,
+            ):
                 reports[new] = compare_files(old_file, new_file, plan)
+            gc.collect()  # or memory would grow with the number of models
             found += reports[new].findings
         by_model[model] = found
     own += engine.idle_waivers(policy, by_model, reports.values())
@@ -84,8 +86,8 @@ def _changed_pairs(base: str, candidate: str) -> list[Pair]:
 
 def _findings_without_base(source: str, name: str, policy: Policy) -> list[Finding]:
     """A model differs in nothing from a flawless copy of itself, so what is found is its own."""
-    with open_hashing(source, hashes=False) as (file,):
-        profile = characterize(Model(file))
+    with open_model(source) as file:
+        profile = characterize(read_model(file))
     diff = compare_profiles(replace(profile, problems=[]), profile)
     absolute = replace(policy, budgets=Budgets(max_size=policy.budgets.max_size))
     findings = engine.judge(Facts(diff, Scope.QUICK, None, absolute)).findings

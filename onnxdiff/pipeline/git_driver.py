@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.profile import Profile, characterize
+from onnxdiff.inspection.profile import Profile
 from onnxdiff.pipeline import pair
-from onnxdiff.pipeline.opening import open_model
+from onnxdiff.pipeline.opening import open_model, profile_of
+from onnxdiff.pipeline.plan import plan
 from onnxdiff.rules.report import Report
 from onnxdiff.sources import git
 from onnxdiff.sources.file import ModelFile
@@ -37,11 +38,12 @@ class Side(NamedTuple):
 def describe(old: Side, new: Side, quick: bool, policy: Path | None) -> Report | Profile:
     with _opened(new) as candidate:
         if old.is_absent:
-            return characterize(Model(candidate))
+            candidate.start_hashing()
+            return profile_of(Model(candidate))
         with _opened(old) as base:
             base.skip_hashing()
             candidate.skip_hashing()
-            return pair.compare_files(base, candidate, pair.plan(quick, False, policy))
+            return pair.compare_files(base, candidate, plan(quick=quick, policy=policy))
 
 
 @contextmanager

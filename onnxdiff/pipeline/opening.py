@@ -15,12 +15,50 @@ from onnxdiff.sources.scratch import scratch_folder, spooled
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from onnxdiff.inspection.model import Model
+    from onnxdiff.inspection.profile import Profile
+
 Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
 
 
 @contextmanager
-def open_model(source: Source) -> Iterator[ModelFile]:
-    """A path, git's `REV:path` or a ModelProto, as a file with its external data beside it."""
+def open_model(source: Source, hashes: bool = False) -> Iterator[ModelFile]:
+    """A path, git's `REV:path` or a ModelProto, as a file with its external data beside it.
+
+    Hashing starts before onnx is imported, which is why the callers import so late.
+    """
+    with _on_disk(source) as file, _without_collection():
+        if hashes:
+            file.start_hashing()
+        else:
+            file.skip_hashing()
+        try:
+            yield file
+        except Exception:  # a change under our hands would be its true cause
+            file.require_unchanged()
+            raise
+        file.require_unchanged()
+
+
+def read_model(file: ModelFile) -> "Model":
+    from onnxdiff.inspection.model import Model
+
+    model = Model(file)
+    file.watch(model.storage.external_paths)
+    return model
+
+
+def profile_of(model: "Model", infer: bool = True) -> "Profile":
+    """With its hash, if the file was opened for one."""
+    from onnxdiff.inspection.profile import characterize
+
+    profile = characterize(model, infer)
+    profile.sha256 = model.source.sha256()
+    return profile
+
+
+@contextmanager
+def _on_disk(source: Source) -> Iterator[ModelFile]:
     if not isinstance(source, str | os.PathLike):
         with spooled(source) as file:
             yield file
@@ -34,19 +72,13 @@ def open_model(source: Source) -> Iterator[ModelFile]:
 
 
 @contextmanager
-def open_hashing(*sources: Source, hashes: bool = True) -> Iterator[list[ModelFile]]:
-    """Starts hashing before onnx is imported, which is why the callers import so late."""
+def _without_collection() -> Iterator[None]:
+    """A large graph is millions of objects, and none of them is garbage."""
     with ExitStack() as stack:
-        if gc.isenabled():  # a large graph is millions of objects, and none of them is garbage
+        if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
-        files = [stack.enter_context(open_model(source)) for source in sources]
-        for file in files:
-            if hashes:
-                file.start_hashing()
-            else:
-                file.skip_hashing()
-        yield files
+        yield
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """Runs the rules, applies the policy, and reaches the verdict."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 
 from onnxdiff.differ.records import WeightsDiff
 from onnxdiff.errors import OnnxdiffError
@@ -11,9 +14,10 @@ from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
 from onnxdiff.rules.rule import CATALOGUE, Facts, Hit, Rule
 from onnxdiff.words import code, listing, suggestion
 
-# In the order in which findings of one severity are reported.
-GROUPS = [
+# In the order in which findings of one severity are reported. Any other group comes last.
+_GROUPS = [
     "directory",
+    "variants",
     "contract",
     "validity",
     "outputs",
@@ -30,17 +34,26 @@ GROUPS = [
 ]
 
 
+@cache
 def all_rules() -> list[Rule]:
-    for group in GROUPS:
-        import_module(f"onnxdiff.rules.{group}")
-    return sorted(CATALOGUE.values(), key=lambda rule: GROUPS.index(rule.group))
+    """Those of every module in this package. A group's own module comes before any other."""
+    for module in iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+
+    def place(rule: Rule) -> tuple[int, str, str]:
+        home = rule.check.__module__.rpartition(".")[2] if rule.check else rule.group
+        rank = _GROUPS.index(rule.group) if rule.group in _GROUPS else len(_GROUPS)
+        return rank, rule.group, "" if home == rule.group else home
+
+    return sorted(CATALOGUE.values(), key=place)
 
 
 def rules_named(name: str) -> list[Rule]:
     """One rule by its id, or every rule of a group."""
     if found := [rule for rule in all_rules() if name in (rule.id, rule.group)]:
         return found
-    raise OnnxdiffError(f"there is no rule {code(name)}.{suggestion(name, [*CATALOGUE, *GROUPS])}")
+    known = {each for rule in all_rules() for each in (rule.id, rule.group)}
+    raise OnnxdiffError(f"there is no rule {code(name)}.{suggestion(name, sorted(known))}")
 
 
 def rules_selected(policy: Policy) -> list[Rule]:
@@ -90,7 +103,7 @@ def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = F
         severity=Severity.INFO if cleared else _severity(rule, policy),
         subject=listing(hit.subjects),
         message=f"{hit.message} The outputs are within tolerance." if cleared else hit.message,
-        fix=rule.fix,
+        fix=hit.fix or rule.fix,
         subjects=list(dict.fromkeys(hit.subjects)),
         table=hit.table,
     )

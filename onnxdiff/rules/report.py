@@ -112,3 +112,27 @@ class DirectoryReport(msgspec.Struct, kw_only=True):
     @property
     def files(self) -> list[Path]:
         return [path for report in self.models.values() for path in report.files]
+
+
+class Variant(msgspec.Struct, kw_only=True):
+    """One row of the table. A figure that was not measured is None."""
+
+    name: str  # its key in `models`
+    verdict: Verdict | None  # None if it could not be compared, and is not in `models`
+    cause: Finding | None = None  # the first finding behind a verdict other than `pass`
+    size_bytes: int | None = None  # with its external data
+    precision: list[str] = []  # the types that hold a tenth of the weights or more, the most first
+    latency_ms: float | None = None
+    latency_ratio: float | None = None  # over the base's beside it; 1 if within the noise
+    peak_bytes: int | None = None
+    oldest_onnxruntime: str | None = None
+
+
+class VariantsReport(DirectoryReport, kw_only=True):
+    """One base against several candidates. `base` is its path, and `candidate` their folder."""
+
+    baseline: Variant  # the base's own figures, with no verdict
+    variants: list[Variant]  # in the order given
+    smallest: str | None  # of those that pass
+    fastest: str | None
+    arguments: list[str]  # the candidates and folders, as given

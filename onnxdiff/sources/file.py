@@ -5,7 +5,8 @@ import mmap
 import os
 import stat
 import threading
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
@@ -14,6 +15,10 @@ from onnxdiff.sources.names import printable
 # Large, so that the hashing thread seldom waits for the interpreter lock.
 _HASH_CHUNK = 16 << 20
 _SPARE_CORES = threading.Semaphore(max(1, (os.cpu_count() or 1) - 1))
+
+
+class ChangedError(OnnxdiffError):
+    """A result would be about no one version of the file."""
 
 
 class ModelFile:
@@ -34,6 +39,28 @@ class ModelFile:
             kind = "a directory" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
             raise OnnxdiffError(f"{self.label}: is {kind}, not a model file")
         self.size = status.st_size
+        self._watched = {self.path: status}
+
+    def watch(self, locations: Iterable[str]) -> None:
+        """Makes these files of its folder a part of the model, for `require_unchanged`."""
+        for path in (self.path.parent / location for location in locations):
+            with self._while_there(path):
+                self._watched.setdefault(path, path.stat())
+
+    def require_unchanged(self) -> None:
+        for path, before in list(self._watched.items()):  # the hashing thread asks too
+            with self._while_there(path):
+                if not _is_untouched(before, path.stat()):
+                    raise OSError
+
+    @contextmanager
+    def _while_there(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            what = "" if path == self.path else f" its data in {printable(path.name)}"
+            cause = "changed while it was being read. Try again when it is written."
+            raise ChangedError(f"{self.label}:{what} {cause}") from None
 
     def start_hashing(self) -> None:
         if not self._is_started:
@@ -61,8 +88,17 @@ class ModelFile:
             with self.path.open("rb", buffering=0) as file:
                 while count := file.readinto(buffer):
                     digest.update(buffer[:count])
-                if file.tell() != self.size:
-                    raise OSError(0, "the file changed while it was being read")
         except OSError as error:
             raise OnnxdiffError(f"{self.label}: {error.strerror}") from None
+        self.require_unchanged()
         return digest.hexdigest()
+
+
+def _is_untouched(before: os.stat_result, now: os.stat_result) -> bool:
+    """Only the time of the last status change shows a file that was moved away and back, or
+    rewritten with its old date. A new hard link changes that time too, and does no harm."""
+    return (
+        os.path.samestat(before, now)
+        and (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
+        and (before.st_ctime_ns == now.st_ctime_ns or before.st_nlink != now.st_nlink)
+    )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NoReturn
 
 from onnxdiff.errors import OnnxdiffError
@@ -80,10 +80,35 @@ def pair_names(base: list[str], candidate: list[str]) -> list[Pair]:
     return [*partners.items(), *((None, name) for name in added)]
 
 
+def other_families(base: str, names: list[str]) -> list[str]:
+    """The `names` that are another model or its variants, as a decoder's are beside an encoder's.
+
+    That shows when a name which is not the base's plus a suffix takes a suffix that the base's
+    takes too: `decoder_int8` beside `encoder_int8`. Any other name may be a variant of the base.
+    """
+    stems = {name: PurePosixPath(name).stem for name in names}
+    own = PurePath(base.rpartition(":")[2]).stem
+
+    def suffixes(root: str) -> set[str]:
+        return {stem.removeprefix(root) for stem in stems.values() if _extends(stem, root)}
+
+    foreign = {stem for stem in stems.values() if stem != own and not _extends(stem, own)}
+    roots = {stem for stem in foreign if suffixes(stem) & suffixes(own)}
+    return [
+        name
+        for name, stem in stems.items()
+        if stem in foreign and any(stem == root or _extends(stem, root) for root in roots)
+    ]
+
+
+def _extends(stem: str, root: str) -> bool:
+    return bool(re.match(re.escape(root) + r"[-_.][^/]*\Z", stem))
+
+
 def _stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
 def _derives(name: str, origin: str) -> bool:
-    suffixed = re.match(re.escape(_stem(origin)) + r"[-_.][^/]*\Z", _stem(name))
-    return bool(suffixed) or PurePosixPath(name).stem == PurePosixPath(origin).stem
+    is_moved = PurePosixPath(name).stem == PurePosixPath(origin).stem
+    return is_moved or _extends(_stem(name), _stem(origin))

@@ -28,3 +28,7 @@ def is_snapshot(source: object) -> bool:
 def printable(name: str | os.PathLike[str]) -> str:
     """A file's name, with the bytes that are not UTF-8 spelled out."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def label_of(source: object) -> str:
+    return printable(source) if isinstance(source, str | os.PathLike) else PROTO_LABEL
