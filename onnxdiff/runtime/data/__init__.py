@@ -1,0 +1,1 @@
+"""Real data as people have it, turned into feeds for the base."""
