@@ -16,7 +16,10 @@ _DELIMITERS = "\t;|,"  # the comma comes last, since it may be a decimal mark
 _PROBED_ROWS = 50
 _WORDS = {
     **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"), nan),
-    **{"true": 1.0, "false": 0.0, "inf": float("inf"), "-inf": float("-inf")},
+    "true": 1.0,
+    "false": 0.0,
+    "inf": float("inf"),
+    "-inf": float("-inf"),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2019", "-  '")
 _NUMBERS = {

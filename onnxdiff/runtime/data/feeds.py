@@ -1,6 +1,6 @@
 """Holds the user's arrays to the base's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,13 @@ def input_ports(base: Model) -> dict[str, Port]:
     return {name: port(declared[name]) for name in base.required_inputs + base.overridable_inputs}
 
 
-def fitted(arrays: Mapping[str, Any], base: Model, label: str) -> Values:
+def fitted(
+    arrays: Mapping[str, Any], base: Model, label: str, carried: Collection[str] = ()
+) -> Values:
     """A feed in the base's own types. `label` starts the message if the arrays make none."""
     ports = input_ports(base)
     for name in base.required_inputs:
-        if name not in arrays and not ports[name].is_optional:
+        if name not in arrays and name not in carried and not ports[name].is_optional:
             held = f"it holds {names(arrays)}" if arrays else "it is empty"
             raise OnnxdiffError(
                 f"{label}: lacks the input {code(name)}, {ports[name].type_text}; {held}"

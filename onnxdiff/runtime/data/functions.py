@@ -3,7 +3,7 @@
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from copy import deepcopy
 from functools import cache
@@ -53,7 +53,7 @@ class UserFunction:
             yield
 
 
-def samples(function: UserFunction, base: Model) -> Iterator[Sample]:
+def samples(function: UserFunction, base: Model, carried: Collection[str]) -> Iterator[Sample]:
     with function.running("sample 1"):
         items = function.call()
         items = iter([items] if isinstance(items, Mapping) else () if items is None else items)
@@ -65,8 +65,8 @@ def samples(function: UserFunction, base: Model) -> Iterator[Sample]:
         if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str | Path):
             name, item = str(item[0]), item[1]
         label = f"{function.label}, {name}"
-        # A copy, because the function may fill one buffer again and again.
-        yield Sample(name, deepcopy(fitted(_by_name(item, base, label), base, label)).copy)
+        feed = fitted(_by_name(item, base, label), base, label, carried)
+        yield Sample(name, deepcopy(feed).copy)  # the function may fill one buffer again and again
     if number == 1:
         raise OnnxdiffError(f"{function.label}: yields no feed")
 

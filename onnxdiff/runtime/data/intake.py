@@ -1,6 +1,6 @@
 """Which of the base's inputs takes which of a preprocessor's arrays, whatever their names."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -18,13 +18,12 @@ _MASKS = ("attention_mask", "pixel_mask")
 
 
 class Intake:
-    def __init__(self, base: Model, frozen: Mapping[str, int]) -> None:
-        """`frozen` has sizes for dynamic axes, by INPUT:AXIS."""
-        self.base = base
+    def __init__(self, base: Model, frozen: Mapping[str, int], carried: Collection[str]) -> None:
+        self.base, self.carried = base, carried
         self.roles = [
             role._replace(port=_with_sizes(role.port, frozen))
             for role in roles(base).values()
-            if not role.port.is_optional
+            if not role.port.is_optional and role.port.name not in carried
         ]
         if not self.roles:
             raise OnnxdiffError(f"--inputs: {base.source.label} takes no input")
@@ -46,7 +45,7 @@ class Intake:
                 )
             is_widened = role.dtype.is_float and array.dtype.kind in "iu"
             feed[role.port.name] = _batched(array.astype(float) if is_widened else array, role.port)
-        return fitted(feed, self.base, label)
+        return fitted(feed, self.base, label, self.carried)
 
     def _source(self, role: Role, arrays: Mapping[str, Array]) -> Array | None:
         if role.port.name in arrays:

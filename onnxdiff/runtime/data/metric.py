@@ -13,8 +13,6 @@ from onnxdiff.runtime.process.requests import Values
 
 MetricFunction = Callable[..., float]  # (base, candidate), and `name` and `inputs` if it has them
 
-_ROUNDING = 1e-4  # a float32 cosine can exceed 1
-
 
 class Metric:
     def __init__(self, source: Path | MetricFunction) -> None:
@@ -31,15 +29,15 @@ class Metric:
             ) from None
 
     def score(self, base: Values, candidate: Values, name: str, feed: Values) -> float:
-        """The agreement on one sample, from 0 (ruined) to 1 (as good as the base)."""
+        """Of one sample. It means something beside the score of the base against itself."""
         extras = {key: {"name": name, "inputs": feed}[key] for key in self._extras}
         with self._function.running(name):  # on copies, which it is free to change
             result = self._function.call(deepcopy(base), deepcopy(candidate), **deepcopy(extras))
         is_number = not isinstance(result, list | tuple) and np.asarray(result).dtype.kind in "biuf"
         score = float(np.asarray(result).item()) if is_number and np.size(result) == 1 else np.nan
-        if not -_ROUNDING <= score <= 1 + _ROUNDING:
+        if not np.isfinite(score):
             raise OnnxdiffError(
                 f"{self._function.label}, on {name}: returns {result!r:.60}, but a metric returns "
-                "a bool, or a number from 0 (ruined) to 1 (as good as the base)"
+                "one finite number, or a bool"
             )
-        return min(max(score, 0.0), 1.0)
+        return score

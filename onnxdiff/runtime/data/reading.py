@@ -1,6 +1,6 @@
 """Tells what kind of data `--inputs` names, and hands it to the reader for that kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
@@ -65,15 +65,20 @@ def samples(
     base: Model,
     processor: Path | None = None,
     frozen: Mapping[str, int] = MappingProxyType({}),
+    carried: Collection[str] = (),
 ) -> Iterator[Sample]:
-    """`frozen` has the sizes that the candidate fixes, by INPUT:AXIS. Files are fitted to them."""
+    """A stream, which may be long. Call again to read it again.
+
+    `frozen` has the sizes that the candidate fixes, by INPUT:AXIS, and files are fitted to them.
+    `carried` names the inputs that the caller feeds back from the outputs, which feeds may lack.
+    """
     require_valid(source)
     if callable(source) or functions.file_of(source):
-        return functions.samples(UserFunction(source), base)
-    intake = Intake(base, frozen)
+        return functions.samples(UserFunction(source), base, carried)
+    intake = Intake(base, frozen, carried)
     if media := _media(source):
         is_image = next(iter(media.values())).suffix.lower() in images.SUFFIXES
-        return (images if is_image else audio).samples(media, intake, processor)
+        return (images.samples if is_image else audio.samples)(media, intake, processor)
     if source.suffix.lower() in table.SUFFIXES:
         return table.samples(source, intake)
     return text.samples(source, intake, processor)

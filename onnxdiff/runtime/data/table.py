@@ -69,7 +69,8 @@ class _Table:
             if _width(role) is None:
                 sizes[-1] = -1
             arrays[role.port.name] = np.array(values).reshape(len(filled), *sizes)
-        return fitted(arrays, self._intake.base, f"{self._path}, line {batch[0].line}")
+        label = f"{self._path}, line {batch[0].line}"
+        return fitted(arrays, self._intake.base, label, self._intake.carried)
 
     def _value(self, row: Row, column: int, role: Role) -> str | float:
         cell = row.cells[column]

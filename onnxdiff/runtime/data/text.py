@@ -44,8 +44,8 @@ def samples(path: Path, intake: Intake, processor: Path | None) -> Iterator[Samp
     takes_strings = intake.main.dtype is dtypes.STRING
     if not takes_strings and not any(role.dtype.is_integer for role in intake.roles):
         raise OnnxdiffError(
-            f"{path}: is read as text, but the base takes {intake.main.port.type_text}, not tokens. "
-            "A table of numbers needs a name that ends in .csv."
+            f"{path}: is read as text, but the base takes {intake.main.port.type_text}, not "
+            "tokens. A table of numbers needs a name that ends in .csv."
         )
     tokenizer = None if takes_strings else tokens.require(intake.base, processor)
     for text in read(path):
@@ -61,7 +61,9 @@ def _feed(text: Text, tokenizer: tokens.Tokenizer | None, intake: Intake, label:
     if not (count := len(columns["input_ids"])):
         raise OnnxdiffError(f"{label}: the tokenizer makes no token of it")
     fill, missing = {"input_ids": tokenizer.padding_token}, (length or count) - count
-    arrays = {name: np.array([row + [fill.get(name, 0)] * missing]) for name, row in columns.items()}
+    arrays = {
+        name: np.array([row + [fill.get(name, 0)] * missing]) for name, row in columns.items()
+    }
     return intake.feed(arrays, label)
 
 
