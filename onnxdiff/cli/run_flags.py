@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Run = Annotated[bool, Option("--run", help="Also run both models and compare their outputs.")]
 Dims = Annotated[
     list[str] | None,
-    Option("--dim", metavar="NAME=SIZE", help="With --run: the size of a dynamic axis."),
+    Option("--dim", metavar="NAME=SIZE", help="The size of a dynamic axis, to run and to cost."),
 ]
 Inputs = Annotated[
     Path | None,
@@ -36,7 +36,9 @@ ProviderLibrary = Annotated[
 CustomOps = Annotated[
     list[Path] | None, Option("--custom-ops", help="With --run: a library of custom operators.")
 ]
-SaveInputs = Annotated[Path | None, Option(help="With --run: keep the worst feed in this .npz.")]
+SaveInputs = Annotated[
+    Path | None, Option(help="Keep the inputs that show the worst difference in this .npz.")
+]
 Provider = Annotated[str | None, Option(help="With --run: the execution provider, such as cuda.")]
 Threads = Annotated[int | None, Option(min=1, help="With --run: the threads for each model.")]
 Timing = Annotated[bool, Option(help="With --run: measure latency and memory.")]
@@ -61,7 +63,7 @@ def run_options(
     custom_ops: list[Path] | None = None,
 ) -> "RunOptions | None":
     chosen = {
-        "--dim": ("dims", dims and dict(map(dim, dims))),
+        "--dim": ("dims", sizes(dims) or None),
         "--inputs": ("inputs", inputs),
         "--save-inputs": ("save_inputs", save_inputs),
         "--provider": ("provider", provider),
@@ -79,12 +81,16 @@ def run_options(
     }
     given: dict[str, Any] = {f: pair for f, pair in chosen.items() if pair[1] not in (None, [])}
     if not run:
-        if given:
-            raise OnnxdiffError(f"{next(iter(given))} has no effect without --run")
+        if stray := [flag for flag in given if flag not in ("--dim", "--save-inputs")]:
+            raise OnnxdiffError(f"{stray[0]} has no effect without --run")
         return None
     from onnxdiff.runtime.options import RunOptions
 
     return RunOptions(**dict(given.values()))
+
+
+def sizes(dims: list[str] | None) -> dict[str, int]:
+    return dict(map(dim, dims or []))
 
 
 def dim(text: str) -> tuple[str, int]:

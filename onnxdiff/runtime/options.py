@@ -1,6 +1,6 @@
 """What the user can choose about a run."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +8,8 @@ import msgspec
 
 CPU = "CPUExecutionProvider"
 
-Arrays = Mapping[str, Any]  # by the name of an input or an output of the base
-Feeds = Callable[[], Iterable[Arrays]]
-Metric = Callable[[Arrays, Arrays], float]  # the base's outputs on one feed, and the candidate's
+Feeds = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
+Metric = Callable[..., float]  # of both models' outputs on one feed: from 0, ruined, to 1
 
 _Level = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
@@ -51,7 +50,7 @@ class Tolerances(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fie
             if (own := getattr(self, field.name)) is None:
                 continue
             fails = own.passes if own.fails is None else own.fails
-            if field.name not in ("top1_agreement", "cosine"):
+            if field.name not in ("top1_agreement", "cosine", "metric"):
                 if fails < own.passes:
                     raise ValueError(f"{field.encode_name}: `fails` cannot be below `passes`")
             elif not fails <= own.passes <= 1:

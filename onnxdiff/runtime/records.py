@@ -11,6 +11,11 @@ class Outcome(StrEnum):
     DRIFTED = "drifted"
     BROKEN = "broken"
 
+    @property
+    def rank(self) -> int:
+        """More is worse."""
+        return list(Outcome).index(self)
+
 
 class Symptom(StrEnum):
     """Why an output is not within tolerance."""
@@ -27,6 +32,12 @@ class Symptom(StrEnum):
     UNCALIBRATED = "needs data"  # noise says nothing about ranges that were calibrated on data
 
 
+class InputKind(StrEnum):
+    NOISE = "synthetic inputs"
+    OWN_TEXT = "text that the base wrote"
+    DATA = "real inputs"
+
+
 class Measure(StrEnum):
     """What an output is judged by."""
 
@@ -34,13 +45,17 @@ class Measure(StrEnum):
     KL_DIVERGENCE = "KL divergence"
     TOP1_AGREEMENT = "top-1 agreement"
     COSINE = "cosine"
-    METRIC = "metric"  # how far the user's metric moves from its score for the base itself
+    METRIC = "metric"  # the user's own score of agreement, from 0 to 1
     EFFECT = "effect on other outputs"  # a cache or a state has no measure of its own
 
     @property
     def is_agreement(self) -> bool:
         """More is better."""
-        return self in (Measure.TOP1_AGREEMENT, Measure.COSINE)
+        return self in (Measure.TOP1_AGREEMENT, Measure.COSINE, Measure.METRIC)
+
+    def loss(self, value: float) -> float:
+        """0 for no difference, and more is worse."""
+        return 1 - value if self.is_agreement else value
 
 
 class Levels(msgspec.Struct, frozen=True):
@@ -77,11 +92,17 @@ class OutputDiff(msgspec.Struct, kw_only=True):
     neighbours_kept: float | None = None  # the share of embeddings with the same nearest one
     members: list[str] = []  # the caches or states that this one row stands for
 
+    @property
+    def strain(self) -> float:
+        """Its loss over the loss that still passes."""
+        if self.value is None or self.levels is None:
+            return 0.0
+        return self.measure.loss(self.value) / max(self.measure.loss(self.levels.passes), 1e-12)
+
 
 class Language(msgspec.Struct, kw_only=True):
     """A causal language model. Each pair holds the base's figure, then the candidate's."""
 
-    own_text: bool  # the base wrote the text that both were scored on
     prefill_kl: float | None = None
     cached_kl: float | None = None  # in steps where each model carries its own cache
     perplexity: tuple[float, float] | None = None  # on the user's text
@@ -172,6 +193,7 @@ class RunResult(msgspec.Struct, kw_only=True):
     onnxruntime: str
     provider: str
     synthetic_inputs: bool
+    input_kind: InputKind = InputKind.NOISE
     feeds: int = 0
     precision: str = "lossless"  # which tolerance applies
     tolerance: float = 0.0
@@ -190,6 +212,12 @@ class RunResult(msgspec.Struct, kw_only=True):
     trials: list[Trial] = []
     clipping: list[Clipping] = []  # the worst first
     saturation: Saturation | None = None
+
+    @property
+    def deciding(self) -> OutputDiff | None:
+        """The output that stands for the run: the worst outcome, then the most of its allowance."""
+        judged = [output for output in self.outputs if output.measure is not Measure.EFFECT]
+        return max(judged, key=lambda o: (o.outcome.rank, o.strain), default=None)
 
     @property
     def measured(self) -> list[str]:
