@@ -9,6 +9,7 @@ import numpy as np
 from onnxdiff.evaluate import kernels
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.graph import Kind, Op, Role, Rounding, Value
+from onnxdiff.ir.refusals import RejectedError
 from onnxdiff.ir.views.quantized import quantize
 
 # Work is counted in elements touched, not in seconds, so that verdicts are repeatable.
@@ -28,7 +29,7 @@ class Failure(NamedTuple):
     @property
     def is_certain(self) -> bool:
         """Whether a runtime would fail too."""
-        return not isinstance(self.error, NotImplementedError | MemoryError)
+        return isinstance(self.error, RejectedError)
 
 
 Result = Array | Failure

@@ -14,21 +14,27 @@ from operator_cases import CASES, COORDINATES, REJECTED, case, empty, f, r
 
 from onnxdiff.evaluate.kernels import (
     catalogue,
-    fusions,
     is_trusted,
     kernel,
     node_proto,
     trust,
 )
+from onnxdiff.evaluate.kernels.signatures import signature
 from onnxdiff.inspection import runtimes, schemas
 from onnxdiff.inspection.graph import attribute_value
 from onnxdiff.ir.canonical import canonical
+from onnxdiff.ir.refusals import DeclinedError, RejectedError
 
 OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS})
 NEWEST = runtimes.RELEASES[-1].opset
 
 # onnxruntime has no kernel for these versions, which only add types to the one before.
-NO_KERNEL = {("DequantizeLinear", 28), ("QuantizeLinear", 28), ("RoiAlign", 22)}
+NO_KERNEL = {
+    ("DequantizeLinear", 28),
+    ("QuantizeLinear", 28),
+    ("RoiAlign", 22),
+    ("GlobalLpPool", 22),
+}
 
 SESSION = onnxruntime.SessionOptions()
 SESSION.log_severity_level, SESSION.intra_op_num_threads = 4, 1
@@ -137,7 +143,7 @@ def test_operands_that_onnxruntime_rejects_raise(op):
     for opset, node, operands in runs(REJECTED, op):
         with pytest.raises(Exception, match="ONNXRuntimeError"):
             by_onnxruntime(node, opset, operands)
-        with pytest.raises((ValueError, IndexError, ZeroDivisionError)):
+        with pytest.raises(RejectedError):
             by_kernel(op, node, opset, operands)
 
 
@@ -171,10 +177,10 @@ def test_random_sizes_match_onnxruntime_or_are_declined():
     cases, compared = random_cases(100), 0
     for op in {found.op for found in cases}:
         for opset, node, operands in runs(cases, op):
-            with contextlib.suppress(NotImplementedError):
+            with contextlib.suppress(DeclinedError):
                 try:
                     ours = by_kernel(op, node, opset, operands)
-                except ValueError:
+                except RejectedError:
                     with pytest.raises(Exception, match="ONNXRuntimeError"):
                         by_onnxruntime(node, opset, operands)
                 else:
@@ -185,11 +191,11 @@ def test_random_sizes_match_onnxruntime_or_are_declined():
 
 @pytest.mark.parametrize("op", OPS)
 def test_every_trusted_attribute_has_cases(op):
-    seen, given, declared = defaultdict(set), set(), set(fusions.ATTRIBUTES.get(op, ()))
+    seen, given, declared = defaultdict(set), set(), set()
     for opset, node, operands in runs(CASES, op):
         form, _ = canonical_form(op, node, opset, operands)
         given.update(attribute.name for attribute in node.attribute)
-        declared.update(getattr(schemas.schema(op, form.opset), "attributes", ()))
+        declared.update(signature(op, form.opset).attributes)
         for name, value in form.attributes.items():
             seen[name].add(value)
     choices = trust.ONLY.get(op, {})
@@ -250,7 +256,6 @@ def test_what_no_case_covers_is_untrusted(op, opset, attributes, outputs):
     [
         ("Concat", [r(2, 3), r(5, 0)], {"axis": 1}),
         ("Gemm", [r(3), r(3, 4)], {}),
-        ("Hardmax", [r(2, 0)], {}),
         ("Expand", [r(3, 1), np.array([[3, 2]])], {}),
     ],
 )
@@ -259,13 +264,13 @@ def test_operands_that_only_onnxruntime_takes_are_declined_and_not_rejected(
 ):
     node = helper.make_node(op, [f"x{i}" for i in range(len(operands))], ["y"], **attributes)
     assert by_onnxruntime(node, 13, operands)
-    with pytest.raises(NotImplementedError):
+    with pytest.raises(DeclinedError):
         by_kernel(op, node, 13, operands)
 
 
 def test_a_surplus_operand_is_not_written_to():
     x = np.ones(2, np.float32)
-    with pytest.raises(ValueError, match="number of operands"):
+    with pytest.raises(RejectedError, match="number of operands"):
         kernel("Add", 29, {}, 1)([x, x, x])
 
 

@@ -1,7 +1,7 @@
 """Evaluates one canonical node with numpy, for the operators that tests hold to onnxruntime.
 
-A kernel raises NotImplementedError for valid operands that it does not cover, and any other
-exception for operands that onnxruntime rejects.
+A kernel raises `RejectedError` for what onnxruntime refuses, and `DeclinedError` for what it does
+not cover or what onnxruntime leaves undefined. Any other exception is a fault of the kernel.
 """
 
 from onnxdiff.evaluate.kernels.evaluate import Kernel, kernel

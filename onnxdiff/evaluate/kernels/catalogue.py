@@ -26,8 +26,8 @@ KERNELS: Table = {
     **sliding.KERNELS,
 }
 
-# Runtimes disagree on what these make of an empty tensor.
-NEEDS_DATA = {*fusions.KERNELS, *normalization.KERNELS, *sampling.KERNELS, *sliding.KERNELS}
+# Elementwise operators whose further operands are bounds or a bias, which the kernel checks.
+FITS_ITS_OPERANDS = {"Clip", "com.microsoft::BiasGelu", "com.microsoft::FastGelu"}
 
 
 def key(op: str, opset: int) -> str:

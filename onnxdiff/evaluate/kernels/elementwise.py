@@ -5,9 +5,13 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from onnxdiff.evaluate.kernels.operands import Table, require
+from onnxdiff.evaluate.kernels.operands import (
+    Table,
+    scalar,
+)
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.refusals import decline_unless, reject_unless
 
 _ERF_STEPS, _ERF_END = 4096, 6  # samples per unit, and where erf is 1 in double precision
 
@@ -41,7 +45,7 @@ def gelu(x: Array, *, approximate: bytes = b"none") -> Array:
 
 
 def _divisor(b: Array) -> Array:
-    require(b.dtype.kind == "f" or b.all(), "integer division by zero")
+    reject_unless(b.dtype.kind == "f" or b.all(), "integer division by zero")
     return b
 
 
@@ -55,6 +59,16 @@ def _mod(a: Array, b: Array, *, fmod: int) -> Array:
     return np.asarray((np.fmod if fmod else np.mod)(a, _divisor(b)))
 
 
+def _mod_before_28(a: Array, b: Array, *, fmod: int) -> Array:
+    reject_unless(fmod or a.dtype.kind != "f", "fmod is 0, and must be 1 for floats")
+    return _mod(a, b, fmod=fmod)
+
+
+def _bit_shift(x: Array, y: Array, *, direction: bytes) -> Array:
+    reject_unless(direction in (b"LEFT", b"RIGHT"), "direction must be LEFT or RIGHT")
+    return np.asarray(x << y if direction == b"LEFT" else x >> y)
+
+
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind != "f":
         return np.asarray(np.power(a, b, dtype=np.float64))
@@ -64,10 +78,9 @@ def _power(a: Array, b: Array) -> Array:
 
 
 def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
-    require(all(bound is None or bound.ndim < 2 for bound in (low, high)), "a bound is no scalar")
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-    x = np.maximum(x, limits.min if low is None else low.reshape(()))
-    return np.asarray(np.minimum(x, limits.max if high is None else high.reshape(())))
+    x = np.maximum(x, limits.min if low is None else scalar(low, "min"))
+    return np.asarray(np.minimum(x, limits.max if high is None else scalar(high, "max")))
 
 
 def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: bytes = b"up") -> Array:
@@ -77,8 +90,9 @@ def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: bytes = b"up") ->
 def _dropout(
     x: Array, ratio: Array | None = None, training: Array | None = None, *, seed: int = 0
 ) -> list[Array]:
-    if training is not None and training.item():
-        raise NotImplementedError("Dropout in training")
+    share = 0 if ratio is None else scalar(ratio, "ratio", lenient=ratio.size == 1)
+    reject_unless(0 <= share < 1, f"ratio is {share:g}, and must be at least 0 and under 1")
+    decline_unless(training is None or (training.size == 1 and not training), "Dropout in training")
     return [x, np.broadcast_to(True, x.shape)]
 
 
@@ -107,8 +121,9 @@ _UFUNCS = {
 
 KERNELS: Table = {
     **{op: getattr(np, name) for op, name in _UFUNCS.items()},
+    "BitShift": _bit_shift,
     "Cast": _cast,
-    "Celu": lambda x, *, alpha: alpha * _elu(x / alpha, alpha=1),
+    "Celu": lambda x, *, alpha: np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0),
     "Clip": _clip,
     "Div": _divide,
     "Dropout": _dropout,
@@ -128,10 +143,14 @@ KERNELS: Table = {
     "Min": lambda *xs: reduce(np.minimum, xs),
     "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "Mod": _mod,
+    "Mod-27": _mod_before_28,
     "Pow": _power,
     "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
     "Relu": lambda x: np.maximum(x, 0),
     "Selu": lambda x, *, alpha, gamma: gamma * _elu(x, alpha=alpha),
+    "Shrink": lambda x, *, bias, lambd: np.where(
+        x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)
+    ),
     "Sigmoid": sigmoid,
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Softsign": lambda x: x / (1 + np.abs(x)),
@@ -143,7 +162,7 @@ KERNELS: Table = {
 
 
 def _unbroadcast(op: str, *operands: Array) -> Array:
-    require(len({operand.shape for operand in operands}) == 1, "the shapes differ")
+    reject_unless(len({operand.shape for operand in operands}) == 1, "the shapes differ")
     return np.asarray(KERNELS[op](*operands))
 
 

@@ -1,79 +1,73 @@
-"""Binds a kernel to one node, and holds its operands and results to the schema's types."""
+"""Binds a kernel to one node, and holds its operands and results to the signature."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from onnxdiff.evaluate.kernels import catalogue
-from onnxdiff.evaluate.kernels.operands import require
-from onnxdiff.inspection import schemas
+from onnxdiff.evaluate.kernels.operands import broadcast
+from onnxdiff.evaluate.kernels.signatures import Signature, signature
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.graph import Attributes
+from onnxdiff.ir import traits
+from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless, reject_unless
 
 Kernel = Callable[[Sequence[Array | None]], list[Array]]
 
-
-class _Variables(NamedTuple):
-    """The type variable of each input and output. The last one repeats."""
-
-    inputs: list[str]
-    outputs: list[str]
+# How onnxruntime reads a flag that is neither 0 nor 1. It takes those not listed for set.
+_SET_BY_ONE_ONLY = {"allowzero", "keepdims", "largest", "noop_with_empty_axes"}
+_ZERO_OR_ONE = {"center_point_box", "exclusive", "fmod", "reverse", "storage_order"}
 
 
 def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
-    key = catalogue.key(op, opset)
-    function, variables = catalogue.KERNELS[key], _variables(op, opset)
-    keywords = {**attributes, "outputs": outputs} if _counts_outputs(function) else attributes
+    """The node must be trusted. Refusals come when the result is called, never from here."""
+    function, form = catalogue.KERNELS[catalogue.key(op, opset)], signature(op, opset)
+    keywords = {k: int(v == 1) if k in _SET_BY_ONE_ONLY else v for k, v in attributes.items()}
+    keywords |= {"outputs": outputs} if form.counts_outputs else {}
+    flaws = [f"the attribute {name} is missing" for name in sorted(form.required - set(keywords))]
+    flaws += [
+        f"{name} is {value}, and must be 0 or 1"
+        for name, value in attributes.items()
+        if name in _ZERO_OR_ONE and value not in (0, 1)
+    ]
+    broadcasts = traits.of(op).is_elementwise and op not in catalogue.FITS_ITS_OPERANDS
 
     def run(operands: Sequence[Array | None]) -> list[Array]:
-        if isinstance(function, np.ufunc):  # it would write its result into one operand more
-            require(len(operands) == function.nin, "wrong number of operands")
-        if key in catalogue.NEEDS_DATA and operands[0] is not None and not operands[0].size:
-            raise NotImplementedError("an empty tensor")
-        types = _bind(variables.inputs, operands)
+        if flaws:
+            raise RejectedError(flaws[0])
+        types = _bind(form, operands)
+        if broadcasts and len(operands) > 1:
+            broadcast(*(operand.shape for operand in operands if operand is not None))
         with np.errstate(all="ignore"):
             result = function(*operands, **keywords)
             results = result if isinstance(result, list | tuple) else [result]
-            if len(results) < outputs:
-                raise NotImplementedError(f"output {len(results)} of {op}")
-            kinds = [types.get(_nth(variables.outputs, i)) for i in range(outputs)]
-            return [np.asarray(value, kind) for value, kind in zip(results, kinds, strict=False)]
+            decline_unless(len(results) >= outputs, "more outputs than the kernel has")
+            last = len(form.outputs) - 1
+            return [
+                np.asarray(results[i], types.get(form.outputs[min(i, last)]))
+                for i in range(outputs)
+            ]
 
     return run
 
 
-def _bind(variables: list[str], operands: Sequence[Array | None]) -> dict[str, np.dtype[Any]]:
-    """Floats of different widths may meet, since a former attribute is always float32."""
+def _bind(form: Signature, operands: Sequence[Array | None]) -> dict[str, np.dtype[Any]]:
+    """The type of each type variable.
+
+    Floats of different widths may meet, since a former attribute is always float32.
+    """
+    reject_unless(form.least <= len(operands) <= form.most, "the number of operands is wrong")
     types: dict[str, np.dtype[Any]] = {}
     for position, operand in enumerate(operands):
-        if operand is not None:
-            if operand.dtype.kind not in "fiub":
-                raise NotImplementedError(f"operands of type {operand.dtype}")
-            bound = types.setdefault(_nth(variables, position), operand.dtype)
-            require(
-                bound == operand.dtype or bound.kind == operand.dtype.kind == "f", "mixed types"
-            )
+        name, variable, kinds = form.inputs[min(position, len(form.inputs) - 1)]
+        if operand is None:
+            reject_unless(position >= form.least, f"the operand {name} is missing")
+            decline_unless(form.most == len(form.inputs), "a gap in a list of operands")
+        elif operand.dtype.kind not in kinds:
+            raise DeclinedError(f"{name} is of type {operand.dtype}")
+        else:
+            bound = types.setdefault(variable, operand.dtype)
+            if bound != operand.dtype and not bound.kind == operand.dtype.kind == "f":
+                raise RejectedError(f"{name} is of type {operand.dtype}, and must be {bound}")
     return types
-
-
-def _nth(names: list[str], position: int) -> str:
-    return names[min(position, len(names) - 1)]
-
-
-@cache
-def _counts_outputs(function: Callable[..., Any]) -> bool:
-    return (
-        not isinstance(function, np.ufunc) and "outputs" in inspect.signature(function).parameters
-    )
-
-
-@cache
-def _variables(op: str, opset: int) -> _Variables:
-    if op == "ConstantOfShape":
-        return _Variables(["shape", "T"], ["T"])
-    if (schema := schemas.schema(op, opset)) is None:
-        return _Variables(["T"], ["T"])
-    return _Variables([i.type_str for i in schema.inputs], [o.type_str for o in schema.outputs])

@@ -2,19 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 
 import numpy as np
 
-from onnxdiff.evaluate.kernels.operands import Ints, Table, along, axis_of, onto, require
+from onnxdiff.evaluate.kernels.operands import (
+    Ints,
+    Table,
+    along,
+    at_least,
+    axis_of,
+    onto,
+    quotient,
+    ranked,
+)
 from onnxdiff.evaluate.kernels.shapes import flatten
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.refusals import decline_unless, reject_unless
 
 
 def _shifted(x: Array, axis: int) -> Array:
-    return np.asarray(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return np.asarray(x - x.max(axis_of(x, axis), keepdims=True, initial=-np.inf))
 
 
-def _softmax(x: Array, *, axis: int) -> Array:
+def softmax(x: Array, *, axis: int) -> Array:
     powers = np.exp(_shifted(x, axis))
     return np.asarray(powers / powers.sum(axis, keepdims=True))
 
@@ -25,7 +36,8 @@ def _log_softmax(x: Array, *, axis: int) -> Array:
 
 
 def _hardmax(x: Array, *, axis: int) -> Array:
-    return np.asarray(x.argmax(axis, keepdims=True) == along(np.arange(x.shape[axis]), x, axis))
+    places = along(np.arange(x.shape[axis_of(x, axis)]), "", x, axis)
+    return np.asarray(x.argmax(axis, keepdims=True) == places) if x.size else x
 
 
 def _on_rows(function: Callable[..., Array], x: Array, *, axis: int) -> Array:
@@ -33,16 +45,19 @@ def _on_rows(function: Callable[..., Array], x: Array, *, axis: int) -> Array:
     return function(flatten(x, axis=axis_of(x, axis)), axis=1).reshape(x.shape)
 
 
-def _from(axis: int, x: Array) -> Ints:
-    return tuple(range(axis_of(x, axis), x.ndim))
+def _mean(x: Array, axis: int) -> Array:
+    """Over all axes from `axis` on."""
+    axes, count = tuple(range(axis_of(x, axis), x.ndim)), prod(x.shape[axis:])
+    reject_unless(count, "the axes to normalize are empty")
+    return np.asarray(x.sum(axes, keepdims=True) / count)
 
 
 def _inverse_rms(x: Array, axis: int, epsilon: float) -> Array:
-    return np.asarray(1 / np.sqrt(np.square(x).mean(_from(axis, x), keepdims=True) + epsilon))
+    return np.asarray(1 / np.sqrt(_mean(np.square(x), axis) + epsilon))
 
 
 def _standardized(x: Array, axis: int, epsilon: float) -> tuple[Array, Array, Array]:
-    mean = x.mean(_from(axis, x), keepdims=True)
+    mean = _mean(x, axis)
     inverse = _inverse_rms(centered := x - mean, axis, epsilon)
     return centered * inverse, mean, inverse
 
@@ -57,48 +72,61 @@ def layer_norm(
     stash_type: int = 1,
 ) -> list[Array]:
     y, mean, inverse = _standardized(x, axis, epsilon)
-    y = y * onto(scale, x)
-    return [y if bias is None else y + onto(bias, x), mean, inverse]
+    y = y * onto(scale, "Scale", x.shape)
+    return [y if bias is None else y + onto(bias, "B", x.shape), mean, inverse]
 
 
 def rms_norm(
     x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Array]:
     inverse = _inverse_rms(x, axis, epsilon)
-    return [x * inverse * onto(scale, x), inverse]
+    return [x * inverse * onto(scale, "Scale", x.shape), inverse]
 
 
 def _group_norm(
     x: Array, scale: Array, bias: Array, *, num_groups: int, epsilon: float, stash_type: int = 1
 ) -> Array:
-    require(x.shape[1] % num_groups == 0, "the groups do not divide the channels")
+    decline_unless(x.size, "runtimes disagree on the groups of an empty tensor")
+    quotient(at_least(x, "X", 2).shape[1], "the channels", num_groups, "num_groups")
+    decline_unless(scale.shape == bias.shape == x.shape[1:2], "a scale or bias that is no vector")
     y = _standardized(x.reshape(len(x), num_groups, -1), 2, epsilon)[0].reshape(x.shape)
-    return np.asarray(y * along(scale, x) + along(bias, x))
+    return np.asarray(y * along(scale, "scale", x) + along(bias, "B", x))
 
 
 def _instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float) -> Array:
-    return np.asarray(_standardized(x, 2, epsilon)[0] * along(scale, x) + along(bias, x))
+    y = _standardized(x, 2, epsilon)[0] if at_least(x, "input", 3).size else x
+    return np.asarray(y * along(scale, "scale", x) + along(bias, "B", x))
 
 
 def _batch_norm(x: Array, *vectors: Array, epsilon: float, training_mode: int) -> Array:
-    channels = x if x.ndim > 1 else x[:, None]
-    scale, bias, mean, variance = (along(vector, channels) for vector in vectors)
+    channels = x if at_least(x, "X", 1).ndim > 1 else x[:, None]
+    named = zip(vectors, ["scale", "B", "input_mean", "input_var"], strict=True)
+    scale, bias, mean, variance = (along(vector, name, channels) for vector, name in named)
     return np.asarray((x - mean) * (scale / np.sqrt(variance + epsilon)) + bias)
 
 
 def _lp_norm(x: Array, *, axis: int, p: int) -> Array:
-    norm = np.linalg.norm(x, p, axis, keepdims=True)
+    norm = np.linalg.norm(x, p, axis_of(x, axis), keepdims=True)
     return np.where(norm == 0, 0, x / norm)
 
 
 def _lrn(x: Array, *, alpha: float, beta: float, bias: float, size: int) -> Array:
-    require(x.ndim == 4 and size % 2, "expected images and an odd size")
+    reject_unless(size > 0 and size % 2, f"size is {size}, and must be odd")
+    reject_unless(alpha > 0 and beta > 0, "alpha and beta must be positive")
+    ranked(x, "X", 4)
     squares = np.pad(np.square(x), [(0, 0), (size // 2, size // 2), (0, 0), (0, 0)])
     total = sum(squares[:, i : i + x.shape[1]] for i in range(size))
     return np.asarray(x / (bias + alpha / size * total) ** beta)
 
 
-_SOFTMAXES: Table = {"Hardmax": _hardmax, "LogSoftmax": _log_softmax, "Softmax": _softmax}
+def _mean_variance_norm(x: Array, *, axes: Ints, epsilon: float = 1e-9) -> Array:
+    decline_unless(set(axes) <= set(range(x.ndim)), "axes out of range")
+    decline_unless(x.size and prod(x.shape[i] for i in axes) > 1, "no variance to normalize")
+    centered = x - x.mean(axes := axes_of(x, axes), keepdims=True)
+    return np.asarray(centered / (np.sqrt(np.square(centered).mean(axes, keepdims=True)) + epsilon))
+
+
+_SOFTMAXES: Table = {"Hardmax": _hardmax, "LogSoftmax": _log_softmax, "Softmax": softmax}
 
 KERNELS: Table = {
     **_SOFTMAXES,
@@ -109,5 +137,6 @@ KERNELS: Table = {
     "LayerNormalization": layer_norm,
     "LpNormalization": _lp_norm,
     "LRN": _lrn,
+    "MeanVarianceNormalization": _mean_variance_norm,
     "RMSNormalization": rms_norm,
 }

@@ -4,9 +4,12 @@ from functools import partial
 from typing import Any
 
 from onnxdiff.evaluate.kernels.nodes import node_proto
-from onnxdiff.evaluate.kernels.operands import Table, require
+from onnxdiff.evaluate.kernels.operands import (
+    Table,
+)
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.canonical import REVIEWED_OPSET
+from onnxdiff.ir.refusals import DeclinedError, reject_unless
 
 
 def _run(op: str, *operands: Array | None, outputs: int, **attributes: Any) -> Any:
@@ -18,7 +21,7 @@ def _run(op: str, *operands: Array | None, outputs: int, **attributes: Any) -> A
     try:
         return ReferenceEvaluator(node).run(None, feeds)
     except Exception as error:  # no evidence that onnxruntime would reject these operands
-        raise NotImplementedError(str(error)) from error
+        raise DeclinedError(str(error)) from error
 
 
 def _attention(
@@ -31,15 +34,17 @@ def _attention(
     **attributes: Any,
 ) -> Any:
     if mask is not None and mask.shape[-2:-1] != q.shape[-2:-1]:
-        raise NotImplementedError("runtimes disagree on a mask that is broadcast over the queries")
+        raise DeclinedError("runtimes disagree on a mask that is broadcast over the queries")
     return _run("Attention", q, k, v, mask, *rest, outputs=outputs, **attributes)
 
 
 def _recurrent(op: str, *operands: Any, outputs: int, **attributes: Any) -> Any:
-    require(attributes.get("hidden_size") == operands[2].shape[-1], "hidden_size is not that of R")
+    reject_unless(
+        attributes.get("hidden_size") == operands[2].shape[-1], "hidden_size is not that of R"
+    )
     steps, lengths = len(operands[0]), operands[4] if len(operands) > 4 else None
     if lengths is not None and (lengths != steps).any():
-        raise NotImplementedError("sequences of different lengths")
+        raise DeclinedError("sequences of different lengths")
     return _run(op, *operands, outputs=outputs, **attributes)
 
 
@@ -47,13 +52,13 @@ def _quantize(
     x: Array, scale: Array, zero: Array | None = None, *, outputs: int, **attributes: Any
 ) -> Any:
     if zero is not None and zero.dtype.kind == "f":
-        raise NotImplementedError("quantizing to a narrow float")
+        raise DeclinedError("quantizing to a narrow float")
     return _run("QuantizeLinear", x, scale, zero, outputs=outputs, **attributes)
 
 
 _AS_THEY_ARE = [
-    *("BitShift", "Compress", "DequantizeLinear", "DynamicQuantizeLinear", "EyeLike"),
-    *("ReverseSequence", "RotaryEmbedding", "STFT"),
+    *("DequantizeLinear", "DynamicQuantizeLinear"),
+    *("RotaryEmbedding", "STFT"),
 ]
 
 KERNELS: Table = {

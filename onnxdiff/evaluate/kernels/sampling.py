@@ -9,8 +9,19 @@ from math import ceil
 
 import numpy as np
 
-from onnxdiff.evaluate.kernels.operands import Ints, Table, along, axes_of, ints, require
+from onnxdiff.evaluate.kernels.operands import (
+    Ints,
+    Table,
+    affordable,
+    along,
+    axes_of,
+    ints,
+    ranked,
+    shaped,
+    within,
+)
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.refusals import DeclinedError, decline_unless, reject_unless
 
 Taps = list[tuple[Array, Array]]  # indices along one axis, and their weights
 
@@ -27,6 +38,13 @@ ROUNDINGS: Table = {
     "floor": np.floor,
     "round_prefer_ceil": lambda at: np.floor(at.astype(float) + _HALF),
     "round_prefer_floor": lambda at: np.ceil(at.astype(float) - _HALF),
+}
+
+
+# By rank, the sets of axes along which onnxruntime interpolates.
+_INTERPOLATED = {
+    b"linear": {2: [{0, 1}], 3: [{0, 1, 2}], 4: [{2, 3}, {1, 2}], 5: [{2, 3, 4}]},
+    b"cubic": {2: [{0, 1}], 4: [{2, 3}]},
 }
 
 
@@ -55,16 +73,25 @@ def _resize(
     axes: Ints = (),
     **untouched: object,
 ) -> Array:
+    decline_unless(x.ndim and x.size, "runtimes disagree on resizing no pixels")
     chosen = axes_of(x, axes) or tuple(range(x.ndim))
     before = np.array([x.shape[axis] for axis in chosen], np.float32)
     if scales is not None and scales.size:
-        require(scales.shape == before.shape and scales.min() > 0 and not ints(sizes), "bad scales")
-        after = tuple((before * scales).astype(int))
+        reject_unless(not ints(sizes), "scales and sizes are both given")
+        decline_unless(scales.ndim == 1 and np.isfinite(scales).all(), "scales that are no list")
+        reject_unless(shaped(scales, "scales", len(chosen)).min() > 0, "scales must be positive")
+        after = tuple(map(int, before * scales))
     else:
-        require(len(after := ints(sizes)) == len(chosen) and min(after) >= 0, "bad sizes")
+        reject_unless(len(after := ints(sizes)) == len(chosen), "sizes needs one for each axis")
         scales = np.array(after, np.float32) / before
+    affordable([dict(zip(chosen, after, strict=True)).get(i, n) for i, n in enumerate(x.shape)])
+    decline_unless(all(after), "runtimes disagree on resizing to no pixels")
+    if mode != b"nearest":
+        moved = {axis for axis, scale in zip(chosen, scales, strict=True) if scale != 1}
+        is_covered = any(moved <= axes for axes in _INTERPOLATED[mode].get(x.ndim, []))
+        decline_unless(is_covered, "onnxruntime interpolates along only some axes")
     if mode != b"nearest" and x.dtype.kind != "f":
-        raise NotImplementedError("interpolating integers")
+        raise DeclinedError("interpolating integers")
     if tuple(before) == after:
         return x
     for axis, scale, length in zip(chosen, scales, after, strict=True):
@@ -82,11 +109,12 @@ def _resize(
 
 def _blend(x: Array, axis: int, taps: Taps) -> Array:
     parts = [(x.take(index.astype(int), axis, mode="clip"), weight) for index, weight in taps]
-    return np.asarray(sum(part * along(weight, part, axis) for part, weight in parts))
+    return np.asarray(sum(part * along(weight, "", part, axis) for part, weight in parts))
 
 
 def _upsample(x: Array, scales: Array, *, mode: bytes) -> Array:
     """Also Resize at opset 10."""
+    decline_unless(scales.size == x.ndim, "scales for another rank")
     return _resize(
         x, None, scales, mode=mode, coordinate_transformation_mode=b"asymmetric", nearest_mode=b""
     )
@@ -95,7 +123,8 @@ def _upsample(x: Array, scales: Array, *, mode: bytes) -> Array:
 def _grid_sample(
     x: Array, grid: Array, *, align_corners: int, mode: bytes, padding_mode: bytes
 ) -> Array:
-    require(grid.ndim == x.ndim == grid.shape[-1] + 2 and len(grid) == len(x), "bad grid")
+    shaped(grid, "grid", len(ranked(x, "X", 4, 5)), *[None] * (x.ndim - 2), x.ndim - 2)
+    decline_unless(all(x.shape[2:]) and np.isfinite(grid).all(), "sampling no pixel")
     per_axis = []
     for size, unit in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (unit + 1) / 2 * (size - 1) if align_corners else ((unit + 1) * size - 1) / 2
@@ -104,7 +133,7 @@ def _grid_sample(
         per_axis.append(
             [(i.clip(0, size - 1).astype(int), w * (i >= 0) * (i < size)) for i, w in taps]
         )
-    batch = along(np.arange(len(x)), grid[..., 0], 0)
+    batch = along(np.arange(len(x)), "", grid[..., 0], 0)
     corners = (zip(*corner, strict=True) for corner in product(*per_axis))
     pixels = np.moveaxis(x, 1, -1)
     y = sum(pixels[batch, *at] * np.prod(weights, axis=0)[..., None] for at, weights in corners)
@@ -130,12 +159,17 @@ def _roi_align(
         step = (end - start if is_centered else max(end - start, 1)) / count
         samples = max(sampling_ratio or ceil(step), 0)
         if samples > size * 16:
-            raise NotImplementedError("a region far larger than the image")
+            raise DeclinedError("a region far larger than the image")
         at = start + (np.arange(count)[:, None] + (np.arange(samples) + 0.5) / samples) * step
         shares = np.maximum(1 - np.abs(at.clip(0, size - 1)[..., None] - np.arange(size)), 0)
         return np.asarray((shares * ((at >= -1) & (at <= size))[..., None] / samples).sum(1))
 
-    require(x.ndim == 4 and batch_indices.min(initial=0) >= 0, "bad batch index")
+    decline_unless((x.ndim, rois.ndim, batch_indices.ndim) == (4, 2, 1), "operands of odd ranks")
+    shaped(batch_indices, "batch_indices", len(shaped(rois, "rois", None, 4)))
+    within(batch_indices, "batch_indices", len(x), wraps=False)
+    reject_unless(sampling_ratio >= 0, "sampling_ratio is negative")
+    decline_unless(min(output_height, output_width, *x.shape[2:]) > 0, "sampling no pixel")
+    decline_unless(np.isfinite(rois).all(), "a region without end")
     y = np.empty((len(rois), x.shape[1], output_height, output_width), x.dtype)
     corners = rois * spatial_scale - is_centered / 2
     for pooled, (x1, y1, x2, y2), image in zip(y, corners, batch_indices, strict=True):

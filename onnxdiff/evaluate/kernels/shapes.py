@@ -1,63 +1,105 @@
 """Operators that make, reshape, cut and join tensors."""
 
-from math import ceil, prod
+from math import ceil, isfinite, prod
 
 import numpy as np
 
-from onnxdiff.evaluate.kernels.operands import Ints, Table, axes_of, axis_set, ints, require
+from onnxdiff.evaluate.kernels.operands import (
+    Ints,
+    Table,
+    affordable,
+    at_least,
+    axes_of,
+    axis_of,
+    axis_set,
+    broadcast,
+    ints,
+    quotient,
+    ranked,
+    scalar,
+    shaped,
+)
+from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless, reject_unless
+
+_LARGEST_VIEW = 1 << 56  # elements: it takes no memory, but numpy must be able to count its bytes
 
 
 def _reshape(x: Array, shape: Array, *, allowzero: int) -> Array:
-    require(shape.ndim == 1 and shape.min(initial=0) >= -1, "invalid shape")
-    return x.reshape(
-        [size if size or allowzero else x.shape[i] for i, size in enumerate(ints(shape))]
-    )
+    asked = ints(ranked(shape, "shape", 1))
+    complaint = f"the shape {list(x.shape)} cannot become {list(asked)}"
+    is_valid = min(asked, default=0) >= -1 and asked.count(-1) < 2
+    reject_unless(is_valid and (allowzero or all(asked[x.ndim :])), complaint)
+    sizes = [size if size or allowzero else x.shape[i] for i, size in enumerate(asked)]
+    if -1 in sizes:
+        decline_unless(known := -prod(sizes), "runtimes disagree on -1 beside an empty axis")
+        sizes[sizes.index(-1)] = x.size // known
+    reject_unless(prod(sizes) == x.size, complaint)
+    return x.reshape(affordable(sizes, _LARGEST_VIEW))
 
 
 def flatten(x: Array, *, axis: int) -> Array:
-    require(abs(axis) <= x.ndim, "axis out of range")
+    reject_unless(abs(axis) <= x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
     return x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:]))
 
 
 def _expand(x: Array, shape: Array) -> Array:
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, ints(shape)))
+    decline_unless(shape.min(initial=0) >= 0, "runtimes disagree on expanding to a negative size")
+    return np.broadcast_to(x, affordable(broadcast(x.shape, ints(shape)), _LARGEST_VIEW))
+
+
+def _constant_of_shape(shape: Array, value: Array) -> Array:
+    reject_unless(shape.ndim, "the shape is a scalar, and must be a list")
+    fill = scalar(value, "value", lenient=True)
+    return np.broadcast_to(value.dtype.type(fill), affordable(ints(shape), _LARGEST_VIEW))
 
 
 def _tile(x: Array, repeats: Array) -> Array:
-    require(repeats.shape == (x.ndim,), "expected one repeat for each axis")
-    return np.tile(x, ints(repeats))
+    counts = ints(shaped(repeats, "repeats", x.ndim))
+    reject_unless(min(counts, default=0) >= 0, "repeats holds a negative number")
+    affordable([size * count for size, count in zip(x.shape, counts, strict=True)])
+    return np.tile(x, counts)
 
 
-def _concat(*parts: Array, axis: int) -> Array:
-    try:
-        return np.concatenate(parts, axis)
-    except ValueError:
-        if all(part.size for part in parts):
-            raise
-        raise NotImplementedError("onnxruntime ignores the shape of some empty parts") from None
+def concat(*parts: Array, axis: int) -> Array:
+    axis = axis_of(parts[0], axis)
+    if len({(p.ndim, p.shape[:axis], p.shape[axis + 1 :]) for p in parts}) > 1:
+        decline_unless(all(p.size for p in parts), "onnxruntime ignores the shape of empty parts")
+        listed = " and ".join(dict.fromkeys(str(list(part.shape)) for part in parts))
+        raise RejectedError(f"the shapes {listed} cannot be joined on axis {axis}")
+    return np.concatenate(parts, axis)
 
 
-def _split(x: Array, sizes: Array | None = None, *, axis: int, outputs: int) -> list[Array]:
-    length = x.shape[axis]
+def split(x: Array, sizes: Array | None = None, *, axis: int, outputs: int) -> list[Array]:
+    length = x.shape[axis_of(x, axis)]
     step = ceil(length / outputs)
-    parts = ints(sizes) or (*[step] * (outputs - 1), length - step * (outputs - 1))
-    require(len(parts) == outputs and sum(parts) == length and min(parts) >= 0, "invalid split")
+    if sizes is None or not sizes.size:
+        parts = (*[step] * (outputs - 1), length - step * (outputs - 1))
+        decline_unless(parts[-1] or not length, "runtimes disagree on an empty last part")
+    else:
+        parts = ints(ranked(sizes, "split", 1))
+    reject_unless(
+        len(parts) == outputs and sum(parts) == length and min(parts) >= 0,
+        f"an axis of size {length} cannot be split into {outputs} parts of sizes {list(parts)}",
+    )
     return np.split(x, np.cumsum(parts[:-1], dtype=int), axis)
 
 
 def _slice(
     x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
 ) -> Array:
-    require(x.ndim and starts.ndim == ends.ndim == 1, "expected lists of starts and ends")
+    at_least(x, "data", 1)
+    for name, operand in ("starts", starts), ("ends", ends), ("axes", axes), ("steps", steps):
+        if operand is not None:
+            shaped(operand, name, starts.size)
     box = [slice(None)] * x.ndim
     chosen = axes_of(x, ints(axes) or tuple(range(starts.size)))
     strides = ints(steps) or (1,) * starts.size
     for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
+        reject_unless(step, "steps holds 0")
         if step < 0 and end in (2**31 - 1, 2**63 - 1):
-            raise NotImplementedError(
-                "runtimes disagree on a backward slice to the largest integer"
-            )
+            raise DeclinedError("runtimes disagree on a backward slice to the largest integer")
         box[axis] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(box)]
 
@@ -66,30 +108,36 @@ def _pad(
     x: Array, pads: Array, value: Array | None = None, axes: Array | None = None, *, mode: bytes
 ) -> Array:
     widths = np.zeros((x.ndim, 2), int)
-    chosen = range(x.ndim) if axes is None else axes_of(x, ints(axes))
-    widths[list(chosen)] = pads.reshape(2, len(chosen)).T
+    chosen = range(x.ndim) if axes is None else axes_of(x, ints(ranked(axes, "axes", 1)))
+    decline_unless(pads.ndim == 1 and x.ndim, "pads that are no list")
+    widths[list(chosen)] = shaped(pads, "pads", 2 * len(chosen)).reshape(2, len(chosen)).T
     cuts = np.maximum(-widths, 0)
     if (cuts.sum(axis=1) > x.shape).any():
-        raise NotImplementedError("negative pads that remove more than the axis")
+        raise DeclinedError("negative pads that remove more than the axis")
     x = x[tuple(slice(a, size - b) for (a, b), size in zip(cuts, x.shape, strict=True))]
     widths += cuts
+    affordable([size + sum(more) for size, more in zip(x.shape, widths.tolist(), strict=True)])
+    fill = 0 if value is None else scalar(value, "constant_value", lenient=value.size == 1)
     if mode == b"constant":
-        return np.pad(x, widths, constant_values=0 if value is None else value.item())
+        return np.pad(x, widths, constant_values=fill)
     if not x.size:
-        raise NotImplementedError("runtimes disagree on repeating the edge of an empty tensor")
+        raise DeclinedError("runtimes disagree on repeating the edge of an empty tensor")
     if mode == b"reflect":
-        require((widths.max(axis=1) < x.shape).all(), "pads exceed the axis")
+        reject_unless((widths.max(axis=1) < x.shape).all(), "pads reflects more than an axis holds")
         return np.pad(x, widths, "reflect")
     return np.pad(x, widths, "edge" if mode == b"edge" else "wrap")
 
 
 def _range(start: Array, limit: Array, delta: Array, *, stash_type: int) -> Array:
-    count = ceil((limit - start).item() / delta.item())
-    return np.asarray(start.item() + np.arange(count) * delta.item())
+    first, last, step = scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")
+    reject_unless(step, "delta is 0")
+    decline_unless(isfinite(count := (last - first) / step), "a range without end")
+    return np.asarray(first + np.arange(*affordable([max(ceil(count), 0)])) * step)
 
 
 def _depth_to_space(x: Array, *, blocksize: int, mode: bytes) -> Array:
-    (n, c, h, w), b = x.shape, blocksize
+    (n, c, h, w), b = ranked(x, "input", 4).shape, blocksize
+    quotient(c, "the channels", b * abs(b), "blocksize squared")
     if mode == b"DCR":
         blocks = x.reshape(n, b, b, c // b**2, h, w).transpose(0, 3, 4, 1, 5, 2)
     else:
@@ -98,26 +146,46 @@ def _depth_to_space(x: Array, *, blocksize: int, mode: bytes) -> Array:
 
 
 def _space_to_depth(x: Array, *, blocksize: int, mode: bytes) -> Array:
-    (n, c, h, w), b = x.shape, blocksize
+    (n, c, h, w), b = ranked(x, "input", 4).shape, blocksize
+    rows, columns = (quotient(size, "a side", b, "blocksize") for size in (h, w))
     order = (0, 3, 5, 1, 2, 4) if mode == b"DCR" else (0, 1, 3, 5, 2, 4)
-    blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(order)
-    return blocks.reshape(n, c * b * b, h // b, w // b)
+    blocks = x.reshape(n, c, rows, b, columns, b).transpose(order)
+    return blocks.reshape(n, c * b * b, rows, columns)
 
 
 def _trilu(x: Array, k: Array | None = None, *, upper: int) -> Array:
-    require(x.ndim >= 2, "expected matrices")
-    return (np.triu if upper else np.tril)(x, 0 if k is None else k.item())
+    reach = sum(at_least(x, "input", 2).shape[-2:])
+    diagonal = 0 if k is None else min(max(scalar(k, "k"), -reach), reach)
+    return (np.triu if upper else np.tril)(x, diagonal)
+
+
+def _eye_like(x: Array, *, k: int, dtype: int = 0) -> Array:
+    rows, columns = ranked(x, "input", 2).shape
+    return np.eye(rows, columns, k, dtypes.dtype(dtype).numpy if dtype else x.dtype)
+
+
+def _squeeze(x: Array, axes: Array | None = None) -> Array:
+    for axis in (chosen := axis_set(x, axes)):
+        reject_unless(x.shape[axis] == 1, f"axis {axis} has size {x.shape[axis]}, and must have 1")
+    return x.squeeze(chosen or None)
+
+
+def _unsqueeze(x: Array, axes: Array) -> Array:
+    return np.expand_dims(x, axes_of(x, ints(axes), more=axes.size))
 
 
 def _transpose(x: Array, *, perm: Ints | None = None) -> Array:
+    if perm is not None and sorted(perm) != list(range(x.ndim)):
+        raise RejectedError(f"perm is {list(perm)}, and the data has rank {x.ndim}")
     return x.transpose(perm)
 
 
 KERNELS: Table = {
-    "Concat": _concat,
-    "ConstantOfShape": lambda shape, value: np.broadcast_to(value.reshape(()), ints(shape)),
+    "Concat": concat,
+    "ConstantOfShape": _constant_of_shape,
     "DepthToSpace": _depth_to_space,
     "Expand": _expand,
+    "EyeLike": _eye_like,
     "Flatten": flatten,
     "Pad": _pad,
     "Range": _range,
@@ -126,10 +194,10 @@ KERNELS: Table = {
     "Size": lambda x: np.int64(x.size),
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
-    "Split": _split,
-    "Squeeze": lambda x, axes=None: x.squeeze(axis_set(x, axes) or None),
+    "Split": split,
+    "Squeeze": _squeeze,
     "Tile": _tile,
     "Transpose": _transpose,
     "Trilu": _trilu,
-    "Unsqueeze": lambda x, axes: np.expand_dims(x, ints(axes)),
+    "Unsqueeze": _unsqueeze,
 }

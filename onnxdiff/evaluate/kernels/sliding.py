@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onnxdiff.evaluate.kernels.operands import Ints, Table, along, require
+from onnxdiff.evaluate.kernels.operands import (
+    Ints,
+    Table,
+    along,
+    at_least,
+    quotient,
+    ranked,
+)
 from onnxdiff.evaluate.kernels.reductions import integer_product
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.refusals import DeclinedError, decline_unless, reject_unless
 
 
 class _Axis(NamedTuple):
@@ -42,6 +50,17 @@ def _axes(
 ) -> list[_Axis]:
     rank = len(kernel_shape)
     ones, pads = (1,) * rank, pads or (0,) * 2 * rank
+    ranked(x, "X", rank + 2)
+    decline_unless(rank and all(x.shape[1:]), "runtimes disagree on an image without pixels")
+    for name, values, length, least in (
+        ("kernel_shape", kernel_shape, rank, 1),
+        ("strides", strides or ones, rank, 1),
+        ("dilations", dilations or ones, rank, 1),
+        ("pads", pads, 2 * rank, 0),
+    ):
+        is_valid = len(values) == length and min(values) >= least
+        check = reject_unless if len(values) < length else decline_unless  # some layers allow more
+        check(is_valid, f"{name} is {list(values)}, and needs {length} values from {least}")
     columns = (
         x.shape[2:],
         kernel_shape,
@@ -58,11 +77,11 @@ def _sliding_axes(
 ) -> list[_Axis]:
     """`spare` is how many elements SAME padding may leave unread at the end of an axis."""
     axes = _axes(x, kernel_shape, **window)
-    if auto_pad == b"NOTSET":
+    if auto_pad in (b"NOTSET", b"VALID"):
         return axes
     totals = [(a.size - 1) // a.stride * a.stride + a.span - a.size for a in axes]
     if min(totals) < -spare:
-        raise NotImplementedError("runtimes disagree on SAME padding with gaps between windows")
+        raise DeclinedError("runtimes disagree on SAME padding with gaps between windows")
     return [a.padded_by(max(total, 0), auto_pad) for a, total in zip(axes, totals, strict=True)]
 
 
@@ -83,6 +102,12 @@ def _windows(padded: Array, axes: list[_Axis]) -> Array:
     return np.moveaxis(view, range(padded.ndim, view.ndim), spatial)
 
 
+def _check_channels(x: Array, needed: int, w: Array, group: int) -> None:
+    decline_unless(w.size, "an empty weight")
+    reject_unless(x.shape[1] == needed, f"X has {x.shape[1]} channels, and W needs {needed}")
+    quotient(len(w), "the first axis of W", group, "group")
+
+
 def conv(
     x: Array,
     w: Array,
@@ -92,13 +117,16 @@ def conv(
     auto_pad: bytes = b"NOTSET",
     **window: Ints,
 ) -> Array:
-    require(x.shape[1] == w.shape[1] * group, "the weight does not fit the channels")
-    axes = _sliding_axes(x, w.shape[2:], auto_pad, spare=1, **window)
+    axes = _sliding_axes(x, at_least(w, "W", 3).shape[2:], auto_pad, spare=1, **window)
+    _check_channels(x, w.shape[1] * group, w, group)
+    for a in axes:
+        length = a.size + a.before + a.after
+        reject_unless(length >= a.span, f"the kernel spans {a.span}, and the axis has {length}")
     windows = _windows(_padded(x, [(a.before, a.after) for a in axes], 0), axes)
     positions, depth = windows.shape[x.ndim :], prod(w.shape[1:])
     columns = windows.reshape(len(x), group, depth, prod(positions))
     y = (w.reshape(group, len(w) // group, depth) @ columns).reshape(len(x), len(w), *positions)
-    return np.asarray(y if bias is None else y + along(bias, y))
+    return np.asarray(y if bias is None else y + along(bias, "B", y))
 
 
 def _conv_transpose(
@@ -111,9 +139,12 @@ def _conv_transpose(
     output_padding: Ints = (),
     **window: Ints,
 ) -> Array:
-    require(x.shape[1] == len(w), "the weight does not fit the channels")
-    axes = _axes(x, w.shape[2:], **window)
+    axes = _axes(x, at_least(w, "W", 3).shape[2:], **window)
+    _check_channels(x, len(w), w, group)
     extras = output_padding or (0,) * len(axes)
+    reject_unless(len(extras) == len(axes), "output_padding needs one value for each axis")
+    is_plain = all(0 <= n < max(a.stride, a.dilation) for n, a in zip(extras, axes, strict=True))
+    decline_unless(is_plain, "output_padding beyond the stride")
     sizes = [
         (a.size - 1) * a.stride + a.span + extra for a, extra in zip(axes, extras, strict=True)
     ]
@@ -133,41 +164,62 @@ def _conv_transpose(
     y = _part(
         y, [slice(a.before, max(0, size - a.after)) for a, size in zip(axes, sizes, strict=True)]
     )
-    require(all(y.shape[2:]), "the pads leave no output")
-    return np.asarray(y if bias is None else y + along(bias, y))
+    reject_unless(all(y.shape[2:]), "the pads leave no output")
+    return np.asarray(y if bias is None else y + along(bias, "B", y))
 
 
-def _pool(combine: np.ufunc, padded: Array, axes: list[_Axis], ceil_mode: int, fill: Any) -> Array:
-    require(all(max(a.before, a.after) < a.taps for a in axes), "pads exceed the kernel")
+def _taps(padded: Array, axes: list[_Axis], ceil_mode: int, fill: Any) -> list[Array]:
+    """What each element of a pool's window sees, at all positions."""
+    decline_unless(ceil_mode in (0, 1), "runtimes disagree on this ceil_mode")
+    reject_unless(all(max(a.before, a.after) < a.taps for a in axes), "pads exceed the kernel")
     if any(a.size + a.before + a.after < a.span or a.size < a.dilation for a in axes):
-        raise NotImplementedError("runtimes disagree on a window that is larger than the input")
+        raise DeclinedError("runtimes disagree on a window that is larger than the input")
     if ceil_mode:
         padded = _padded(padded, [(0, axis.overhang()) for axis in axes], fill)
     windows = _windows(padded, axes)
-    return reduce(combine, (windows[:, :, *tap] for tap in np.ndindex(*[a.taps for a in axes])))
+    return [windows[:, :, *tap] for tap in np.ndindex(*[a.taps for a in axes])]
 
 
 def _max_pool(
-    x: Array, *, ceil_mode: int, storage_order: int, outputs: int, **window: Any
-) -> Array:
-    if outputs > 1:
-        raise NotImplementedError("the indices of MaxPool")
-    axes = _sliding_axes(x, **window)
+    x: Array, *, kernel_shape: Ints, ceil_mode: int, storage_order: int, outputs: int, **window: Any
+) -> list[Array]:
+    axes = _sliding_axes(x, kernel_shape, **window)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    padded = _padded(x, [(a.before, a.after) for a in axes], lowest)
-    return _pool(np.maximum, padded, axes, ceil_mode, lowest)
-
-
-def _average_pool(x: Array, *, ceil_mode: int, count_include_pad: int, **window: Any) -> Array:
-    axes = _sliding_axes(x, **window)
     widths = [(a.before, a.after) for a in axes]
-    counted = _padded(np.ones_like(x[:1, :1]), widths, bool(count_include_pad))
-    total, count = (_pool(np.add, a, axes, ceil_mode, 0) for a in (_padded(x, widths, 0), counted))
+    taps = _taps(_padded(x, widths, lowest), axes, ceil_mode, lowest)
+    y = reduce(np.maximum, taps)
+    if outputs == 1:
+        return [y]
+    places = np.arange(x.size).reshape(x.shape)
+    if storage_order:  # the spatial axes count from the first
+        spatial = range(x.ndim - 1, 1, -1)
+        places = places.reshape(x.transpose(0, 1, *spatial).shape).transpose(0, 1, *spatial)
+    first = np.full(y.shape, -1, np.int64)
+    for tap, at in zip(taps, _taps(_padded(places, widths, -1), axes, ceil_mode, -1), strict=True):
+        first = np.where((first < 0) & (tap == y), at, first)
+    return [y, first]
+
+
+def _average_pool(
+    x: Array, *, kernel_shape: Ints, ceil_mode: int, count_include_pad: int, **window: Any
+) -> Array:
+    axes = _sliding_axes(x, kernel_shape, **window)
+    widths = [(a.before, a.after) for a in axes]
+    counted = _padded(np.ones((1, 1, *x.shape[2:]), x.dtype), widths, bool(count_include_pad))
+    total, count = (
+        reduce(np.add, _taps(a, axes, ceil_mode, 0)) for a in (_padded(x, widths, 0), counted)
+    )
     return np.asarray(total / count)
 
 
+def _lp_pool(x: Array, *, kernel_shape: Ints, ceil_mode: int, p: int, **window: Any) -> Array:
+    axes = _sliding_axes(x, kernel_shape, **window)
+    powers = _padded(np.abs(x) ** p, [(a.before, a.after) for a in axes], 0)
+    return np.asarray(reduce(np.add, _taps(powers, axes, ceil_mode, 0)) ** (1 / p))
+
+
 def _spatial(x: Array) -> Ints:
-    require(x.ndim > 2, "expected spatial axes")
+    decline_unless(all(at_least(x, "X", 3).shape[1:]), "runtimes disagree on pooling no pixels")
     return tuple(range(2, x.ndim))
 
 
@@ -178,5 +230,7 @@ KERNELS: Table = {
     "ConvTranspose": _conv_transpose,
     "GlobalAveragePool": lambda x: x.mean(_spatial(x), keepdims=True),
     "GlobalMaxPool": lambda x: x.max(_spatial(x), keepdims=True),
+    "GlobalLpPool": lambda x, *, p: (np.abs(x) ** p).sum(_spatial(x), keepdims=True) ** (1 / p),
+    "LpPool": _lp_pool,
     "MaxPool": _max_pool,
 }

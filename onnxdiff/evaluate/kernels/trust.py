@@ -1,12 +1,9 @@
 """Which nodes may be evaluated: those whose attributes the tests hold to onnxruntime."""
 
-from collections.abc import Container
-from functools import cache
-
 from onnx import TensorProto
 
 from onnxdiff.evaluate.kernels import catalogue, fusions, sampling
-from onnxdiff.inspection import schemas
+from onnxdiff.evaluate.kernels.signatures import signature
 from onnxdiff.inspection.graph import Attributes
 
 _TYPES = "FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
@@ -52,6 +49,8 @@ ONLY: dict[str, Choices] = {
     "GRU": _recurrent(b"Sigmoid", b"Tanh"),
     "LayerNormalization": _STASH,
     "LpNormalization": {"p": (1, 2)},
+    "GlobalLpPool": {"p": (1, 2, 3)},
+    "LpPool": {"auto_pad": (*_PADDING["auto_pad"], b"VALID"), "p": (1, 2, 3)},
     "LSTM": {**_recurrent(b"Sigmoid", b"Tanh", b"Tanh"), "input_forget": (0,)},
     "MaxPool": _PADDING,
     "Pad": {"mode": (b"constant", b"reflect", b"edge", b"wrap")},
@@ -76,7 +75,7 @@ ONLY: dict[str, Choices] = {
     "SimplifiedLayerNormalization": _STASH,
     "SpaceToDepth": {"mode": (b"DCR", b"CRD")},
     "Split": {"num_outputs": ()},
-    "TopK": {"sorted": (1,)},
+    "TensorScatter": {"mode": (b"linear", b"circular")},
     "Upsample": {"mode": (b"nearest", b"linear")},
     "com.microsoft::FusedConv": {**_PADDING, "activation": (*fusions.ACTIVATIONS, b"Clip")},
     "com.microsoft::FusedGemm": {"activation": tuple(fusions.ACTIVATIONS)},
@@ -91,14 +90,8 @@ def is_trusted(op: str, opset: int, attributes: Attributes) -> bool:
         "pads",
     }:
         return False  # onnxruntime rejects these, or ignores them
-    known, only = _attribute_names(op, opset), ONLY.get(op, {})
+    types, only = signature(op, opset).attributes, ONLY.get(op, {})
     return all(
-        name in known and (name not in only or value in only[name])
+        type(value) is types.get(name) and (name not in only or value in only[name])
         for name, value in attributes.items()
     )
-
-
-@cache
-def _attribute_names(op: str, opset: int) -> Container[str]:
-    schema = schemas.schema(op, opset)
-    return set(schema.attributes) if schema else fusions.ATTRIBUTES.get(op, ())

@@ -1,0 +1,68 @@
+"""What a node must be like before its kernel sees it: its operands, attributes and types."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import defs
+
+from onnxdiff.evaluate.kernels import catalogue
+from onnxdiff.inspection import schemas
+
+_ATTRIBUTE_TYPES = {"INT": int, "FLOAT": float, "STRING": bytes}
+_KINDS = {"tensor(int": "i", "tensor(uint": "iu", "tensor(bool": "b", "seq(": "O"}
+_KINDS |= dict.fromkeys(["tensor(float", "tensor(double"], "f")
+
+
+class Formal(NamedTuple):
+    """An input or output. The last one repeats."""
+
+    name: str
+    variable: str  # those that share it have one type
+    kinds: str  # the values that numpy's `dtype.kind` may have
+
+
+class Signature(NamedTuple):
+    inputs: list[Formal]
+    outputs: list[str]  # their type variables
+    least: int  # operands
+    most: float
+    attributes: dict[str, type]
+    required: set[str]  # attributes
+    counts_outputs: bool  # the kernel takes their number as `outputs`
+
+
+@cache
+def signature(op: str, opset: int) -> Signature:
+    """From onnx's schema, and for an operator that has none, from the kernel's parameters."""
+    parameters = _parameters(catalogue.KERNELS[catalogue.key(op, opset)])
+    positional = [p for p in parameters if p.kind < p.VAR_POSITIONAL]
+    named = {p.name: p for p in parameters if p.kind == p.KEYWORD_ONLY}
+    counts_outputs = named.pop("outputs", None) is not None
+    required = {name for name, p in named.items() if p.default is p.empty}
+    least = sum(p.default is p.empty for p in positional)
+    if (schema := schemas.schema(op, opset)) is None:
+        inputs = [Formal(p.name, p.name, "fi" if i else "f") for i, p in enumerate(positional)]
+        types = {n: p.annotation if n in required else type(p.default) for n, p in named.items()}
+        return Signature(
+            inputs, [inputs[0].variable], least, len(inputs), types, required, counts_outputs
+        )
+    inputs, outputs = list(map(_formal, schema.inputs)), [o.type_str for o in schema.outputs]
+    least, most = max(least, schema.min_input), schema.max_input
+    if op == "ConstantOfShape":  # its canonical form takes the value as an operand
+        inputs, most = [*inputs, Formal("value", outputs[0], "fiub")], 2
+    types = {n: _ATTRIBUTE_TYPES.get(a.type.name, tuple) for n, a in schema.attributes.items()}
+    return Signature(inputs, outputs, least, most, types, required, counts_outputs)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    is_python = not isinstance(function, np.ufunc)
+    return list(inspect.signature(function).parameters.values()) if is_python else []
+
+
+def _formal(declared: defs.OpSchema.FormalParameter) -> Formal:
+    types = " ".join(f"/{name}" for name in declared.types)
+    kinds = "".join(kind for start, kind in _KINDS.items() if f"/{start}" in types)
+    return Formal(declared.name, declared.type_str, kinds)
