@@ -1,7 +1,7 @@
 """The Python API."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from onnxdiff.pipeline.opening import Source, open_model
@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 PathName: TypeAlias = "str | os.PathLike[str]"
 
 
-def inspect(model: Source) -> "Profile":
-    """Describes one model without reading its weights. Raises OnnxdiffError on a bad file."""
+def inspect(model: Source, *, costs: bool | Mapping[str, int] = False) -> "Profile":
+    """Describes one model without reading its weights. Raises OnnxdiffError on a bad file.
+
+    With `costs`, which may be the sizes of its dynamic axes, the profile also has a `cost`.
+    """
     from onnxdiff.pipeline.explore import profile_view
 
-    return cast("Profile", profile_view(model, with_custom_nodes=False).answer)
+    view = profile_view(model, costs=costs)
+    return cast("Profile", view.costed or view.answer)
 
 
 def compare(
@@ -31,6 +35,8 @@ def compare(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    costs: bool | Mapping[str, int] = False,
+    save_inputs: "PathName | None" = None,
     hashes: bool = True,
     progress: Progress = silent,
 ) -> "Report":
@@ -39,13 +45,15 @@ def compare(
     Each is a path, git's `REV:path` or a ModelProto, and `base` may be a snapshot's .json file.
     `quick` skips graph alignment and weight values. `run` also measures both models' outputs.
     `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
+    `costs` counts the work of both models, and may be the sizes of their dynamic axes.
+    `save_inputs` is an .npz file for the inputs that show a proven fault, or a run's worst feed.
     Without `hashes`, which only JSON and HTML show, each `sha256` is empty.
     """
     with open_model(base, hashes) as base_file, open_model(candidate, hashes) as candidate_file:
         from onnxdiff.pipeline import pair
         from onnxdiff.pipeline.plan import plan
 
-        asked = plan(quick, run, policy, select, hashes, progress)
+        asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
         report = pair.compare_files(base_file, candidate_file, asked)
         return pair.with_idle_waivers(report, asked.policy)
 
@@ -58,6 +66,8 @@ def compare_variants(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    costs: bool | Mapping[str, int] = False,
+    save_inputs: "PathName | None" = None,
     hashes: bool = True,
     progress: Progress = silent,
 ) -> "VariantsReport":
@@ -68,7 +78,7 @@ def compare_variants(
     from onnxdiff.pipeline import variants
     from onnxdiff.pipeline.plan import plan
 
-    asked = plan(quick, run, policy, select, hashes, progress)
+    asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
     return variants.compare_variants(base, candidates, asked)
 
 
@@ -81,6 +91,8 @@ def compare_directories(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    costs: bool | Mapping[str, int] = False,
+    save_inputs: "PathName | None" = None,
     hashes: bool = True,
     progress: Progress = silent,
 ) -> "DirectoryReport":
@@ -91,5 +103,5 @@ def compare_directories(
     from onnxdiff.pipeline import folders
     from onnxdiff.pipeline.plan import plan
 
-    asked = plan(quick, run, policy, select, hashes, progress)
+    asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
     return folders.compare_folders(os.fspath(base), os.fspath(candidate), asked, changed_only)

@@ -11,12 +11,13 @@ import onnxdiff
 
 MANUAL = (Path(__file__).parent.parent / "docs/commands.md").read_text("utf-8")
 COMMANDS = ["diff", "inspect", "ops", "script", "comment", "git-diff", "rules", "schema"]
+OPTIONS = "quick, run, policy, select, costs, save_inputs, hashes, progress"
 SIGNATURES = {
-    "compare": "base, candidate, *, quick, run, policy, select, hashes, progress",
-    "compare_directories": "base, candidate, *, changed_only, quick, run, policy, select, hashes, "
-    "progress",
-    "inspect": "model",
-    "render": "result, format, *, verbose, color",
+    "compare": f"base, candidate, *, {OPTIONS}",
+    "compare_variants": f"base, candidates, *, {OPTIONS}",
+    "compare_directories": f"base, candidate, *, changed_only, {OPTIONS}",
+    "inspect": "model, *, costs",
+    "render": "result, format, *, verbose, color, fail_on",
 }
 
 

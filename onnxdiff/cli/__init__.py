@@ -4,14 +4,12 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 from onnxdiff.errors import OnnxdiffError
 
 CANNOT_COMPARE = 2
 INTERRUPTED = 128 + signal.SIGINT
-TERMINATED = 128 + signal.SIGTERM
 
 
 def main() -> None:
@@ -19,7 +17,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(0.0005)  # lets the hashing threads keep up beside pure Python
     gc.disable()  # a large graph is millions of objects, and none of them is garbage
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # so that clean-up runs
+    for stop in signal.Signals:  # Windows has no SIGHUP, and `nohup` ignores it
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
     try:
         from onnxdiff.cli.commands import app  # here, so that Ctrl-C is caught during it too
 
@@ -39,8 +39,7 @@ def main() -> None:
 
 
 def _give_up(message: str) -> NoReturn:
-    from onnxdiff.reporter.document import one_line
+    from onnxdiff.cli.output import remark
 
-    with suppress(OSError):
-        os.write(2, f"onnxdiff: {one_line(message)}\n".encode(errors="backslashreplace"))
+    remark(message)
     sys.exit(CANNOT_COMPARE)

@@ -10,12 +10,13 @@ import typer
 from typer import Argument, Option
 
 from onnxdiff import api
-from onnxdiff.cli import output
+from onnxdiff.cli import cost_flags, output
 from onnxdiff.cli import run_flags as flags
 from onnxdiff.cli.progress import progress_bar
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter import render
 from onnxdiff.reporter.formats import WITH_HASHES, Format
+from onnxdiff.sources.atomic import require_writable
 from onnxdiff.sources.folder import is_folder
 from onnxdiff.sources.settings import find_policy
 
@@ -49,11 +50,20 @@ def diff(
         Option("--output", "-o", metavar="FILE", help="Also write a report, by its extension."),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Skip the graph and weight values.")] = False,
+    cost: cost_flags.Cost = None,
+    dims: cost_flags.Dims = None,
+    save_inputs: Annotated[
+        Path | None,
+        Option(metavar="FILE.npz", help="Keep the inputs that show a fault, or the worst feed."),
+    ] = None,
     run: flags.Run = False,
-    dims: flags.Dims = None,
     inputs: flags.Inputs = None,
-    save_inputs: flags.SaveInputs = None,
+    processor: flags.Processor = None,
+    metric: flags.Metric = None,
     provider: flags.Provider = None,
+    provider_options: flags.ProviderOptions = None,
+    provider_library: flags.ProviderLibrary = None,
+    custom_ops: flags.CustomOps = None,
     threads: flags.Threads = None,
     timing: flags.Timing = True,
     timeout: flags.Timeout = None,
@@ -77,21 +87,40 @@ def diff(
     Exits 0 on pass or warn, 1 on fail, 2 if it cannot tell.
     """
     formats = {path: output.format_of(path) for path in outputs or []}
-    options = flags.run_options(run, dims, inputs, save_inputs, provider, threads, timing, timeout)
+    options = flags.run_options(
+        run,
+        dims=dims if run or cost is False else None,
+        inputs=inputs,
+        save_inputs=None,
+        provider=provider,
+        threads=threads,
+        timing=timing,
+        timeout=timeout,
+        processor=processor,
+        metric=metric,
+        provider_options=provider_options,
+        provider_library=provider_library,
+        custom_ops=custom_ops,
+    )
     policy = policy or (None if no_policy else find_policy())
-    output.require_writable(formats, filter(None, [base, *candidates, policy]))
+    require_writable(formats, filter(None, [base, *candidates, policy, inputs]))
+    is_detailed = not WITH_HASHES.isdisjoint([format, *formats.values()])
     with progress_bar() as progress:
         report = _comparison(base, candidates, changed)(
             quick=quick,
             run=options or False,
             policy=policy,
             select=[name.strip() for names in select or [] for name in names.split(",")],
-            hashes=not WITH_HASHES.isdisjoint([format, *formats.values()]),
+            costs=cost_flags.wanted(cost, dims, (is_detailed or verbose) and not (quick or select)),
+            save_inputs=save_inputs,
+            hashes=is_detailed,
             progress=progress,
         )
-    files = {path: render(report, kind, verbose=verbose) for path, kind in formats.items()}
-    output.write_files(files, report.files)
-    output.write_stdout(render(report, format, verbose=verbose, color=output.wants_color()))
+    text = partial(render, report, verbose=verbose, fail_on=fail_on)
+    output.write_files({path: text(kind) for path, kind in formats.items()}, report.files)
+    output.write_stdout(text(format, color=output.wants_color()))
+    if save_inputs and not run and not report.saved_witness:
+        output.remark(f"{save_inputs}: was not written, as no inputs were found that show a fault")
     raise typer.Exit(report.verdict in _FAILING[fail_on])
 
 

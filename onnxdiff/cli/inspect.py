@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from onnxdiff.cli import output
+from onnxdiff.cli import cost_flags, output
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.pipeline import explore
 from onnxdiff.reporter.formats import Format
+from onnxdiff.sources.names import is_snapshot
 
 if TYPE_CHECKING:
     from onnxdiff.inspection.model import Model
@@ -44,6 +45,8 @@ def inspect(
         str | None, Option(metavar="TENSOR", help="Show a tensor's producer and consumers.")
     ] = None,
     tensor: Annotated[str | None, Option(metavar="NAME", help="Show a stored tensor.")] = None,
+    cost: cost_flags.Cost = None,
+    dims: cost_flags.Dims = None,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Cut no list or value short.")] = False,
 ) -> None:
     """Describe one model, its nodes or one of its tensors."""
@@ -51,6 +54,8 @@ def inspect(
     views = listing + sum(name is not None for name in (node, uses, tensor))
     if views > 1:
         raise OnnxdiffError("choose one of --nodes (with its options), --node, --uses and --tensor")
+    if views and (cost or dims):
+        raise OnnxdiffError("--cost and --dim are for the whole model, not for a node or a tensor")
     formats = {path: output.format_of(path, [*map(Format, ViewFormat)]) for path in outputs or []}
     if views:
         from onnxdiff.inspection import queries
@@ -64,12 +69,17 @@ def inspect(
                 return queries.find_tensor(opened, tensor)
             return queries.list_nodes(opened, ops or (), order is Order.DATAFLOW, functions)
 
-        answer, custom, inputs = explore.query_view(model, query)
+        view = explore.query_view(model, query)
     else:
         for_people = {format, *formats.values()} != {Format.JSON}
-        answer, custom, inputs = explore.profile_view(model, with_custom_nodes=for_people)
+        costs = cost_flags.wanted(cost, dims, for_people and not is_snapshot(model))
+        view = explore.profile_view(model, for_people, costs)
     from onnxdiff.reporter.answers import render
 
-    files = {path: render(answer, kind, custom, verbose) for path, kind in formats.items()}
-    output.write_files(files, inputs)
-    output.write_stdout(render(answer, format, custom, verbose, output.wants_color()))
+    def text(kind: str, color: bool = False) -> str:
+        is_plain_snapshot = kind == Format.JSON and not (cost or dims)
+        answer = view.answer if is_plain_snapshot else view.costed or view.answer
+        return render(answer, kind, view.custom_nodes, verbose, color)
+
+    output.write_files({path: text(kind) for path, kind in formats.items()}, view.files_read)
+    output.write_stdout(text(format, output.wants_color()))

@@ -13,7 +13,6 @@ from onnxdiff.cli import output
 from onnxdiff.cli.progress import progress_bar
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter import render_document
-from onnxdiff.reporter.document import one_line
 
 _BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read the file as UTF-8
 
@@ -41,7 +40,7 @@ def ops(
     with progress_bar() as progress:
         found = survey(folder, progress)
     for failure in found.failures:
-        typer.echo(f"onnxdiff: {one_line(failure)}", err=True)
+        output.remark(failure)
     if target:
         output.write_files({target: _BYTE_ORDER_MARK + table.as_csv(found)}, found.files)
     if format is TableFormat.CSV:

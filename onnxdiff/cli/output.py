@@ -3,13 +3,13 @@
 import errno
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.reporter.formats import BY_EXTENSION, Format
-from onnxdiff.sources.atomic import replace_files
+from onnxdiff.sources.atomic import replace_files, require_writable
 
 _CLOSED_PIPE = (errno.EPIPE, errno.EINVAL)  # Windows gives the second
 
@@ -19,22 +19,6 @@ def format_of(path: Path, allowed: Iterable[Format] = Format) -> Format:
     if path.suffix.lower() not in extensions:
         raise OnnxdiffError(f"{path}: the extension must be one of {', '.join(extensions)}")
     return extensions[path.suffix.lower()]
-
-
-def require_writable(outputs: Collection[Path], inputs: Iterable[str | Path]) -> None:
-    """`inputs` are the files that are read, which no output may replace."""
-    for path in outputs:
-        if not os.path.lexists(path.parent):
-            raise OnnxdiffError(f"{path}: cannot be written: there is no folder {path.parent}")
-        for place in (path.parent, path):
-            if os.path.exists(place) and not os.access(place, os.W_OK):  # noqa: PTH110 (never raises)
-                raise OnnxdiffError(f"{path}: cannot be written: {place} is read-only")
-    existing = [path for path in outputs if os.path.lexists(path)]
-    for source in map(Path, inputs) if existing else ():
-        for path in existing:
-            with suppress(OSError):  # one of them is not on disk
-                if path.samefile(source):
-                    raise OnnxdiffError(f"{path}: is an input, and will not be overwritten")
 
 
 def write_files(contents: Mapping[Path, str], inputs: Iterable[str | Path]) -> None:
@@ -52,6 +36,14 @@ def write_stdout(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
         if error.errno not in _CLOSED_PIPE:  # `| head` must not change the exit status
             raise OnnxdiffError(f"standard output: {error.strerror}") from None
+
+
+def remark(message: str) -> None:
+    """One line on stderr, which may be closed."""
+    from onnxdiff.reporter.document import one_line
+
+    with suppress(OSError):
+        os.write(2, f"onnxdiff: {one_line(message)}\n".encode(errors="backslashreplace"))
 
 
 def wants_color(in_pager: bool = False) -> bool:

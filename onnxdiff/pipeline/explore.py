@@ -1,6 +1,6 @@
 """What `inspect` and `script` do, from a source's name to a result that can be rendered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,20 +20,37 @@ class View(NamedTuple):
     answer: "Profile | Answer"
     custom_nodes: "list[NodeInfo]"
     files_read: list[Path]
+    costed: "Profile | None" = None  # the answer with its cost
 
 
-def profile_view(source: Source, with_custom_nodes: bool) -> View:
+def profile_view(
+    source: Source, with_custom_nodes: bool = False, costs: bool | Mapping[str, int] = False
+) -> View:
     with open_model(source, hashes=True) as file:
         from onnxdiff.pipeline.snapshot import read_snapshot
 
         if is_snapshot(source):
+            if costs is not False:
+                raise OnnxdiffError(f"{file.label}: a snapshot holds no nodes to count the cost of")
             return View(read_snapshot(file), [], [file.path])
         profile = profile_of(model := read_model(file))
-        if not with_custom_nodes:
-            return View(profile, [], profile.files)
-        from onnxdiff.inspection.queries import custom_nodes
+        view = View(profile, [], profile.files)
+        if costs is not False:
+            view = view._replace(costed=_with_cost(profile, model, {} if costs is True else costs))
+        if with_custom_nodes:
+            from onnxdiff.inspection.queries import custom_nodes
 
-        return View(profile, custom_nodes(model), profile.files)
+            view = view._replace(custom_nodes=custom_nodes(model))
+        return view
+
+
+def _with_cost(profile: "Profile", model: "Model", dims: Mapping[str, int]) -> "Profile":
+    from msgspec.structs import asdict
+
+    from onnxdiff.evaluate.cost.counting import count
+    from onnxdiff.rules.report import CostedProfile
+
+    return CostedProfile(**asdict(profile), cost=count([model], dims)[0])
 
 
 def query_view(source: str, query: "Callable[[Model], Answer]") -> View:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile
@@ -43,7 +45,8 @@ def describe(old: Side, new: Side, quick: bool, policy: Path | None) -> Report |
         with _opened(old) as base:
             base.skip_hashing()
             candidate.skip_hashing()
-            return pair.compare_files(base, candidate, plan(quick=quick, policy=policy))
+            report = pair.compare_files(base, candidate, plan(quick=quick, policy=policy))
+            return replace(report, has_paths=False)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Compares opened models."""
 
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -9,41 +11,58 @@ from onnxdiff.differ import diff as differ
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
-from onnxdiff.inspection.profile import characterize
+from onnxdiff.inspection.profile import Profile, characterize
 from onnxdiff.pipeline.opening import profile_of, read_model
 from onnxdiff.pipeline.plan import Plan
-from onnxdiff.rules import budget, engine, selection
+from onnxdiff.rules import budget, engine, repairs, selection
 from onnxdiff.rules.policy import Policy
-from onnxdiff.rules.report import Report, Scope
+from onnxdiff.rules.report import Costs, Report, Scope
 from onnxdiff.rules.rule import Facts
-from onnxdiff.runtime.measure import started
+from onnxdiff.runtime.measure import Bench
+from onnxdiff.sources.atomic import require_writable
 from onnxdiff.sources.file import ModelFile
-from onnxdiff.sources.names import is_snapshot
+from onnxdiff.sources.names import is_snapshot, printable
 
 
-class SnapshotBase:
-    def __init__(self, file: ModelFile, plan: Plan) -> None:
+@contextmanager
+def against(base: ModelFile, plan: Plan) -> Iterator[Callable[[ModelFile], Report]]:
+    """Compares any number of candidates. What does not depend on them is done once."""
+    scope = Scope.SNAPSHOT if is_snapshot(base.label) else Scope.QUICK if plan.quick else Scope.FULL
+    if plan.run and scope is Scope.SNAPSHOT:
+        raise OnnxdiffError(f"{base.label}: a snapshot cannot be run. `--run` needs the model.")
+    if plan.policy.select:
+        rules = engine.rules_selected(plan.policy)
+        selection.require_feasible(rules, plan.policy, scope, plan.run is not None)
+    if scope is Scope.SNAPSHOT:
         from onnxdiff.pipeline.snapshot import read_snapshot
 
-        self._profile, self._policy = read_snapshot(file), plan.policy
+        yield partial(_against_snapshot, read_snapshot(base), plan)
+        return
+    model = read_model(base)
+    with Bench(model, plan.run, plan.policy.tolerances) if plan.run else nullcontext() as bench:
+        yield _Base(model, plan, scope, bench).compare
 
-    def compare(self, file: ModelFile) -> Report:
-        after = profile_of(_read_candidate(file), selection.needs(self._policy).inference)
-        diff = differ.compare_profiles(self._profile, after)
-        return engine.judge(Facts(diff, Scope.SNAPSHOT, None, self._policy))
+
+def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
+    with against(base, plan) as compare:
+        return compare(candidate)
 
 
-class ModelBase:
-    """What does not depend on the candidate is done once."""
+def with_idle_waivers(report: Report, policy: Policy) -> Report:
+    idle = engine.idle_waivers(policy, {report.candidate.path: report.findings}, [report])
+    findings = engine.ordered([*report.findings, *idle])
+    return replace(report, findings=findings, verdict=engine.verdict(findings))
 
-    def __init__(self, file: ModelFile, plan: Plan, scope: Scope) -> None:
-        self._model, self._plan, self._scope = read_model(file), plan, scope
-        self._profile = cache(partial(characterize, self._model))
+
+class _Base:
+    def __init__(self, model: Model, plan: Plan, scope: Scope, bench: Bench | None) -> None:
+        self._model, self._plan, self._scope, self._bench = model, plan, scope, bench
+        self._profile = cache(partial(characterize, model))
 
     def compare(self, file: ModelFile) -> Report:
         old, new, plan = self._model, _read_candidate(file), self._plan
         needs = selection.needs(plan.policy)
-        with started(old, new, plan.run) if plan.run else nullcontext() as finish_run:
+        with self._bench.started(new) if self._bench else nullcontext() as finish_run:
             diff = self._compare_profiles(new, needs.inference or plan.run is not None)
             differ.compare_storage(diff, old, new)
             if self._scope is Scope.FULL and (needs.contents or plan.run):
@@ -53,7 +72,12 @@ class ModelBase:
         diff.candidate.sha256, diff.base.sha256 = file.sha256(), old.source.sha256()
         has_sqnr_budget = plan.policy.budgets.min_sqnr_db is not None
         unrated = budget.without_sqnr(old) if has_sqnr_budget else set()
-        return engine.judge(Facts(diff, self._scope, measured, plan.policy, unrated))
+        report = engine.judge(Facts(diff, self._scope, measured, plan.policy, unrated))
+        repairs.mark(report.findings, old, new)
+        report.costs = _costs(old, new, plan)
+        report.saved_witness = _save_witness(diff, plan.save_inputs)
+        report.has_paths = old.source.has_folder and file.has_folder
+        return report
 
     def _compare_profiles(self, candidate: Model, infer: bool) -> differ.Diff:
         """The base's conflicts matter only as an excuse for the candidate's, or for a new shape."""
@@ -63,19 +87,11 @@ class ModelBase:
         return differ.compare_profiles(self._profile(infer and needs_excuse), after)
 
 
-def read_base(file: ModelFile, plan: Plan) -> SnapshotBase | ModelBase:
-    """It can be compared with any number of candidates."""
-    scope = Scope.SNAPSHOT if is_snapshot(file.label) else Scope.QUICK if plan.quick else Scope.FULL
-    if plan.run and scope is Scope.SNAPSHOT:
-        raise OnnxdiffError(f"{file.label}: a snapshot cannot be run. `--run` needs the model.")
-    if plan.policy.select:
-        rules = engine.rules_selected(plan.policy)
-        selection.require_feasible(rules, plan.policy, scope, plan.run is not None)
-    return SnapshotBase(file, plan) if scope is Scope.SNAPSHOT else ModelBase(file, plan, scope)
-
-
-def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
-    return read_base(base, plan).compare(candidate)
+def _against_snapshot(before: Profile, plan: Plan, file: ModelFile) -> Report:
+    after = profile_of(model := _read_candidate(file), selection.needs(plan.policy).inference)
+    diff = differ.compare_profiles(before, after)
+    report = engine.judge(Facts(diff, Scope.SNAPSHOT, None, plan.policy))
+    return replace(report, costs=_costs(None, model, plan), has_paths=file.has_folder)
 
 
 def _read_candidate(file: ModelFile) -> Model:
@@ -84,7 +100,22 @@ def _read_candidate(file: ModelFile) -> Model:
     return read_model(file)
 
 
-def with_idle_waivers(report: Report, policy: Policy) -> Report:
-    idle = engine.idle_waivers(policy, {report.candidate.path: report.findings}, [report])
-    findings = engine.ordered([*report.findings, *idle])
-    return replace(report, findings=findings, verdict=engine.verdict(findings))
+def _costs(base: Model | None, candidate: Model, plan: Plan) -> Costs | None:
+    if plan.cost_dims is None:
+        return None
+    from onnxdiff.evaluate.cost.counting import count
+
+    plan.progress("Counting the cost", 0, 1)
+    found = count([base, candidate] if base else [candidate], plan.cost_dims)
+    return Costs(found[0] if base else None, found[-1])
+
+
+def _save_witness(diff: differ.Diff, path: Path | None) -> str | None:
+    """It is known to show a fault, so it takes the place of a run's worst feed."""
+    if path is None or diff.witness is None:
+        return None
+    from onnxdiff.runtime.inputs.recorded import save
+
+    require_writable([path], [*diff.base.files, *diff.candidate.files])
+    save(diff.witness, path)
+    return printable(path)

@@ -7,7 +7,7 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.pipeline import lineup
 from onnxdiff.pipeline.lineup import Candidates
 from onnxdiff.pipeline.opening import Source, open_model
-from onnxdiff.pipeline.pair import read_base
+from onnxdiff.pipeline.pair import against
 from onnxdiff.pipeline.plan import Plan
 from onnxdiff.rules import engine, variants
 from onnxdiff.rules.report import Finding, Report, Variant, VariantsReport
@@ -60,13 +60,15 @@ def _compare_each(
     def progress(task: str, done: int, total: int) -> None:
         plan.progress(f"{turn}: {task}", done, total)
 
-    with open_model(base, plan.hashes) as base_file:
-        reference = read_base(base_file, plan._replace(progress=progress))
+    with (
+        open_model(base, plan.hashes) as base_file,
+        against(base_file, plan._replace(progress=progress)) as compare,
+    ):
         for number, (name, source) in enumerate(sources.items(), 1):
             turn = f"Candidate {number} of {len(sources)}"
             try:
                 with open_model(source, plan.hashes) as file:
-                    reports[name] = reference.compare(file)
+                    reports[name] = compare(file)
             except ChangedError:
                 raise
             except OnnxdiffError as error:

@@ -20,6 +20,7 @@ _GROUPS = [
     "variants",
     "contract",
     "validity",
+    "loading",
     "outputs",
     "graph",
     "weights",
@@ -97,7 +98,8 @@ def judge(facts: Facts) -> Report:
 
 def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = False) -> Finding:
     """`model` is the candidate's path. `measured` says that its outputs are within tolerance."""
-    cleared = measured and rule.cleared_by_run and not hit.stays
+    cleared_by_run = rule.cleared_by_run and not hit.stays
+    cleared = measured and cleared_by_run
     found = Finding(
         rule=rule.id,
         severity=Severity.INFO if cleared else _severity(rule, policy),
@@ -106,6 +108,8 @@ def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = F
         fix=hit.fix or rule.fix,
         subjects=list(dict.fromkeys(hit.subjects)),
         table=hit.table,
+        nodes=list(dict.fromkeys(hit.nodes)),
+        cleared_by_run=cleared_by_run,
     )
     return waivers.waived(found, policy.waivers, model) if policy.waivers else found
 

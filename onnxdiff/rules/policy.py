@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from onnxdiff.rules.report import Severity
+from onnxdiff.runtime.options import Tolerances
 
 _UNITS = {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KIB": 2**10, "MIB": 2**20, "GIB": 2**30}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([A-Z]+)")
@@ -67,6 +68,7 @@ class Settings(_Section, frozen=True):
     allowed_domains: list[str] | None = None
     severity: dict[str, Severity] = {}  # by rule or group
     budgets: Budgets = Budgets()
+    tolerances: Tolerances = Tolerances()
     waivers: list[WaiverEntry] = []
 
 

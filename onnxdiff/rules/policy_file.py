@@ -13,11 +13,18 @@ from onnxdiff.rules import target
 from onnxdiff.rules.engine import all_rules, rules_named
 from onnxdiff.rules.policy import Budgets, Policy, Settings, WaiverEntry
 from onnxdiff.rules.report import Severity
+from onnxdiff.runtime.options import OwnLevels, Tolerances
 from onnxdiff.sources.names import printable
 from onnxdiff.sources.settings import read_toml, tool_table
 from onnxdiff.words import code, suggestion
 
-_SECTIONS = {"": Settings, "budgets": Budgets, "waivers": WaiverEntry}
+_SECTIONS: dict[str, type[msgspec.Struct]] = {
+    "": Settings,
+    "budgets": Budgets,
+    "waivers": WaiverEntry,
+    "tolerances": Tolerances,
+    **{f"tolerances.{key}": OwnLevels for key in Tolerances.__struct_encode_fields__},
+}
 
 
 def read_policy(path: str | os.PathLike[str]) -> Policy:

@@ -10,8 +10,10 @@ from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
 from onnxdiff.differ.records import GraphDiff, WeightsDiff
 from onnxdiff.differ.tiles import Tile
+from onnxdiff.evaluate.cost.records import Cost
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.records import RunResult
+from onnxdiff.targets.records import TargetDiff
 
 SCHEMA_VERSION = 1
 
@@ -72,6 +74,18 @@ class Finding(msgspec.Struct, kw_only=True):
     subjects: list[str]
     table: Table | None = None
     waiver: Waiver | None = None  # a waived finding keeps its severity, and does not count
+    nodes: list[str] = []  # of the base, which `fix` asks to leave in full precision
+    cleared_by_run: bool = False  # a run within tolerance makes it a note
+    is_repairable: bool = False  # `onnxdiff script` undoes it, wholly or in part
+
+
+class Costs(msgspec.Struct):
+    base: Cost | None  # None for a snapshot
+    candidate: Cost
+
+
+class CostedProfile(Profile, kw_only=True):
+    cost: Cost
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -91,6 +105,10 @@ class Report(msgspec.Struct, kw_only=True):
     graph: GraphDiff | None
     weights: WeightsDiff
     run: RunResult | None
+    targets: list[TargetDiff] = []
+    costs: Costs | None = None  # only if they were asked for
+    saved_witness: str | None = None  # the file of inputs that show a proven fault
+    has_paths: bool = True  # a command can name both models, unlike a ModelProto or git's copies
 
     @property
     def files(self) -> list[Path]:
@@ -108,6 +126,14 @@ class DirectoryReport(msgspec.Struct, kw_only=True):
     candidate: str
     findings: list[Finding]  # about the set, such as a missing model
     models: dict[str, Report]  # by the candidate's path inside its folder; may be empty
+
+    @property
+    def saved_witness(self) -> str | None:
+        return next((r.saved_witness for r in self.models.values() if r.saved_witness), None)
+
+    @property
+    def has_paths(self) -> bool:
+        return all(report.has_paths for report in self.models.values())
 
     @property
     def files(self) -> list[Path]:

@@ -1,11 +1,27 @@
 """Replaces files whole or not at all."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
+
+
+def require_writable(outputs: Collection[Path], inputs: Iterable[str | Path]) -> None:
+    """`inputs` are the files that are read, which no output may replace."""
+    for path in outputs:
+        if not os.path.lexists(path.parent):
+            raise OnnxdiffError(f"{path}: cannot be written: there is no folder {path.parent}")
+        for place in (path.parent, path):
+            if os.path.exists(place) and not os.access(place, os.W_OK):  # noqa: PTH110 (never raises)
+                raise OnnxdiffError(f"{path}: cannot be written: {place} is read-only")
+    existing = [path for path in outputs if os.path.lexists(path)]
+    for source in map(Path, inputs) if existing else ():
+        for path in existing:
+            with suppress(OSError):  # one of them is not on disk
+                if path.samefile(source):
+                    raise OnnxdiffError(f"{path}: is an input, and will not be overwritten")
 
 
 def replace_file(path: Path, content: bytes) -> None:

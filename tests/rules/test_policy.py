@@ -13,7 +13,7 @@ from samples import dense, save
 import onnxdiff
 from onnxdiff import OnnxdiffError
 from onnxdiff.differ import diff as differ
-from onnxdiff.inspection import runtimes, validity
+from onnxdiff.inspection import runtimes
 from onnxdiff.rules import target, waivers
 
 
@@ -236,9 +236,7 @@ def test_a_waiver_is_not_unused_when_its_rule_could_not_run(under):
     assert under(policy, dense(), quick=False).verdict == "fail"
 
 
-def test_selecting_the_contract_skips_the_rest_and_says_so(monkeypatch):
-    monkeypatch.setattr(differ, "compare_contents", None)
-    monkeypatch.setattr(validity.inference, "conflicts", None)
+def test_selecting_the_contract_leaves_out_the_rest_and_says_so():
     report = onnxdiff.compare(dense(), dense(seed=1), select=["contract"])
     assert (report.verdict, report.scope, report.selected) == ("pass", "selected", ["contract"])
     evidence = report.evidence
@@ -283,13 +281,14 @@ def test_a_policy_cannot_turn_an_uncompared_graph_into_a_pass(under, monkeypatch
     assert (report.verdict, notices(report)) == ("warn", {"evidence.missing"})
 
 
-def test_a_rule_named_by_its_id_gets_the_graph():
+def test_the_contract_includes_an_axis_that_is_frozen_inside_the_graph():
     def reshaped(size):
         text = "(float[n, 2, 2] x) => (float[n, 4] y) { y = Reshape(x, shape) }"
         return model(text, shape=[size, 4])
 
-    select = ["contract", "contract.axis-frozen"]
-    assert notices(onnxdiff.compare(reshaped(-1), reshaped(1), select=select)) == {select[1]}
+    pair = reshaped(-1), reshaped(1)
+    assert notices(onnxdiff.compare(*pair, select=["contract"])) == {"contract.axis-frozen"}
+    assert onnxdiff.compare(*pair, select=["contract"], quick=True).verdict == "pass"
 
 
 def test_budgets_on_a_real_quantization(under, fixtures):
