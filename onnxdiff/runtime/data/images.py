@@ -68,6 +68,5 @@ def _opened(path: Path, mode: str) -> "Image":
 
 
 def _prepared(image: "Image", prepare: Any, **options: bool) -> dict[str, Array]:
-    if image.mode == "L":
-        options["do_convert_rgb"] = False
-    return dict(prepare(image, return_tensors="np", **options))
+    pixels = np.atleast_3d(image)
+    return dict(prepare(pixels, input_data_format="channels_last", return_tensors="np", **options))
