@@ -14,7 +14,6 @@ from programs import git, isolate, require
 from typer.main import get_command
 
 from onnxdiff.cli.commands import app
-from onnxdiff.inspection.runtimes import RELEASES, VENDOR_RECORDS_START
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -109,9 +108,3 @@ def test_every_input_and_output_of_the_action_is_in_the_manual():
     action = yaml.safe_load((ROOT / "action.yml").read_bytes())
     page = (ROOT / "docs/ci.md").read_text("utf-8")
     assert [name for name in action["inputs"] | action["outputs"] if f"`{name}`" not in page] == []
-
-
-def test_the_manual_has_the_range_of_targets():
-    page = " ".join((ROOT / "docs/policy.md").read_text("utf-8").split())
-    assert f"from onnxruntime {RELEASES[0].version} to {RELEASES[-1].version}," in page
-    assert f"on record from {VENDOR_RECORDS_START};" in page

@@ -12,6 +12,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
 from onnxdiff.ir.graph import Usage
 from onnxdiff.progress import Progress
+from onnxdiff.targets.records import TargetDiff
 
 
 class Diff(msgspec.Struct):
@@ -30,6 +31,7 @@ class Diff(msgspec.Struct):
     checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
     witness: dict[str, Array] | None = None  # valid inputs of the base that show a proven fault
     usages: tuple[list[Usage], list[Usage]] = ([], [])  # of the base, and of the candidate
+    targets: list[TargetDiff] = []  # one for each of the policy's
 
 
 def compare_profiles(base: Profile, candidate: Profile) -> Diff:

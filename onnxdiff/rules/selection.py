@@ -11,7 +11,7 @@ from onnxdiff.rules.rule import Rule
 # id, because even these groups have rules that can see more with it.
 # The contract is not among them: an axis can be frozen inside a graph that declares it dynamic.
 _PROFILES_SUFFICE = {"validity", "storage", "portability", "metadata", "target"}
-_ONLY_CONTENTS = {"graph", "weights", "precision", "contract.axis-frozen"}
+_ONLY_CONTENTS = {"graph", "weights", "precision", "loading", "contract.axis-frozen"}
 
 
 class Needs(NamedTuple):
