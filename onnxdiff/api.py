@@ -42,7 +42,7 @@ def compare(
 ) -> "Report":
     """Tells whether `candidate` can replace `base`. Raises OnnxdiffError if it cannot tell.
 
-    Each is a path, git's `REV:path` or a ModelProto, and `base` may be a snapshot's .json file.
+    Each is a path, git's `REV:path`, an hf:// address or a ModelProto. `base` may be a snapshot.
     `quick` skips graph alignment and weight values. `run` also measures both models' outputs.
     `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
     `costs` counts the work of both models, and may be the sizes of their dynamic axes.

@@ -15,6 +15,7 @@ INTERRUPTED = 128 + signal.SIGINT
 def main() -> None:
     # Weights are streamed on one thread per core, so BLAS threads would only add start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # a failure is one message, of our own
     sys.setswitchinterval(0.0005)  # lets the hashing threads keep up beside pure Python
     gc.disable()  # a large graph is millions of objects, and none of them is garbage
     for stop in signal.Signals:  # Windows has no SIGHUP, and `nohup` ignores it

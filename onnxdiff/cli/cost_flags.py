@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from onnxdiff.cli.run_flags import dim
+from onnxdiff.cli.run_flags import sizes
 
 Cost = Annotated[
     bool | None,
@@ -20,5 +20,5 @@ Dims = Annotated[
 def wanted(cost: bool | None, dims: list[str] | None, by_default: bool) -> bool | Mapping[str, int]:
     """The API's `costs`."""
     if dims and cost is not False:
-        return dict(map(dim, dims))
+        return sizes(dims)
     return by_default if cost is None else cost

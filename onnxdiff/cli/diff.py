@@ -36,13 +36,11 @@ _FAILING = {FailOn.ERROR: ["fail"], FailOn.WARNING: ["fail", "warn"], FailOn.NEV
 def diff(
     base: Annotated[
         str,
-        Argument(
-            metavar="BASE", help="What callers use today: a model, snapshot, folder or REV:path."
-        ),
+        Argument(metavar="BASE", help="What callers use today: a model, snapshot or folder."),
     ],
     candidates: Annotated[
         list[str],
-        Argument(metavar="CANDIDATE...", help="What is to ship: models, folders or REV:path."),
+        Argument(metavar="CANDIDATE...", help="What is to ship: models or folders."),
     ],
     format: Annotated[Format, Option(help="The format on standard output.")] = Format.TEXT,
     outputs: Annotated[
@@ -84,12 +82,13 @@ def diff(
 ) -> None:
     """Compare a model with one candidate or several, or two folders.
 
+    Each is a path, git's REV:path or hf://ORG/REPO/PATH.
     Exits 0 on pass or warn, 1 on fail, 2 if it cannot tell.
     """
     formats = {path: output.format_of(path) for path in outputs or []}
     options = flags.run_options(
         run,
-        dims=dims if run or cost is False else None,
+        dims=dims,
         inputs=inputs,
         save_inputs=None,
         provider=provider,

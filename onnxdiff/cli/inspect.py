@@ -28,7 +28,7 @@ class Order(StrEnum):
 
 
 def inspect(
-    model: Annotated[str, Argument(metavar="MODEL", help="A file, or git's REV:path.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A file, REV:path or hf:// address.")],
     format: Annotated[ViewFormat, Option(help="The format on standard output.")] = ViewFormat.TEXT,
     outputs: Annotated[
         list[Path] | None,

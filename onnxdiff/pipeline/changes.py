@@ -3,7 +3,7 @@
 import posixpath
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.pipeline.opening import absent_data, from_git
+from onnxdiff.pipeline.fetching import absent_data, from_git
 from onnxdiff.sources import git
 from onnxdiff.sources.folder import is_hidden, member
 from onnxdiff.sources.names import is_revision

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.pipeline.opening import Source, open_model, profile_of, read_model
-from onnxdiff.sources.names import is_revision, is_snapshot
+from onnxdiff.sources.names import is_on_hub, is_revision, is_snapshot
 
 if TYPE_CHECKING:
     from onnxdiff.inspection.model import Model
@@ -63,7 +63,7 @@ def query_view(source: str, query: "Callable[[Model], Answer]") -> View:
 def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
     from onnxdiff.repair import plan_script
 
-    if is_revision(source):
+    if is_revision(source) or is_on_hub(source):
         raise OnnxdiffError(f"{source}: is not a file on disk, which a script needs to load")
     with ExitStack() as stack:
         return plan_script(_whole_model(source, stack), _whole_model(base, stack) if base else None)

@@ -39,6 +39,10 @@ def against(base: ModelFile, plan: Plan) -> Iterator[Callable[[ModelFile], Repor
         yield partial(_against_snapshot, read_snapshot(base), plan)
         return
     model = read_model(base)
+    if plan.run and not plan.run.processor:
+        from onnxdiff.pipeline.fetching import fetch_preprocessing
+
+        fetch_preprocessing(base)
     with Bench(model, plan.run, plan.policy.tolerances) if plan.run else nullcontext() as bench:
         yield _Base(model, plan, scope, bench).compare
 
@@ -75,7 +79,7 @@ class _Base:
         report = engine.judge(Facts(diff, self._scope, measured, plan.policy, unrated))
         repairs.mark(report.findings, old, new)
         report.costs = _costs(old, new, plan)
-        report.saved_witness = _save_witness(diff, plan.save_inputs)
+        report.saved_witness = None if plan.run else _save_witness(diff, plan.save_inputs)
         report.has_paths = old.source.has_folder and file.has_folder
         return report
 
@@ -111,7 +115,6 @@ def _costs(base: Model | None, candidate: Model, plan: Plan) -> Costs | None:
 
 
 def _save_witness(diff: differ.Diff, path: Path | None) -> str | None:
-    """It is known to show a fault, so it takes the place of a run's worst feed."""
     if path is None or diff.witness is None:
         return None
     from onnxdiff.runtime.inputs.recorded import save

@@ -12,7 +12,7 @@ from onnxdiff.differ.records import GraphDiff, WeightsDiff
 from onnxdiff.differ.tiles import Tile
 from onnxdiff.evaluate.cost.records import Cost
 from onnxdiff.inspection.profile import Profile
-from onnxdiff.runtime.records import RunResult
+from onnxdiff.runtime.records import Measure, RunResult
 from onnxdiff.targets.records import TargetDiff
 
 SCHEMA_VERSION = 1
@@ -148,6 +148,8 @@ class Variant(msgspec.Struct, kw_only=True):
     cause: Finding | None = None  # the first finding behind a verdict other than `pass`
     size_bytes: int | None = None  # with its external data
     precision: list[str] = []  # the types that hold a tenth of the weights or more, the most first
+    measure: Measure | None = None  # of the output that decides the run
+    quality: float | None = None  # its value
     latency_ms: float | None = None
     latency_ratio: float | None = None  # over the base's beside it; 1 if within the noise
     peak_bytes: int | None = None

@@ -37,6 +37,8 @@ def row(name: str, report: Report) -> Variant:
     timing = timed.candidate if timed else None
     found = _figures(name, report.candidate, _candidate_types(report), timing)
     found.verdict, found.cause = report.verdict, _cause(report)
+    if output := report.run.deciding if report.run else None:
+        found.measure, found.quality = output.measure, output.value
     if timed and timed.base.median_ms:
         ratio = timed.candidate.median_ms / timed.base.median_ms
         found.latency_ratio = 1.0 if timed.within_noise else ratio

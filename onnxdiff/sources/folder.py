@@ -1,4 +1,4 @@
-"""A folder of models, on disk or in a git revision."""
+"""A folder of models, on disk, in a git revision or on the Hub."""
 
 import os
 import re
@@ -7,12 +7,14 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import NoReturn
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.sources.names import is_revision
+from onnxdiff.sources.names import is_model, is_on_hub, is_revision, is_snapshot
 
 Pair = tuple[str | None, str | None]
 
 
 def is_folder(source: str) -> bool:
+    if is_on_hub(source):
+        return not (is_model(source) or is_snapshot(source)) and bool(_on_hub(source))
     if not is_revision(source):
         return os.path.isdir(source)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
     from onnxdiff.sources.git import GitPath
@@ -23,6 +25,10 @@ def is_folder(source: str) -> bool:
 
 def files_in(folder: str) -> list[str]:
     """Every file below `folder`, leaving out what is hidden, such as `.git` and `.venv`."""
+    if is_on_hub(folder):
+        if not (found := _on_hub(folder)):
+            raise OnnxdiffError(f"{folder}: the repository has no such folder")
+        return found
     if is_revision(folder):
         from onnxdiff.sources import git
 
@@ -31,6 +37,12 @@ def files_in(folder: str) -> list[str]:
         names = git.files_in(tree)
         return sorted(name for name in names if not is_hidden(name))
     return walk(folder, _refuse)
+
+
+def _on_hub(folder: str) -> list[str]:
+    from onnxdiff.sources.hub import HubPath
+
+    return sorted(name for name in HubPath.parse(folder).files_below() if not is_hidden(name))
 
 
 def walk(folder: str | Path, on_error: Callable[[OSError], None]) -> list[str]:

@@ -60,6 +60,15 @@ class GitPath(NamedTuple):
         hint = f" Did you mean `{nearby}`?" if GitPath.parse(nearby).find() else ""
         raise OnnxdiffError(f"{self}: is not in {self.revision or 'the index'}.{hint}")
 
+    def names(self) -> list[str]:
+        """Of what is in this folder. For the index, also the paths of what is below."""
+        if self.revision:
+            listed = git("ls-tree", "-z", "--name-only", "--full-tree", self.require().id)
+        else:
+            listed = git("ls-files", "-z", "--full-name", "--", f":(top,literal){self.path}")
+        start = "" if self.revision else posixpath.join(self.path, "")
+        return [name.removeprefix(start) for name in os.fsdecode(listed).split("\0")[:-1]]
+
     def beside(self, locations: list[str]) -> list[GitObject | None]:
         """The files at `locations` from this one's folder. No link leads out of that folder."""
         folder = GitPath(self.revision, posixpath.dirname(self.path))

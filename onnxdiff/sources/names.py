@@ -1,6 +1,7 @@
 """What the name of a source says about it."""
 
 import os
+import re
 from pathlib import PurePath
 
 PROTO_LABEL = "<ModelProto>"  # stands where a path would, for a model that has none
@@ -15,6 +16,16 @@ def is_revision(source: object) -> bool:
         and not PurePath(source).anchor
         and not os.path.lexists(source)
     )
+
+
+def is_on_hub(source: object) -> bool:
+    return isinstance(source, str) and source.startswith("hf://")
+
+
+def is_preprocessing(name: str) -> bool:
+    """Whether Hugging Face's libraries name a configuration or a part of a tokenizer so."""
+    parts = r"(.*config|.*token.*|.*vocab.*|merges|normalizer)\.(json|txt)|.*\.(model|spm)"
+    return "/" not in name and bool(re.fullmatch(parts, name))
 
 
 def is_model(name: str) -> bool:

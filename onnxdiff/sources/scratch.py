@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 @contextmanager
 def scratch_folder(label: str) -> Iterator[Path]:
+    """Its parent is ours too, because preprocessing files are also looked for one folder up."""
     try:
         folder = tempfile.TemporaryDirectory(prefix="onnxdiff-", ignore_cleanup_errors=True)
     except OSError as error:
         cause = f"needs a temporary folder: {error.strerror}. Point TMPDIR at a disk with room."
         raise OnnxdiffError(f"{label}: {cause}") from None
     with folder as name:
-        yield Path(name)
+        (inner := Path(name, "model")).mkdir()
+        yield inner
 
 
 @contextmanager
