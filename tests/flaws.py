@@ -106,6 +106,28 @@ flawed("import named ai.onnx", "", None, put("opset_import.0", domain="ai.onnx")
 flawed("negative dimension", "", None, put(f"{X}.shape.dim.0", dim_value=-1))
 flawed("sparse operand", "", None, *sparse([1, 4]))
 flawed("vendor operator", "", sound("y = com.microsoft.Gelu(h)", imports=MS))
+for name, body in {
+    "a Constant": "a_out = Constant <value = float[2, 3] {1, 2, 3, 4, 5, 6}> ()",
+    "a vendor node's result": "a_out = com.microsoft.Gelu(h)",
+}.items():
+    beside = sound(f"{CUSTOM} y = " + IF.replace("a_out = Neg(h)", body), imports=MS)
+    flawed(f"branch returns {name}, beside a vendor node", "", beside)
+flawed(
+    "branch returns a vendor node's result, undeclared",
+    "",
+    branching("a_out = com.microsoft.Gelu(h)", imports=MS),
+    put(f"{THEN}.output.0", type=None),
+)
+flawed(
+    "loop returns its inputs, beside a vendor node",
+    "",
+    sound(
+        f"{CUSTOM} y = Loop(n, c, h) <body = b (int64 i, bool go, float[2, 3] v) "
+        "=> (bool go, float[2, 3] v) { unused = Neg(v) }>",
+        imports=MS,
+        n=np.int64(2),
+    ),
+)
 flawed(
     "two Constants of one name",
     "",
@@ -249,6 +271,11 @@ flawed("input twice", "unloadable", None, repeat("graph.input"))
 flawed("input without a type", "unloadable", None, put("graph.input.0", type=None))
 flawed("input without an element type", "unloadable shape-conflict", None, put(X, elem_type=None))
 flawed("unknown operator", "unloadable", sound("y = Nope(h)"))
+flawed(
+    "function in the default domain",
+    "unloadable",
+    sound("y = Nope(h)", functions='<domain: "", opset_import: ["": 17]> Nope (a) => (b) {b = Neg(a)}'),
+)
 flawed("operator of a later opset", "unloadable", sound("y = Gelu(h)"))
 flawed("deprecated operator", "unloadable", sound("y = Upsample(h, s)", s=np.ones(2, "f")))
 flawed("unknown attribute", "unloadable", sound("y = Relu <alpha = 1.0> (h)"))

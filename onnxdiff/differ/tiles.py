@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 import msgspec
 
-from onnxdiff.inspection.graph import Node
+from onnxdiff.inspection.index import GraphIndex, carries
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 
@@ -15,10 +14,9 @@ _SPECKS_PER_TILE = 10
 _FEWEST_MODULES = 6
 _MOST_MODULES = 48
 _MOST_TENSORS = 150
-_MOST_CARRIED = 3  # a weight, its scale and its zero point
-_CARRIERS = {"DequantizeLinear", "com.microsoft::DequantizeLinear", "Cast", "Transpose", "Identity"}
+_LONGEST_WAY = 8  # from a weight to its layer
 
-Scope = tuple[str, ...]
+ModulePath = tuple[str, ...]
 
 
 class Tile(msgspec.Struct):
@@ -37,12 +35,14 @@ def tiles(model: Model) -> list[Tile]:
     tensors = model.storage.tensors
     least = sum([tensor.nbytes for tensor in tensors]) / _VISIBLE
     visible = sorted((t for t in tensors if t.nbytes > least), key=lambda t: -t.nbytes)
-    readers = _readers(model.nodes, visible) if visible else {}
-    scopes = {tensor: _scope(tensor.name, readers.get(tensor.name, "")) for tensor in visible}
-    depth = _module_depth(set(scopes.values()))
-    modules = _modules(scopes, depth)
+    indexes = model.index.walk() if visible else ()
+    homes = {name: index for index in indexes for name in index.graph.weight_names()}
+    readers = {t.name: _reader(homes[t.name], t.name) for t in visible if t.name in homes}
+    paths = {tensor: _module_path(tensor.name, readers.get(tensor.name, "")) for tensor in visible}
+    depth = _module_depth(set(paths.values()))
+    modules = _modules(paths, depth)
     single = {
-        t: Tile(modules.get(t), ".".join(scopes[t][depth:]), t.name, t.dtype.name, t.nbytes)
+        t: Tile(modules.get(t), ".".join(paths[t][depth:]), t.name, t.dtype.name, t.nbytes)
         for t in visible[:_MOST_TENSORS]
         if t.nbytes > least * _SPECKS_PER_TILE
     }
@@ -56,33 +56,35 @@ def tiles(model: Model) -> list[Tile]:
     return sorted([*single.values(), *pooled.values()], key=lambda tile: -tile.size_bytes)
 
 
-def _readers(nodes: Iterable[Node], tensors: Iterable[Tensor]) -> dict[str, str]:
-    """The name of the first node that computes with each tensor."""
-    holders, readers = {tensor.name: [tensor.name] for tensor in tensors}, dict[str, str]()
-    for node in nodes:
-        for name in node.inputs:
-            if held := holders.pop(name, None):
-                readers |= dict.fromkeys(held, node.name)
-                if node.op in _CARRIERS and node.outputs:
-                    holders.setdefault(node.outputs[0], []).extend(held[:_MOST_CARRIED])
-    return readers
+def _reader(index: GraphIndex, name: str) -> str:
+    """The name of the first node that computes with a stored tensor."""
+    reader = ""
+    for _ in range(_LONGEST_WAY):
+        if not (readers := index.readers(name)):
+            break
+        index, node = readers[0]
+        reader = node.name
+        if not (node.outputs and (carries(node.op) or node.op == "Transpose")):
+            break
+        name = node.outputs[0]
+    return reader
 
 
-def _scope(tensor: str, reader: str) -> Scope:
+def _module_path(tensor: str, reader: str) -> ModulePath:
     """Exporters name a folded weight `onnx::MatMul_798`, and keep its module in the node's name."""
     path = reader.rpartition("/")[0].strip("/") or re.sub(r"[./]?[^./]*$", "", tensor[:500])
     return tuple(filter(None, re.split(r"/|\.(?!\d)", path)))  # `layer.0` is one step
 
 
-def _module_depth(scopes: set[Scope]) -> int:
+def _module_depth(paths: set[ModulePath]) -> int:
     """The first depth at which the model falls into enough parts to be worth drawing."""
-    deepest = max(map(len, scopes), default=0)
-    enough = (d for d in range(1, deepest) if len({s[:d] for s in scopes}) >= _FEWEST_MODULES)
+    deepest = max(map(len, paths), default=0)
+    enough = (d for d in range(1, deepest) if len({s[:d] for s in paths}) >= _FEWEST_MODULES)
     return next(enough, deepest)
 
 
-def _modules(scopes: dict[Tensor, Scope], depth: int) -> dict[Tensor, str]:
-    names = {tensor: ".".join(scope[:depth]) for tensor, scope in scopes.items() if scope}
+def _modules(paths: dict[Tensor, ModulePath], depth: int) -> dict[Tensor, str]:
+    names = {tensor: ".".join(path[:depth]) for tensor, path in paths.items() if path}
     sizes: Counter[str] = Counter()
     for tensor, name in names.items():
         sizes[name] += tensor.nbytes

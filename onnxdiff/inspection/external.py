@@ -12,6 +12,11 @@ _REPOSITORY = re.compile(r"\w+--.+")
 _BLOB = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHARED_BLOB = re.compile(r"[0-9a-f]{2}/[0-9a-f]{64}")
 
+_UNREAD = "and for safety it was not read"
+_OUTSIDE = f"is not inside the model's folder, {_UNREAD}"
+_ASTRAY = f"leaves the model's folder on its way, {_UNREAD}"
+_HIDDEN = f"is a hidden file or leads to one, {_UNREAD}"
+
 
 class ExternalFile(msgspec.Struct):
     """A file that the model refers to. `problem` says why its data cannot be used."""
@@ -20,20 +25,27 @@ class ExternalFile(msgspec.Struct):
     size_bytes: int = 0
     referenced_bytes: int = 0
     problem: str | None = None
+    may_load: bool = False  # onnxdiff alone refuses the location, and onnxruntime does not
+
+    @property
+    def is_refused(self) -> bool:
+        return self.problem in (_OUTSIDE, _ASTRAY, _HIDDEN)
 
 
-def locate(folder: Path, location: str) -> tuple[ExternalFile, Path | None]:
-    """`folder` is that of the model path as given, before any link is followed."""
-    if (
-        not location
-        or "\0" in location
-        or re.match(r"[/\\]|[A-Za-z]:", location)
-        or posixpath.normpath(location.replace("\\", "/")).split("/")[0] == ".."
-    ):
-        return ExternalFile(location, problem="is not a path inside the model's folder"), None
-    base, path = Path(os.path.realpath(folder)), Path(os.path.realpath(folder / location))
-    if not (_is_plainly_inside(path, base) or _is_cached_blob(path, base)):
-        return ExternalFile(location, problem="is hidden or outside the model's folder"), None
+def locate(model: Path, location: str) -> tuple[ExternalFile, Path | None]:
+    """`model` is the path as given. If it is a link, its data may also lie where it leads."""
+    if not location or "\0" in location or re.match(r"[/\\]|[A-Za-z]:", location):
+        return ExternalFile(location, problem=_OUTSIDE), None
+    given, real, path = (
+        Path(os.path.realpath(each)) for each in (model.parent, model, model.parent / location)
+    )
+    leaves = posixpath.normpath(location.replace("\\", "/")).split("/")[0] == ".."
+    inside = [path.relative_to(base) for base in (given, real.parent) if path.is_relative_to(base)]
+    is_plain = any(not any(part.startswith(".") for part in each.parts) for each in inside)
+    if leaves or not (is_plain or _is_cached_blob(path, given)):
+        if not inside or "..\\" in location:
+            return ExternalFile(location, problem=_OUTSIDE), None
+        return ExternalFile(location, problem=_ASTRAY if leaves else _HIDDEN, may_load=True), None
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -43,12 +55,6 @@ def locate(folder: Path, location: str) -> tuple[ExternalFile, Path | None]:
     if not stat.S_ISREG(status.st_mode):
         return ExternalFile(location, problem="is not a regular file"), None
     return ExternalFile(location, status.st_size), path
-
-
-def _is_plainly_inside(path: Path, base: Path) -> bool:
-    return path.is_relative_to(base) and not any(
-        part.startswith(".") for part in path.relative_to(base).parts
-    )
 
 
 def _is_cached_blob(path: Path, base: Path) -> bool:

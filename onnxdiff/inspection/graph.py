@@ -113,6 +113,10 @@ class Graph(msgspec.Struct, eq=False):
                     heapq.heappush(ready, consumer)
         return ordered
 
+    def sorted_nodes(self) -> list[Node]:
+        """In dataflow order, with the nodes on or after a cycle last."""
+        return list(dict.fromkeys(self.dataflow_order() + self.nodes))
+
 
 class Function(NamedTuple):
     body: Graph
@@ -182,6 +186,16 @@ def named_subgraphs(attributes: Attributes) -> dict[str, Graph]:
     return found
 
 
+def nested(graph: GraphProto) -> Iterator[GraphProto]:
+    """As `Graph.walk`, for a graph that is not indexed."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+                for inner in attribute.graphs or [attribute.g]:
+                    yield from nested(inner)
+
+
 def constant_array(key: str, value: Any) -> np.ndarray[Any, Any] | None:
     """The tensor that a Constant's `value_int`, `value_floats` or similar attribute stands for."""
     item, kind = _CONSTANT_TYPES.get(key.removesuffix("s"), (None, None))
@@ -200,6 +214,8 @@ def _index_nodes(protos: Iterable[NodeProto], storage: Storage) -> list[Node]:
             node.attributes = {a.name: attribute_value(a, name, storage) for a in attributes[:]}
             if op == "Constant":
                 node.attributes = _as_one_value(node.attributes, name, storage)
+            elif op == "com.microsoft::EPContext":
+                node.attributes = _with_side_file(node.attributes, storage)
         nodes.append(node)
     return nodes
 
@@ -210,4 +226,14 @@ def _as_one_value(attributes: Attributes, name: str, storage: Storage) -> Attrib
             return {"value": value}
         if (array := constant_array(key, value)) is not None:
             return {"value": storage.add_array(array, name)}
+    return attributes
+
+
+def _with_side_file(attributes: Attributes, storage: Storage) -> Attributes:
+    """A compiled model in a file of its own is held as a tensor, and so compared by its bytes."""
+    location = attributes.get("ep_cache_context")
+    is_in_file = attributes.get("embed_mode") == 0 and attributes.get("main_context", 1)
+    if is_in_file and isinstance(location, bytes) and location:
+        content = storage.add_file(location.decode(errors="backslashreplace"))
+        return {**attributes, "ep_cache_context": content or location}
     return attributes

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import ValueInfoProto
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection import limits
+from onnxdiff.inspection import limits, schemas
 from onnxdiff.inspection.graph import (
     Function,
     Graph,
@@ -18,6 +18,7 @@ from onnxdiff.inspection.graph import (
     operator_key,
     opset_versions,
 )
+from onnxdiff.inspection.index import GraphIndex
 from onnxdiff.inspection.parse import parse
 from onnxdiff.inspection.storage import Storage
 from onnxdiff.sources.file import ModelFile
@@ -40,6 +41,13 @@ class Model:
                 (operator_key(f.domain, f.name), f.overload): index_function(f, self.storage)
                 for f in self.proto.functions
             }
+            # IR versions before 3 have no imports, and imply opset 1.
+            self.opsets = opset_versions(self.proto.opset_import) or {"": 1}
+            self.callable_functions = {
+                key: function
+                for key, function in self.functions.items()
+                if not schemas.is_registered(key[0], self.opsets)
+            }
             for training in self.proto.training_info:
                 index_graph(training.initialization, self.storage)
                 index_graph(training.algorithm, self.storage)
@@ -53,8 +61,6 @@ class Model:
             tensor.external_data.add(key="location", value="#")
         stubbed = self.storage.external_protos
         self.skeleton = self.proto.SerializeToString() if stubbed else skeleton.content
-        # IR versions before 3 have no imports, and imply opset 1.
-        self.opsets = opset_versions(self.proto.opset_import) or {"": 1}
 
     def derived(self, function: Callable[["Model"], T]) -> T:
         """`function(self)`, worked out once and kept for as long as the model."""
@@ -77,10 +83,23 @@ class Model:
         return [graph for function in self.functions.values() for graph in function.body.walk()]
 
     @cached_property
+    def index(self) -> GraphIndex:
+        return GraphIndex(self.graph)
+
+    @cached_property
+    def indexes(self) -> dict[Graph, GraphIndex]:
+        """That of the main graph, then that of each function's body."""
+        bodies = {
+            function.body: GraphIndex(function.body, (f"{name}:{overload}" if overload else name,))
+            for (name, overload), function in self.functions.items()
+        }
+        return {self.graph: self.index, **bodies}
+
+    @cached_property
     def declarations(self) -> dict[str, ValueInfoProto]:
         """The declared type of each tensor that has one. An outer graph's name comes first."""
-        graphs = [graph.proto for graph in self.graphs[::-1] if isinstance(graph.proto, GraphProto)]
-        return {info.name: info for g in graphs for info in (*g.value_info, *g.output, *g.input)}
+        indexes = reversed(list(self.index.walk()))
+        return {name: info for index in indexes for name, info in index.declarations.items()}
 
     @cached_property
     def operator_histogram(self) -> Counter[str]:
@@ -102,7 +121,8 @@ class Model:
         return listed if self.proto.ir_version >= 4 else []
 
     def function_called_by(self, node: Node) -> Function | None:
-        return self.functions.get((node.op, node.proto.overload))
+        """onnxruntime ignores a function that has the name of one of its operators."""
+        return self.callable_functions.get((node.op, node.proto.overload))
 
     def _follow_calls(self) -> None:
         """Notes which functions are called or recursive, and refuses too large an expansion."""

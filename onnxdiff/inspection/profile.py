@@ -81,13 +81,9 @@ class Profile(msgspec.Struct, kw_only=True):
         return {*self.operator_histogram, *self.function_operators}.difference(self.functions)
 
 
-def characterize(model: Model, infer: bool = True, waits_for_hash: bool = True) -> Profile:
-    """Without `infer`, `problems` leaves out type and shape conflicts.
-
-    A caller with more to do need not wait for the hash, and then sets `sha256` itself.
-    """
+def characterize(model: Model, infer: bool = True) -> Profile:
+    """Without `infer`, `problems` leaves out type and shape conflicts."""
     proto, source, tensors = model.proto, model.source, model.storage.tensors
-    source.start_hashing()
     checked = validity.check(model, infer)
     files = model.storage.external_files
     total = source.size + sum(file.size_bytes for file in files)
@@ -116,7 +112,7 @@ def characterize(model: Model, infer: bool = True, waits_for_hash: bool = True) 
         num_nodes=len(model.nodes),
         num_distinct_ops=len(model.operator_histogram),
         operator_histogram=_by_name(model.operator_histogram),
-        functions=sorted({name for name, _ in model.functions}),
+        functions=sorted({name for name, _ in model.callable_functions}),
         function_operators=sorted({n.op for g in model.function_graphs for n in g.nodes}),
         hardware_operators=_hardware_operators(model),
         num_initializers=len(initializers),
@@ -134,7 +130,7 @@ def characterize(model: Model, infer: bool = True, waits_for_hash: bool = True) 
         onnx_checker_ok=checked.checker_error is None,
         onnx_checker_error=checked.checker_error,
         problems=checked.problems,
-        sha256=source.sha256() if waits_for_hash else "",
+        sha256="",  # the caller fills it in, as a comparison need not wait for it
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx import defs
 
+from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.graph import attribute_value
 
 CONVOLUTIONS = {  # and which input is the weight
@@ -24,6 +25,15 @@ def schema(op: str, opset: int) -> defs.OpSchema | None:
         return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):  # TypeError: the opset does not fit an int32
         return None
+
+
+def is_registered(op: str, opsets: dict[str, int]) -> bool:
+    """Whether onnxruntime has an operator of this name, with or without a kernel for it."""
+    opset = opsets.get(op.rpartition("::")[0], 0)
+    if op in runtimes.ONNXRUNTIME_ONLY:
+        return opset < 10 or op == "SimplifiedLayerNormalization"  # the legacy ones end there
+    is_added = op in runtimes.ONNXRUNTIME_AT_ANY_OPSET or runtimes.vendor_releases([op])
+    return bool(is_added or schema(op, opset))
 
 
 @cache

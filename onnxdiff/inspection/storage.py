@@ -63,6 +63,15 @@ class Storage:
             tensor.stored_bytes = _varint_bytes(array)
         return tensor
 
+    def add_file(self, location: str) -> Tensor | None:
+        """The bytes of a whole file that is part of the model, if they can be read."""
+        file = self._file(location)
+        if file.problem:
+            return None
+        self._ranges[file.location].append((0, file.size_bytes))
+        payload = FileRange(self.external_paths[file.location], file.location, 0)
+        return Tensor(file.location, dtypes.UINT8, (file.size_bytes,), payload)
+
     @cached_property
     def external_files(self) -> list[ExternalFile]:
         for location, ranges in self._ranges.items():
@@ -132,28 +141,35 @@ class Storage:
         _require_count(varints.count * _entry_bytes(tensor), tensor.nbytes, "bytes")
         return varints
 
-    def _external(self, place: dict[str, str], tensor: Tensor) -> Payload:
+    def _file(self, location: str) -> ExternalFile:
         if not self._source.has_folder:
             cause = "refers to external data that is not loaded. Pass the model's path instead."
             raise OnnxdiffError(f"{self._source.label}: {cause}")
-        tensor.stored_bytes = 0
-        self.unknown_keys |= place.keys() - {"location", "offset", "length", "checksum"}
-        location = place.get("location", "")
         if ".." not in location.split("/") and location:
             location = posixpath.normpath(location)
         if location not in self._files:
-            self._files[location], path = external.locate(self._source.path.parent, location)
+            self._files[location], path = external.locate(self._source.path, location)
             if path:
                 self.external_paths[location] = path
-        file = self._files[location]
-        offset, length = (_number(place, key) for key in ("offset", "length"))
+        return self._files[location]
+
+    def _external(self, place: dict[str, str], tensor: Tensor) -> Payload:
+        file = self._file(place.get("location", ""))
+        location, tensor.stored_bytes = file.location, 0
+        offset, length = (_number(place.get(key), key) for key in ("offset", "length"))
         if length:
             _require_count(length, tensor.nbytes, "bytes")
-        self._ranges[location].append((offset, offset + tensor.nbytes))
+        ranges = [(offset, offset + tensor.nbytes)]
+        for key in place.keys() - {"location", "offset", "length", "checksum"}:
+            if key.startswith("prepacked"):
+                ranges += _prepacked_ranges(place[key])
+            else:
+                self.unknown_keys.add(key)
+        self._ranges[location] += ranges
         if location not in self.external_paths:
             return Missing(f"{location} {file.problem}")
         payload = FileRange(self.external_paths[location], location, offset)
-        if offset + tensor.nbytes <= file.size_bytes:
+        if max(end for _, end in ranges) <= file.size_bytes:
             return payload
         file.problem = file.problem or _why_short(payload.path, file, tensor)
         return Missing(f"{location} {file.problem}")
@@ -169,8 +185,15 @@ def _require_count(found: int, needed: int, unit: str) -> None:
         raise _MalformedError(f"has {found:,} {unit} of data, but its shape needs {needed:,}")
 
 
-def _number(place: dict[str, str], key: str) -> int:
-    text = place.get(key) or "0"
+def _prepacked_ranges(entry: str) -> list[tuple[int, int]]:
+    """onnxruntime's copies of a weight in its kernels' layouts: `key|offset;length;checksum|...`"""
+    blobs = [blob.split(";") for blob in entry.split("|")[1:] if blob.count(";") == 2]
+    places = [(_number(start, "offset"), _number(size, "length")) for start, size, _ in blobs]
+    return [(start, start + size) for start, size in places]
+
+
+def _number(text: str | None, key: str) -> int:
+    text = text or "0"
     if not (text.isascii() and text.isdigit() and len(text) < 20):
         raise _MalformedError(f"has an external {key} that is not a byte count")
     return int(text)

@@ -8,10 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx import GraphProto
-
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection.graph import operator_key
+from onnxdiff.inspection.graph import nested, operator_key
 from onnxdiff.inspection.limits import LimitError
 from onnxdiff.inspection.parse import parse
 from onnxdiff.progress import Progress, silent
@@ -95,15 +93,5 @@ def _count(path: Path) -> Counter[str] | str:
         return f"{path}: {error}"
     except OnnxdiffError as error:
         return str(error)
-    return Counter(_operators(proto.graph))
-
-
-def _operators(graph: GraphProto) -> Iterator[str]:
-    for node in graph.node:
-        yield operator_key(node.domain, node.op_type)
-        for attribute in node.attribute:
-            if attribute.type == attribute.GRAPH:
-                yield from _operators(attribute.g)
-            elif attribute.type == attribute.GRAPHS:
-                for inner in attribute.graphs:
-                    yield from _operators(inner)
+    nodes = (node for graph in nested(proto.graph) for node in graph.node)
+    return Counter(operator_key(node.domain, node.op_type) for node in nodes)

@@ -18,6 +18,7 @@ RAW_DATA = TensorProto.RAW_DATA_FIELD_NUMBER
 _WINDOW = 1 << 14
 _LONGEST_HEADER = 20
 _FIXED_LENGTH = {1: 8, 5: 4}
+_GROUP_STEP = {3: 1, 4: -1}  # the start and the end of a group, which only an unknown field can be
 _VARINT, _DELIMITED = 0, 2
 _PAYLOADS = {
     field.number
@@ -131,6 +132,7 @@ class _Walk:
         node_key = _NODE_KEY if kind is GraphProto.DESCRIPTOR else None
         found: list[_Field] = []
         window, origin, refill, shortest = b"", 0, -1, self._shortest
+        groups = 0
         while at < end:
             if at > refill:
                 limits.require_within(limits.NODES, self._nodes, "the node count so far")
@@ -149,6 +151,11 @@ class _Walk:
                         length, index = _varint(window, index - 1)
                 elif wire_type == _VARINT:
                     length, index = 0, _varint(window, index)[1]
+                elif wire_type in _GROUP_STEP:
+                    groups, at = groups + _GROUP_STEP[wire_type], origin + index
+                    if not 0 <= groups <= limits.MESSAGE_DEPTH:
+                        raise WireError
+                    continue
                 else:
                     length = _FIXED_LENGTH[wire_type]
             except IndexError:
@@ -157,14 +164,16 @@ class _Walk:
                 raise WireError from None
             if not number:
                 raise WireError
+            header, at = at, origin + index + length
+            if groups:
+                continue
             if number in give_up:
                 return []
             if key == node_key:
                 self._nodes += 1
-            header, at = at, origin + index + length
             if length >= shortest or number in also:
                 found.append(_Field(number, header, at - length, at))
-        if at > end:
+        if at > end or groups:
             raise TruncatedError if end == self._size else WireError
         return found
 

@@ -1,5 +1,6 @@
 """Rules for files and their size."""
 
+from onnxdiff.inspection.external import ExternalFile
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names, size
@@ -9,17 +10,36 @@ _NEGLIGIBLE = 1024  # a few folded shapes can be a tenth of a tiny model
 _ALIGNMENT = 65536  # writers may start each large tensor on such a boundary
 
 
+def _hit(files: list[ExternalFile], message: str) -> Hits:
+    if files:
+        causes = listing((f"{code(file.location)} {file.problem}" for file in files), 3, "; ")
+        yield Hit([file.location for file in files], message.format(causes))
+
+
 @rule(
     "storage.data-missing",
     Severity.ERROR,
-    why="An external data file is absent, too short, or outside the model's folder. The model "
-    "does not load without it.",
+    why="An external data file is absent, too short, or outside the model's folder, where "
+    "neither onnxdiff nor onnxruntime reads it. A compiled model's side file counts as one.",
     fix="Ship the data file beside the model, under the name that the model refers to.",
 )
 def data_missing(facts: Facts) -> Hits:
-    if files := [file for file in facts.diff.candidate.external_files if file.problem]:
-        causes = listing((f"{code(file.location)} {file.problem}" for file in files), 3, "; ")
-        yield Hit([file.location for file in files], f"The model will not load: {causes}.")
+    files = [f for f in facts.diff.candidate.external_files if f.problem and not f.may_load]
+    yield from _hit([f for f in files if not f.is_refused], "The model will not load: {}.")
+    yield from _hit([f for f in files if f.is_refused], "{}. onnxruntime refuses such a path too.")
+
+
+@rule(
+    "storage.data-refused",
+    Severity.WARNING,
+    why="An external data file is hidden, or its path leaves the model's folder and returns. "
+    "onnxruntime may load it. onnxdiff reads no such file, so that a model cannot pull a secret "
+    "into a report.",
+    fix="Save the model again, with its data under a plain name in its own folder.",
+)
+def data_refused(facts: Facts) -> Hits:
+    files = [file for file in facts.diff.candidate.external_files if file.may_load]
+    return _hit(files, "{}. Nothing in it was compared.")
 
 
 @rule(

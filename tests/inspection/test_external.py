@@ -1,11 +1,13 @@
 """Where external data may lie, and what is said when it cannot be used."""
 
+import contextlib
 import os
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from models import model, normal
+from models import model, normal, rules_for, saved
 from onnx import TensorProto
 
 import onnxdiff
@@ -14,10 +16,7 @@ from onnxdiff.sources.file import ModelFile
 
 VALUES = normal(4, 5)
 DATA, HASH = VALUES.tobytes(), "ab" * 32
-OUTSIDE, HIDDEN = (
-    "is not a path inside the model's folder",
-    "is hidden or outside the model's folder",
-)
+OUTSIDE, ASTRAY, HIDDEN = "is not inside the model's folder", "leaves the model's", "is a hidden"
 
 
 def write(path, content=DATA):
@@ -45,6 +44,12 @@ def referring(path, location="w.bin", **keys):
 
 def weight(path):
     return Model(ModelFile(path)).graph.initializers["w"].values()
+
+
+def loads_in_onnxruntime(path):
+    with contextlib.suppress(Exception):
+        return bool(onnxruntime.InferenceSession(path))
+    return False
 
 
 def assert_loads(path):
@@ -77,7 +82,7 @@ def test_locations_inside_the_folder(location, tmp_path):
         ("{root}/own/w.bin", OUTSIDE),
         ("../w.bin", OUTSIDE),
         ("..\\w.bin", OUTSIDE),
-        ("../own/w.bin", OUTSIDE),
+        ("../own/w.bin", ASTRAY),
         ("sub/../../w.bin", OUTSIDE),
         ("C:w.bin", OUTSIDE),
         ("w.bin\0", OUTSIDE),
@@ -104,7 +109,62 @@ def test_links_inside_the_folder_are_followed(tmp_path):
 @pytest.mark.parametrize("target", ["w.bin", "own/.hidden", "own-too/w.bin"])
 def test_a_link_may_not_lead_outside_or_to_a_hidden_file(target, tmp_path):
     link(tmp_path / "own/w.bin", write(tmp_path / target))
-    assert_refused(referring(tmp_path / "own/m.onnx"), HIDDEN)
+    assert_refused(referring(tmp_path / "own/m.onnx"), HIDDEN if "hidden" in target else OUTSIDE)
+
+
+def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):
+    link(tmp_path / "view/w.bin", write(tmp_path / "store/data"))
+    path = link(tmp_path / "view/m.onnx", referring(tmp_path / "store/model"))
+    assert_loads(path)
+    assert loads_in_onnxruntime(path)
+
+
+@pytest.mark.parametrize("location", [".w", "../own/w.bin", "../w.bin", "{root}/own/w.bin", "link"])
+def test_a_refusal_for_safety_fails_only_what_onnxruntime_refuses(location, tmp_path):
+    for name in "w.bin", "own/w.bin", "own/.w":
+        write(tmp_path / name)
+    link(tmp_path / "own/link", tmp_path / "w.bin")
+    path = referring(tmp_path / "own/m.onnx", location.format(root=tmp_path))
+    report = onnxdiff.compare(referring(tmp_path / "base.onnx"), path)
+    assert report.verdict == ("warn" if loads_in_onnxruntime(path) else "fail")
+    (notice,) = [found for found in report.findings if found.severity != "info"]
+    assert "for safety" in notice.message and "will not load" not in notice.message
+
+
+def test_the_weights_that_onnxruntime_prepacked_are_part_of_the_data(tmp_path):
+    text = "(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"
+    base = saved(model(text, w=normal(64, 64)), tmp_path / "base.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path := tmp_path / "m.onnx")
+    options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "w")
+    onnxruntime.InferenceSession(base, options)
+    assert b"prepacked_0" in path.read_bytes()
+    assert rules_for(base, path) == set()
+    os.truncate(tmp_path / "w", 64 * 64 * 4 + 1)
+    assert rules_for(base, path) == {"storage.data-missing"}
+    assert not loads_in_onnxruntime(path)
+
+
+def compiled(folder, content, name="context.bin"):
+    node = f'y = com.microsoft.EPContext <embed_mode = 0, ep_cache_context = "{name}"> (x)'
+    proto = model(f"(float[2] x) => (float[2] y) {{ {node} }}", imports={"com.microsoft": 1})
+    write(folder / name, content)
+    return saved(proto, folder / "m.onnx")
+
+
+def test_a_compiled_models_side_file_is_part_of_it(tmp_path):
+    base = compiled(tmp_path / "base", bytes(5000))
+    profile = onnxdiff.inspect(base)
+    assert profile.files == [base, tmp_path / "base/context.bin"]
+    assert profile.total_size_bytes == profile.size_bytes + 5000
+    assert rules_for(base, compiled(tmp_path / "same", bytes(5000), "renamed.bin")) == set()
+    changed = compiled(tmp_path / "changed", bytes(4999) + b"!")
+    assert rules_for(base, changed) == {"graph.unverified"}
+    (tmp_path / "changed/context.bin").unlink()
+    assert "storage.data-missing" in rules_for(base, changed)
+    assert onnxdiff.compare(changed, base).verdict != "pass"
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
@@ -134,24 +194,24 @@ def test_the_classic_hugging_face_cache(name, repository):
 def test_the_shared_hugging_face_cache_needs_its_marker(repository):
     store = repository.parent / "blobs"
     path = snapshot(repository, link(repository / "blobs" / HASH, write(store / "ab" / HASH)))
-    assert_refused(path, HIDDEN)
+    assert_refused(path, OUTSIDE)
     write(store / ".huggingface-shared-blobs", b"")
     assert_loads(path)
 
 
 @pytest.mark.parametrize(
-    "target", ["blobs/notes", "refs/main", f"../models--a--b/blobs/{HASH}", "../blobs/ab/x"]
+    "target", ["blobs/.notes", "refs/main", f"../models--a--b/blobs/{HASH}", "../blobs/ab/x"]
 )
 def test_a_cache_gives_access_to_nothing_but_its_blobs(target, repository):
     repository.mkdir(parents=True)
     write(repository.parent / "blobs/.huggingface-shared-blobs", b"")
-    assert_refused(snapshot(repository, write(repository / target)), HIDDEN)
+    assert_refused(snapshot(repository, write(repository / target)), "for safety")
 
 
 def test_a_linked_blobs_folder_does_not_widen_the_cache(repository, tmp_path):
     link(repository / "blobs", write(tmp_path / "elsewhere" / HASH).parent)
     link(repository / "snapshots/rev/w.bin", repository / "blobs" / HASH)
-    assert_refused(referring(repository / "snapshots/rev/m.onnx"), HIDDEN)
+    assert_refused(referring(repository / "snapshots/rev/m.onnx"), OUTSIDE)
 
 
 @pytest.mark.parametrize("keys", [{}, {"length": 80}, {"length": 0}, {"checksum": "wrong"}])

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from flaws import FLAWED, sound
-from models import model, normal, saved
+from models import model, normal, rules_for, saved
 
 import onnxdiff
 
@@ -84,3 +84,18 @@ def test_the_checkers_own_verdict_is_kept():
 def test_the_checker_does_not_print_into_json(cli, tmp_path):
     path = saved(sound("y = Scale <scale = 2.0> (h)", opset=9), tmp_path / "m.onnx")
     assert json.loads(cli("inspect", path, "--format", "json").stdout)["num_nodes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("domain", "name"),
+    [("", "Relu"), ("com.microsoft", "Gelu"), ("com.microsoft", "Own"), ("local", "Relu")],
+)
+def test_a_function_is_called_exactly_if_onnxruntime_calls_it(domain, name):
+    text = "(float[4] x) => (float[4] y) {{ y = {}(x) }}"
+    function = f'<domain: "{domain}", opset_import: ["": 17]> {name} (a) => (b) {{ b = Cos(a) }}'
+    call = text.format(f"{domain}.{name}".strip("."))
+    proto = model(call, imports={domain: 1} if domain else {}, functions=function)
+    (y,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": normal(4)})
+    is_called = np.allclose(y, np.cos(normal(4)))
+    assert bool(onnxdiff.inspect(proto).functions) == is_called
+    assert ("graph.differs" not in rules_for(model(text.format("Cos")), proto)) == is_called

@@ -133,3 +133,17 @@ def test_a_tensor_that_protobuf_would_merge_from_two_is_refused(tmp_path):
     (path := tmp_path / "m.onnx").write_bytes(with_tensors(first, field(9, b"last")))
     with pytest.raises(onnxdiff.OnnxdiffError, match="y is written twice"):
         onnxdiff.inspect(path)
+
+
+def test_a_group_in_an_unknown_field_is_stepped_over(tmp_path):
+    """What it holds is not the model's, even where its numbers are those of the model's fields."""
+    start, end = (wire.encode_varint(999 << 3 | kind) for kind in (3, 4))
+    group = start + field(9, bytes(2000)) + start + end + field(7, b"\xff" * 2000) + end
+    tensor = numpy_helper.from_array(normal(400)).SerializeToString()
+    content = with_tensors(group + tensor) + group
+    ModelProto.FromString(content)
+    (path := tmp_path / "m.onnx").write_bytes(content)
+    assert (Model(ModelFile(path)).storage.tensors[0].values() == normal(400)).all()
+    path.write_bytes(content.removesuffix(end))
+    with pytest.raises(onnxdiff.OnnxdiffError, match="is truncated"):
+        onnxdiff.inspect(path)

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.graph import Node
+from onnxdiff.inspection.index import GraphIndex, Located
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.queries.attributes import attributes
 from onnxdiff.inspection.queries.records import (
@@ -17,7 +18,6 @@ from onnxdiff.inspection.queries.records import (
     Uses,
     UsesAnswer,
 )
-from onnxdiff.inspection.queries.scopes import Scope, roots
 from onnxdiff.inspection.queries.shapes import Shapes
 from onnxdiff.words import code, suggestion
 
@@ -26,14 +26,14 @@ def list_nodes(
     model: Model, ops: Sequence[str] = (), by_dataflow: bool = False, functions: bool = False
 ) -> NodeList:
     """An entry of `ops` is an operator, with or without its domain, or a whole domain."""
-    scopes = roots(model)[: None if functions else 1]
-    found = [pair for scope in scopes for pair in scope.nodes(by_dataflow)]
+    indexes = list(model.indexes.values())[: None if functions else 1]
+    found = [pair for index in indexes for pair in index.nodes(by_dataflow)]
     if ops:
         known = {name for _, node in found for name in _operator_names(node)}
         for op in ops:
             if op not in known:
                 raise unknown(model, "operator", op, known)
-        found = [(scope, node) for scope, node in found if _operator_names(node).intersection(ops)]
+        found = [(index, node) for index, node in found if _operator_names(node).intersection(ops)]
     shapes = Shapes(model)
     return NodeList([_info(*pair, shapes) for pair in found], path=model.source.label)
 
@@ -43,14 +43,14 @@ def custom_nodes(model: Model) -> list[NodeInfo]:
     if not any("::" in op for op in model.operators_everywhere):
         return []
     shapes = Shapes(model, infer=False)
-    return [_info(scope, node, shapes) for scope, node in _every_node(model) if node.domain]
+    return [_info(index, node, shapes) for index, node in _every_node(model) if node.domain]
 
 
 def find_node(model: Model, name: str) -> NodeAnswer:
     """By its name, or else by an output, because many nodes have no name."""
     nodes = _every_node(model)
-    found = [(scope, node) for scope, node in nodes if name and node.name == name]
-    found = found or [(scope, node) for scope, node in nodes if name and name in node.outputs]
+    found = [(index, node) for index, node in nodes if name and node.name == name]
+    found = found or [(index, node) for index, node in nodes if name and name in node.outputs]
     if not found:
         raise unknown(model, "node", name, (node.label for _, node in nodes))
     shapes = Shapes(model)
@@ -58,17 +58,22 @@ def find_node(model: Model, name: str) -> NodeAnswer:
 
 
 def find_uses(model: Model, name: str) -> UsesAnswer:
-    scopes = [scope for root in roots(model) for scope in root.walk()]
+    indexes = [index for root in model.indexes.values() for index in root.walk()]
     homes = [
-        scope
-        for scope in scopes
-        if name in scope.defined
-        or (not scope.parent and (scope.consumers(name) or name in scope.graph.outputs))
+        index
+        for index in indexes
+        if index.defines(name)
+        or (not index.parent and (index.readers(name) or name in index.graph.outputs))
     ]
     if not homes:
-        raise unknown(model, "tensor", name, (n for scope in scopes for n in scope.defined))
+        raise unknown(
+            model,
+            "tensor",
+            name,
+            (n for index in indexes for n in {*index.given, *index.producers}),
+        )
     shapes = Shapes(model)
-    return UsesAnswer([_uses(scope, name, shapes) for scope in homes], path=model.source.label)
+    return UsesAnswer([_uses(index, name, shapes) for index in homes], path=model.source.label)
 
 
 def unknown(model: Model, kind: str, name: str, known: Iterable[str]) -> OnnxdiffError:
@@ -81,8 +86,8 @@ def unknown(model: Model, kind: str, name: str, known: Iterable[str]) -> Onnxdif
     return OnnxdiffError(f"{model.source.label}: has no {kind} {code(name)}.{hint}")
 
 
-def _every_node(model: Model) -> list[tuple[Scope, Node]]:
-    return [pair for scope in roots(model) for pair in scope.nodes()]
+def _every_node(model: Model) -> list[Located]:
+    return [pair for index in model.indexes.values() for pair in index.nodes()]
 
 
 def _operator_names(node: Node) -> set[str]:
@@ -90,37 +95,37 @@ def _operator_names(node: Node) -> set[str]:
     return {domain, node.proto.op_type, f"{domain}::{node.proto.op_type}"}
 
 
-def _info(scope: Scope, node: Node, shapes: Shapes) -> NodeInfo:
-    inputs = [shapes.operand(scope, name) for name in node.inputs]
-    outputs = [shapes.operand(scope, name) for name in node.outputs]
+def _info(index: GraphIndex, node: Node, shapes: Shapes) -> NodeInfo:
+    inputs = [shapes.operand(index, name) for name in node.inputs]
+    outputs = [shapes.operand(index, name) for name in node.outputs]
     op_type = node.proto.op_type
-    return NodeInfo(node.name, op_type, node.domain, scope.path, inputs, outputs, attributes(node))
+    return NodeInfo(node.name, op_type, node.domain, index.path, inputs, outputs, attributes(node))
 
 
-def _neighbourhood(scope: Scope, node: Node, shapes: Shapes) -> Neighbourhood:
-    producers = [_producer(scope.home_of(name), name) for name in dict.fromkeys(node.reads())]
-    consumers = [link for name in node.outputs for link in _consumers(scope, name)]
-    info = asdict(_info(scope, node, shapes))
+def _neighbourhood(index: GraphIndex, node: Node, shapes: Shapes) -> Neighbourhood:
+    producers = [_producer(index.home_of(name), name) for name in dict.fromkeys(node.reads())]
+    consumers = [link for name in node.outputs for link in _consumers(index, name)]
+    info = asdict(_info(index, node, shapes))
     return Neighbourhood(**info, producers=list(filter(None, producers)), consumers=consumers)
 
 
-def _uses(scope: Scope, name: str, shapes: Shapes) -> Uses:
-    graph = scope.graph
+def _uses(index: GraphIndex, name: str, shapes: Shapes) -> Uses:
+    graph = index.graph
     members = {"input": graph.inputs, "initializer": graph.initializers, "output": graph.outputs}
     roles = [role for role, names in members.items() if name in names]
     return Uses(
-        **asdict(shapes.operand(scope, name)),
-        scope=scope.path,
+        **asdict(shapes.operand(index, name)),
+        scope=index.path,
         roles=roles,
-        producer=_producer(scope, name),
-        consumers=_consumers(scope, name),
+        producer=_producer(index, name),
+        consumers=_consumers(index, name),
     )
 
 
-def _producer(scope: Scope, name: str) -> Link | None:
-    node = scope.producers.get(name)
-    return Link(name, node.label, node.op, scope.path) if node else None
+def _producer(index: GraphIndex, name: str) -> Link | None:
+    node = index.producers.get(name)
+    return Link(name, node.label, node.op, index.path) if node else None
 
 
-def _consumers(scope: Scope, name: str) -> list[Link]:
-    return [Link(name, node.label, node.op, inner.path) for inner, node in scope.consumers(name)]
+def _consumers(index: GraphIndex, name: str) -> list[Link]:
+    return [Link(name, node.label, node.op, inner.path) for inner, node in index.readers(name)]

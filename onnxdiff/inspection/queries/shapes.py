@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from onnx import (
-    FunctionProto,
     GraphProto,
     ModelProto,
     ValueInfoProto,
@@ -14,10 +13,10 @@ from onnx import (
 
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.inspection.index import GraphIndex, declarations
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.queries.records import Operand
-from onnxdiff.inspection.queries.scopes import Scope, sorted_nodes
 
 _TRACING_OPSET = 14  # the first whose Reshape follows a shape that the graph computes
 _FAILURES = (
@@ -46,15 +45,13 @@ class Shapes:
             if is_standard and model.opsets.get("", _TRACING_OPSET) < _TRACING_OPSET:
                 self._trace_reshapes(copy, self._types[model.graph])
 
-    def operand(self, scope: Scope, name: str) -> Operand:
-        graph = scope.home_of(name).graph
-        if (tensor := graph.initializers.get(name)) is not None:
+    def operand(self, index: GraphIndex, name: str) -> Operand:
+        home = index.home_of(name)
+        if (tensor := home.graph.initializers.get(name)) is not None:
             return Operand(name, tensor.dtype.name, tensor.shape, True)
-        if graph not in self._types:
-            self._types[graph] = _typed(graph.proto)
-        if name not in self._types[graph]:
+        if name not in (types := self._types.get(home.graph) or home.declarations):
             return Operand(name, None, None, False)
-        found = port(self._types[graph][name])
+        found = port(types[name])
         return Operand(
             name, None if found.dtype == "UNDEFINED" else found.dtype, found.shape, False
         )
@@ -68,12 +65,12 @@ class Shapes:
         with suppress(*_FAILURES):
             checker.check_model(copy)  # the converter trusts its input
             newer = version_converter.convert_version(copy, _TRACING_OPSET)
-            traced = _typed(shape_inference.infer_shapes(newer, data_prop=True).graph)
+            traced = declarations(shape_inference.infer_shapes(newer, data_prop=True).graph)
             types.update({name: traced[name] for name in unranked.intersection(traced)})
 
     def _sort(self, copy: GraphProto, graph: Graph) -> None:
         """Inference needs producers first, and does not know the domain `ai.onnx`."""
-        self._order[graph] = sorted_nodes(graph)
+        self._order[graph] = graph.sorted_nodes()
         if self._order[graph] != graph.nodes:
             del copy.node[:]
             copy.node.extend(node.proto for node in self._order[graph])
@@ -84,7 +81,7 @@ class Shapes:
             self._sort(*inner)
 
     def _collect(self, inferred: GraphProto, graph: Graph) -> None:
-        self._types[graph] = _typed(inferred)
+        self._types[graph] = declarations(inferred)
         for inner in self._subgraphs(inferred, graph):
             self._collect(*inner)
 
@@ -96,8 +93,3 @@ class Shapes:
             for name, attribute in {a.name: a for a in copy.node[index].attribute}.items()
             if isinstance(inner := node.attributes.get(name), Graph)
         ]
-
-
-def _typed(graph: GraphProto | FunctionProto) -> dict[str, ValueInfoProto]:
-    ports = [*graph.output, *graph.input] if isinstance(graph, GraphProto) else []
-    return {info.name: info for info in [*graph.value_info, *ports] if info.HasField("type")}

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.graph import Graph
+from onnxdiff.inspection.index import GraphIndex
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import FileRange, UnreadableError
 from onnxdiff.inspection.queries import values
 from onnxdiff.inspection.queries.nodes import unknown
 from onnxdiff.inspection.queries.records import Place, TensorAnswer, TensorInfo
-from onnxdiff.inspection.queries.scopes import Scope, roots
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
 from onnxdiff.words import code
 
 
 def find_tensor(model: Model, name: str) -> TensorAnswer:
-    scopes = [scope for root in roots(model) for scope in root.walk()]
-    stored = [(scope, kind, tensor) for scope in scopes for kind, tensor in _stored(scope.graph)]
+    indexes = [index for root in model.indexes.values() for index in root.walk()]
+    stored = [(index, kind, tensor) for index in indexes for kind, tensor in _stored(index.graph)]
     if found := [entry for entry in stored if entry[2].name == name]:
         return TensorAnswer([_info(model, *entry) for entry in found], path=model.source.label)
-    if any(name in scope.defined for scope in scopes):
+    if any(index.defines(name) for index in indexes):
         cause = (
             "has no stored values: it is fed or computed. `--uses` shows its type and its nodes."
         )
@@ -39,9 +39,9 @@ def _stored(graph: Graph) -> Iterator[tuple[str, Tensor]]:
                 yield "Constant node" if node.op == "Constant" else "attribute", entry
 
 
-def _info(model: Model, scope: Scope, kind: str, tensor: Tensor) -> TensorInfo:
+def _info(model: Model, index: GraphIndex, kind: str, tensor: Tensor) -> TensorInfo:
     place = _place(model, kind, tensor)
-    info = TensorInfo(tensor.name, scope.path, tensor.dtype.name, tensor.shape, tensor.size, place)
+    info = TensorInfo(tensor.name, index.path, tensor.dtype.name, tensor.shape, tensor.size, place)
     try:
         info.first_values, info.statistics = values.first_values(tensor), values.statistics(tensor)
     except UnreadableError as error:

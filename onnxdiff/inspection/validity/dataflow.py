@@ -1,39 +1,30 @@
 """Tensors that are undefined, defined twice, or read before they are computed."""
 
-from collections import ChainMap
 from collections.abc import Iterator
 
 from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.inspection.index import GraphIndex
 from onnxdiff.inspection.validity.problem import Flaw, Problem, repeated
 
-Scope = ChainMap[str, Node | None]  # each visible name, and its node. Inputs and weights have none.
 
-
-def problems(graph: Graph, is_main: bool) -> Iterator[Problem]:
-    """onnxruntime sorts the nodes of the main graph, and of no other."""
-    return _problems(graph, ChainMap(), set(), is_main)
-
-
-def _problems(graph: Graph, outer: Scope, done: set[Node], is_main: bool) -> Iterator[Problem]:
+def problems(index: GraphIndex, done: set[Node], is_main: bool = False) -> Iterator[Problem]:
+    """`done` holds the nodes so far. onnxruntime sorts those of the main graph, and of no other."""
+    graph, late = index.graph, {}
     yield from _redefinitions(graph)
-    producers = {name: node for node in graph.nodes for name in node.outputs if name}
-    scope = outer.new_child({**producers, **dict.fromkeys([*graph.inputs, *graph.initializers])})
-    late = {}
     for node in graph.nodes:
         for name in filter(None, node.inputs):
-            if name not in scope:
+            if not (home := index.home_of(name)).defines(name):
                 yield Problem(Flaw.UNDEFINED, name, f"is read by {node.op} but never defined")
-            elif (producer := scope[name]) and producer not in done:
-                is_forgiven = is_main or name not in producers
-                late[name] = Flaw.OFF_SPEC if is_forgiven else Flaw.UNLOADABLE
-        for inner in node.subgraphs():
-            yield from _subgraph(inner, node, scope, done)
-            yield from _problems(inner, scope, done, is_main=False)
+            elif name not in home.given and home.producers[name] not in done:
+                late[name] = Flaw.OFF_SPEC if is_main or home is not index else Flaw.UNLOADABLE
+        for inner in index.children.get(node, ()):
+            yield from _subgraph(inner.graph, node, index, done)
+            yield from problems(inner, done)
         done.add(node)
     for name in graph.outputs:
-        if name not in scope:
+        if not index.home_of(name).defines(name):
             yield Problem(Flaw.UNDEFINED, name, "is an output that nothing produces")
-        elif name not in scope.maps[0]:
+        elif not index.defines(name):
             yield Problem(Flaw.UNLOADABLE, name, "is returned by a subgraph with no Identity node")
     if stuck := set(graph.nodes) - set(graph.dataflow_order()):
         first = next(node for node in graph.nodes if node in stuck)
@@ -55,14 +46,14 @@ def _redefinitions(graph: Graph) -> Iterator[Problem]:
         yield Problem(flaw, name, "is defined more than once")
 
 
-def _subgraph(graph: Graph, node: Node, outer: Scope, done: set[Node]) -> Iterator[Problem]:
+def _subgraph(graph: Graph, node: Node, outer: GraphIndex, done: set[Node]) -> Iterator[Problem]:
     if not graph.proto.name:
         yield Problem(Flaw.UNLOADABLE, node.label, "has a subgraph with no name")
     for name in _computed(graph):
-        if name in outer and (outer[name] is None or outer[name] in done):
+        is_given = name in outer.home_of(name).given
+        if is_given or outer.producer(name) in done:
             # onnxruntime misses the clash if its own order puts the outer node later.
-            is_certain = outer[name] is None or name in node.reads()
-            flaw = Flaw.UNLOADABLE if is_certain else Flaw.OFF_SPEC
+            flaw = Flaw.UNLOADABLE if is_given or name in node.reads() else Flaw.OFF_SPEC
             yield Problem(flaw, name, "is defined again inside a subgraph")
 
 

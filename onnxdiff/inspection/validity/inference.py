@@ -8,10 +8,11 @@ hides the types after it, unless they are declared, so then it runs once more wi
 import re
 from collections.abc import Iterator
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, shape_inference
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, helper, shape_inference
 
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.inspection.index import GraphIndex
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
 
@@ -24,7 +25,10 @@ _TYPE_CONFLICT = re.compile(
 )
 _UNREAD_STUB = re.compile(r"Cannot parse data from external tensors.*tensor: (.*)")
 _NEGATIVE_SIZE = re.compile(rb"\x08[\x80-\xff]{9}\x01")  # a dim_value on the wire
-_KNOCK_ON = re.compile(r"expected to have .*type|[Tt]ype .*(is|was) (null|unknown)|is null")
+_KNOCK_ON = re.compile(  # about a type that is unknown because a node was left out
+    r"expected to have .*type|[Tt]ype .*(is|was) (null|unknown)|is null|"
+    r"(inferred|declared)=0\b|output \d+ was 0\b"
+)
 
 
 def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
@@ -71,7 +75,9 @@ def _is_declared(node: Node | None, model: Model) -> bool:
 
 def _is_known(op: str, model: Model) -> bool:
     opset = model.opsets.get(op.rpartition("::")[0], 0)
-    return bool(schemas.schema(op, opset)) or any(op == name for name, _ in model.functions)
+    return bool(schemas.schema(op, opset)) or any(
+        op == name for name, _ in model.callable_functions
+    )
 
 
 def _complaints(model: bytes) -> str:
@@ -88,25 +94,27 @@ def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
         if stub[1] in model.storage.external_names:
             message = f"is external, but {op} needs it inside the model file"
             yield Problem(Flaw.UNLOADABLE, stub[1], message)
-    elif _TYPE_CONFLICT.search(cause):
-        yield Problem(Flaw.TYPE_CONFLICT, subject, f"({op}): {cause}")
     elif not _KNOCK_ON.search(cause):
-        yield Problem(Flaw.SHAPE_CONFLICT, subject, f"({op}): {cause}")
+        flaw = Flaw.TYPE_CONFLICT if _TYPE_CONFLICT.search(cause) else Flaw.SHAPE_CONFLICT
+        yield Problem(flaw, subject, f"({op}): {cause}")
 
 
-def _read_as_onnxruntime_does(copy: GraphProto, graph: Graph) -> None:
+def _read_as_onnxruntime_does(copy: GraphProto, index: GraphIndex) -> None:
+    """A weight's own type overrules its declarations, and so does an input's or an output's."""
     for sparse in copy.sparse_initializer:
         dense = copy.initializer.add(name=sparse.values.name, dims=sparse.dims)
         dense.data_type, dense.data_location = sparse.values.data_type, TensorProto.EXTERNAL
-    overruled = graph.weight_names().union(graph.inputs)
-    for info in copy.output:
-        if info.name in overruled:
-            info.ClearField("type")
-        elif info.HasField("type"):
-            overruled.add(info.name)
     del copy.sparse_initializer[:]
+    weights, ports = index.graph.weight_names(), {info.name: info.type for info in copy.input}
+    for info in copy.output:
+        if info.name in ports:
+            info.type.CopyFrom(ports[info.name])
+        elif info.name in weights and (tensor := index.constant(info.name)):
+            info.type.CopyFrom(helper.make_tensor_type_proto(tensor.dtype.code, tensor.shape))
+        elif info.HasField("type"):
+            ports[info.name] = info.type
     for info in copy.value_info:
-        if info.name in overruled:
+        if info.name in ports or info.name in weights:
             info.Clear()
 
 
@@ -165,7 +173,7 @@ class _Copy:
 
     def _prepare(self, copy: GraphProto, graph: Graph, outer: set[str]) -> None:
         del copy.node[:]
-        _read_as_onnxruntime_does(copy, graph)
+        _read_as_onnxruntime_does(copy, GraphIndex(graph))
         if self._has_negative_sizes:
             _clear_negative_sizes(copy)
         infos = [*copy.value_info, *copy.output] if self._left_out else []

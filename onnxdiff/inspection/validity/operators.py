@@ -9,10 +9,7 @@ from onnx import GraphProto, NodeProto, checker, defs
 from onnxdiff.inspection import runtimes, schemas
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.inspection.validity.problem import Flaw, Problem, first_sentence
-
-_KEEP_SHAPE = {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"}
 
 
 def problems(body: Graph, opsets: dict[str, int], model: Model) -> Iterator[Problem]:
@@ -36,7 +33,7 @@ def problems(body: Graph, opsets: dict[str, int], model: Model) -> Iterator[Prob
         elif node.op in runtimes.ONNXRUNTIME_ONLY | runtimes.ONNXRUNTIME_AT_ANY_OPSET:
             message = f"is not in opset {opset}, and only onnxruntime accepts it there"
             yield Problem(Flaw.OFF_SPEC, node.op, message)
-        elif node.op != "Constant" and not model.function_called_by(node):
+        elif node.op != "Constant":  # in a standard domain, a local function is no help
             yield Problem(Flaw.UNLOADABLE, node.op, f"is not an operator of opset {opset}")
 
 
@@ -44,21 +41,13 @@ def wrong_kernel_shapes(model: Model) -> Iterator[Problem]:
     """Inference believes `kernel_shape`, and the comparison of graphs goes by the weight."""
     if schemas.CONVOLUTIONS.keys().isdisjoint(model.operator_histogram):
         return
-    for graph in model.graphs:
-        weights = dict(graph.initializers)
-        for node in graph.nodes:
-            if node.op in schemas.CONVOLUTIONS and len(node.inputs) > schemas.CONVOLUTIONS[node.op]:
-                weight = weights.get(node.inputs[schemas.CONVOLUTIONS[node.op]])
-                stated = node.attributes.get("kernel_shape")
-                if weight and stated and stated != weight.shape[2:]:
-                    message = f"({node.op}): kernel_shape is not that of the weight"
-                    yield Problem(Flaw.SHAPE_CONFLICT, node.label, message)
-            elif node.op in _KEEP_SHAPE and node.inputs and node.inputs[0] in weights:
-                weights.update(dict.fromkeys(node.outputs, weights[node.inputs[0]]))
-            elif node.op == "Constant" and isinstance(
-                value := node.attributes.get("value"), Tensor
-            ):
-                weights.update(dict.fromkeys(node.outputs, value))
+    for index, node in model.index.nodes():
+        slot = schemas.CONVOLUTIONS.get(node.op)
+        if slot and slot < len(node.inputs) and (stated := node.attributes.get("kernel_shape")):
+            home, origin = index.origin(node.inputs[slot])
+            if (weight := home.constant(origin)) and stated != weight.shape[2:]:
+                message = f"({node.op}): kernel_shape is not that of the weight"
+                yield Problem(Flaw.SHAPE_CONFLICT, node.label, message)
 
 
 def _schema_mismatch(node: Node, context: checker.C.CheckerContext) -> Iterator[Problem]:

@@ -46,10 +46,11 @@ def rejected_by_checker(model: Model) -> Iterator[Problem]:
     yield from _header(model)
     yield from _declarations(model)
     yield from _sparse_indices(model)
-    yield from dataflow.problems(model.graph, is_main=True)
+    yield from dataflow.problems(model.index, set(), is_main=True)
     yield from operators.problems(model.graph, model.opsets, model)
     for key, (body, _, opsets) in model.functions.items():
-        found = [*dataflow.problems(body, is_main=False), *operators.problems(body, opsets, model)]
+        found = [*dataflow.problems(model.indexes[body], set())]
+        found += operators.problems(body, opsets, model)
         is_called = key in model.called_functions
         yield from (
             problem if is_called else replace(problem, flaw=Flaw.OFF_SPEC) for problem in found
