@@ -274,7 +274,9 @@ flawed("unknown operator", "unloadable", sound("y = Nope(h)"))
 flawed(
     "function in the default domain",
     "unloadable",
-    sound("y = Nope(h)", functions='<domain: "", opset_import: ["": 17]> Nope (a) => (b) {b = Neg(a)}'),
+    sound(
+        "y = Nope(h)", functions='<domain: "", opset_import: ["": 17]> Nope (a) => (b) {b = Neg(a)}'
+    ),
 )
 flawed("operator of a later opset", "unloadable", sound("y = Gelu(h)"))
 flawed("deprecated operator", "unloadable", sound("y = Upsample(h, s)", s=np.ones(2, "f")))

@@ -98,4 +98,4 @@ def test_a_function_is_called_exactly_if_onnxruntime_calls_it(domain, name):
     (y,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": normal(4)})
     is_called = np.allclose(y, np.cos(normal(4)))
     assert bool(onnxdiff.inspect(proto).functions) == is_called
-    assert ("graph.differs" not in rules_for(model(text.format("Cos")), proto)) == is_called
+    assert ("graph.wrong" not in rules_for(model(text.format("Cos")), proto)) == is_called

@@ -58,5 +58,10 @@ def test_moving_weights_out_of_the_model_file_is_no_finding(tmp_path):
     assert not fired(holding(w=5000), external(tmp_path, "candidate"))
 
 
+def test_a_hidden_data_file_is_not_read(tmp_path):
+    assert fired(holding(w=5000), external(tmp_path, ".hidden")) == {"storage.data-refused"}
+
+
 def test_every_rule_has_a_case():
-    assert_covers("storage", [case[0] for case in [*DATA_FILES.values(), *WEIGHTS.values()]])
+    cases = [case[0] for case in [*DATA_FILES.values(), *WEIGHTS.values()]]
+    assert_covers("storage", [*cases, "data-refused"])
