@@ -5,7 +5,7 @@ Every string is plain text, in which only `backticks` have a meaning. Renderers 
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
 class Heading(NamedTuple):
@@ -18,11 +18,24 @@ class Paragraph(NamedTuple):
     tone: str | None = None
 
 
+class State(str):
+    """A cell that tells a verdict, an outcome or a status, and is marked as that `tone` is."""
+
+    tone: str
+
+    def __new__(cls, text: str, tone: str | None = None) -> Self:
+        state = super().__new__(cls, text)
+        state.tone = tone or text
+        return state
+
+
 class Grid(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
     numeric_from: int | None = None  # this column and those after it are aligned right
     footer: Sequence[list[str]] = ()  # remainders and totals
+    aliases: Sequence[str] = ()  # another name for each row, which a page's search also finds
+    unlisted: Sequence[str] = ()  # the names in the rows that were cut, for that search
 
     def is_numeric(self, column: int) -> bool:
         return self.numeric_from is not None and column >= self.numeric_from
@@ -56,7 +69,19 @@ class Command(NamedTuple):
     line: str
 
 
-Block = Heading | Paragraph | Grid | Details | Section | Command
+class Listing(NamedTuple):
+    """Names as a Python list to paste, so it is never wrapped or cut."""
+
+    purpose: str
+    names: Sequence[str]
+
+    @property
+    def line(self) -> str:
+        """Escapes what a code fence or a CI runner would act on, and keeps the list's value."""
+        return repr(list(self.names)).replace("`", "\\x60").replace("##", "#\\x23")
+
+
+Block = Heading | Paragraph | Grid | Details | Section | Command | Listing
 Document = list[Block]
 
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -95,12 +120,12 @@ def clipped(text: str, longest: int) -> str:
     return text if len(text) <= max(longest, 3) else f"{text[:keep]}\u2026{text[-keep:]}"
 
 
-def short_spans(text: str) -> Iterator[tuple[str, bool]]:
+def short_spans(text: str, longest_name: int = 200) -> Iterator[tuple[str, bool]]:
     """`spans` for a report of limited size. Only an absurd name or message loses anything."""
     room = 2000
     for piece, is_code in spans(text):
         if room <= 0:
             yield "\u2026", False
             return
-        yield (shown := clipped(piece, 200 if is_code else 1000)), is_code
+        yield (shown := clipped(piece, longest_name if is_code else 1000)), is_code
         room -= len(shown)

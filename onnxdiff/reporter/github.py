@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from onnxdiff.reporter.comparison import verdict
+from onnxdiff.reporter.comparison import variants, verdict
 from onnxdiff.reporter.comparison.outline import facts
 from onnxdiff.reporter.comparison.tables import models
 from onnxdiff.reporter.document import Document, Paragraph, clipped, log_safe, plain, visible
 from onnxdiff.reporter.terminal import Screen
-from onnxdiff.rules.report import Finding, Report
+from onnxdiff.rules.report import Finding, Report, VariantsReport
+from onnxdiff.rules.summary import counts
 
 # GitHub shows ten annotations of each level for a step, and 4,096 characters of each.
 _ROOM = {"error": 10, "warning": 10, "notice": 9}
@@ -38,7 +39,12 @@ def _summary(result: verdict.Result) -> str:
     """With fewer rows, if need be, so that every table keeps its remainder."""
     for rows in range(_ROWS, -1, -1):
         blocks: Document = [Paragraph(verdict.headline(result)), Paragraph(verdict.byline(result))]
-        blocks += facts(result, rows) if isinstance(result, Report) else [models(result, rows * 5)]
+        if isinstance(result, Report):
+            blocks += facts(result, rows)
+        elif isinstance(result, VariantsReport):
+            blocks.append(variants.table(result, rows * 5))
+        else:
+            blocks.append(models(result, rows * 5))
         if len(text := Screen().render(blocks)) <= _LONGEST:
             break
     return text
@@ -53,7 +59,7 @@ def _located(result: verdict.Result) -> Iterator[tuple[str, Finding]]:
 
 
 def _level(finding: Finding) -> str:
-    return finding.severity if verdict.counts(finding) else "notice"
+    return finding.severity if counts(finding) else "notice"
 
 
 def _command(level: str, message: str, **properties: str) -> str:

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.reporter.comparison import tables, verdict
-from onnxdiff.reporter.comparison.outline import outline
+from onnxdiff.reporter.comparison import verdict
+from onnxdiff.reporter.comparison.outline import outline, support
 from onnxdiff.reporter.document import Document, Paragraph, log_safe, plain, visible
 from onnxdiff.reporter.terminal import Screen
 from onnxdiff.rules.report import Checked, DirectoryReport, Finding, Report, Severity
@@ -49,9 +49,10 @@ def _suite(model: str, result: verdict.Result, failing: Container[str]) -> Eleme
     for finding in result.findings:
         _describe(case(f"{finding.rule}: {finding.subject}"), finding, failing)
     if isinstance(result, Report):
-        for name, state, text in verdict.evidence(result):
+        for name, state, extent in verdict.evidence(result):
             check = case(f"evidence: {name}")
             if state is not Checked.YES:
+                text = verdict.CHECKED[state] + extent
                 SubElement(check, "skipped", message=text).text = text
     else:  # a CI server rejects a file with no test, as when no model changed
         SubElement(case("models paired"), "system-out").text = plain(verdict.headline(result))
@@ -63,7 +64,7 @@ def _suite(model: str, result: verdict.Result, failing: Container[str]) -> Eleme
 def _describe(case: Element, finding: Finding, failing: Container[str]) -> None:
     """What does not fail the command is skipped, as it has not passed either. A note passes."""
     blocks: Document = [Paragraph(finding.message), Paragraph(verdict.advice(finding))]
-    blocks += [tables.of_finding(finding.table, _ROWS)] if finding.table else []
+    blocks += support(finding, _ROWS)
     message = f"{verdict.tone(finding)}: {plain(finding.message)}"
     match verdict.tone(finding):
         case tone if tone in failing:
@@ -72,7 +73,8 @@ def _describe(case: Element, finding: Finding, failing: Container[str]) -> None:
             note = SubElement(case, "system-out")
         case _:
             note = SubElement(case, "skipped", message=message)
-    note.text = Screen().render(blocks)  # GitLab reads the text, and other tools the attribute
+    # GitLab reads the text, and other tools the attribute.
+    note.text = Screen(verbose=True).render(blocks)
 
 
 def _count(parent: Element) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Template
 
-from onnxdiff.reporter.document import Document, log_safe, short_spans, visible
+from onnxdiff.reporter.document import Document, State, log_safe, short_spans, visible
 from onnxdiff.reporter.templating import environment
 
 _ICONS = {"fail": "\u274c", "warn": "\u26a0\ufe0f", "pass": "\u2705"}
@@ -30,14 +30,23 @@ def _template() -> Template:
     templates = environment(autoescape=False)
     templates.filters |= {
         "kind": lambda block: type(block).__name__,
-        "icon": lambda tone: f"{_ICONS[tone]} " if tone in _ICONS else "",
+        "icon": _icon,
         "inline": _inline,
         "paragraph": lambda text: _BLOCK_START.sub(r"\1\\", _inline(text).lstrip()),
-        "cell": lambda text: _inline(text).replace("|", "\\|"),
+        "cell": _cell,
         "summary": _summary,
         "visible": visible,
     }
     return templates.get_template("document.md.jinja")
+
+
+def _icon(tone: str | None) -> str:
+    return f"{_ICONS[tone]} " if tone in _ICONS else ""
+
+
+def _cell(text: str) -> str:
+    icon = _icon(text.tone).replace(" ", "\u00a0") if isinstance(text, State) else ""
+    return icon + _inline(text).replace("|", "\\|")
 
 
 def _inline(text: str) -> str:

@@ -2,13 +2,17 @@
 
 from collections import Counter
 
-from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.profile import Profile
+from onnxdiff.reporter import costs
 from onnxdiff.reporter.document import Document, Grid, Heading, Paragraph, Section, clipped
+from onnxdiff.reporter.grids import ALL
+from onnxdiff.rules.portability import oldest_runtime
+from onnxdiff.rules.report import CostedProfile
 from onnxdiff.words import code, plural, size
 
 _MOST_ROWS = 20  # of a list that can have thousands
+_COSTLIEST = 5
 _LONGEST_VALUE = 160
 
 
@@ -22,6 +26,7 @@ def outline(profile: Profile, verbose: bool = False) -> Document:
         _contract(profile, most),
         _bytes(profile),
         _largest(profile),
+        _cost(profile, verbose),
         _external(profile, most),
         _operators(profile),
         _functions(profile, most),
@@ -32,8 +37,7 @@ def outline(profile: Profile, verbose: bool = False) -> Document:
 
 def _identity(profile: Profile) -> list[Section | None]:
     opsets = ", ".join(f"{code(domain)} {version}" for domain, version in profile.opset.items())
-    oldest = runtimes.oldest(profile.ir_version, profile.opset, profile.needed_operators)
-    needs = f"The oldest onnxruntime that loads it is {oldest}"
+    needs = f"The oldest onnxruntime that loads it is {oldest_runtime(profile)}"
     return [
         Section("producer", code(profile.producer)) if profile.producer else None,
         Section("sha256", code(profile.sha256)),
@@ -78,11 +82,14 @@ def _bytes(profile: Profile) -> Section:
         for dtype, count in Counter(profile.initializer_bytes_by_dtype).most_common()
     ]
     rows.append(row("graph", profile.graph_bytes))
-    if profile.other_bytes:
-        rows.append(row("packing, unused or missing data", profile.other_bytes))
+    if profile.other_bytes > 0:
+        rows.append(row("packing or unused data", profile.other_bytes))
     footer = [row("total", total, f"{profile.num_initializers:,}")]
     grid = Grid(["Part", "Initializers", "Bytes", "Size", "Share"], rows, 1, footer)
-    return Section("size", f"{size(profile.weight_bytes)} of stored tensors", [grid])
+    text = f"{size(profile.weight_bytes)} of stored tensors"
+    if profile.other_bytes < 0:
+        text += f", of which {size(-profile.other_bytes)} is missing or saved by packing"
+    return Section("size", text, [grid])
 
 
 def _largest(profile: Profile) -> Section | None:
@@ -92,6 +99,12 @@ def _largest(profile: Profile) -> Section | None:
     ]
     grid = Grid(["Tensor", "Type", "Size"], rows, 2)
     return Section("largest", plural(len(rows), "tensor"), [grid]) if rows else None
+
+
+def _cost(profile: Profile, verbose: bool) -> Section | None:
+    if not isinstance(profile, CostedProfile):
+        return None
+    return costs.of_one(profile.cost, ALL if verbose else _COSTLIEST)
 
 
 def _external(profile: Profile, most: int | None) -> Section | None:

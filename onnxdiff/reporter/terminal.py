@@ -11,17 +11,23 @@ from onnxdiff.reporter.document import (
     Document,
     Grid,
     Heading,
+    Listing,
     Paragraph,
     Section,
+    State,
     log_safe,
+    short_spans,
+    spans,
     visible,
 )
 from onnxdiff.reporter.wrapping import CLOSE, OPEN, column_widths, marked, padded, wrapped
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "1;33"
 _TONES = {"fail": _RED, "error": _RED, "warn": _YELLOW, "warning": _YELLOW, "pass": _GREEN}
-_TONES |= {"info": _DIM, "waived": _DIM}
+_TONES |= {"info": _DIM, "waived": _DIM, "broken": _RED, "drifted": _YELLOW}
 _GUTTER = 10
+_LONGEST_NAME = 120  # without --verbose, as is the next
+_LONGEST_LIST = 400
 _ROOMY = 60  # from this width, labels get a column of their own
 
 
@@ -77,6 +83,11 @@ class Screen:
             case Command(label, purpose, line):
                 yield from self._section(Section(label, purpose), width)
                 yield " " * (_GUTTER if width >= _ROOMY else 2) + OPEN + visible(line) + CLOSE
+            case Listing(purpose) if self._verbose or len(block.line) <= _LONGEST_LIST:
+                yield from self._prose(f"{purpose}:", width, _DIM)
+                yield OPEN + block.line + CLOSE
+            case Listing(purpose):
+                yield from self._prose(f"`--verbose` prints the {purpose}, to paste.", width, _DIM)
 
     def _section(self, section: Section, width: int) -> Iterator[str]:
         label, indent = visible(section.label), _GUTTER if width >= _ROOMY else 2
@@ -85,13 +96,19 @@ class Screen:
         first = " " * (indent - len(label)) + lines.pop(0) if lines and len(label) < indent else ""
         yield self._paint(label, _TONES.get(section.tone or "", _BOLD)) + first
         yield from (" " * indent + line for line in lines)
-        yield from ("  " + line for line in self._blocks(section.blocks, width - 2))
+        is_list = isinstance(next(self._shown(section.blocks), None), Listing) and not self._verbose
+        indent = indent if is_list else 2  # a list belongs to the advice above it
+        yield from (" " * indent + line for line in self._blocks(section.blocks, width - indent))
+
+    def _marked(self, text: str) -> str:
+        return marked(spans(text) if self._verbose else short_spans(text, _LONGEST_NAME))
 
     def _prose(self, text: str, width: int, style: str = "") -> list[str]:
-        return [self._paint(line, style) for line in wrapped(marked(text), width) if line]
+        return [self._paint(line, style) for line in wrapped(self._marked(text), width) if line]
 
     def _grid(self, grid: Grid, width: int) -> Iterator[str]:
-        rows = [list(map(marked, row)) for row in (grid.columns, *grid.rows, *grid.footer)]
+        source = [grid.columns, *grid.rows, *grid.footer]
+        rows = [list(map(self._marked, row)) for row in source]
         widths = column_widths(rows, width)
         if widths is None:
             yield from _records(rows, width)
@@ -103,7 +120,12 @@ class Screen:
                     padded(cell[line] if line < len(cell) else "", room, grid.is_numeric(column))
                     for column, (cell, room) in enumerate(zip(cells, widths, strict=True))
                 )
-                yield self._paint("  ".join(parts).rstrip(), "" if index else _DIM)
+                text = "  ".join(map(self._toned, parts, source[index]))
+                yield self._paint(text.rstrip(), "" if index else _DIM)
+
+    def _toned(self, text: str, cell: str) -> str:
+        style = _TONES.get(cell.tone, "") if isinstance(cell, State) else ""
+        return text.replace(word, self._paint(word, style)) if (word := text.strip()) else text
 
     def _paint(self, text: str, style: str) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if self._color and style else text

@@ -1,11 +1,9 @@
 """Fits text, in which code is marked, into a number of terminal cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len, chop_cells
-
-from onnxdiff.reporter.document import spans
 
 OPEN, CLOSE = "\x01", "\x02"  # around code: they take no room, and no name can hold them
 _WORD = re.compile(f"(?:{OPEN}[^{CLOSE}]{{,40}}{CLOSE}|[^ ])+ *")  # short code is one word
@@ -14,8 +12,8 @@ _NARROWEST_COLUMN = 12
 _ROOMY_COLUMN = 24
 
 
-def marked(text: str) -> str:
-    return "".join(OPEN + piece + CLOSE if is_code else piece for piece, is_code in spans(text))
+def marked(spans: Iterable[tuple[str, bool]]) -> str:
+    return "".join(OPEN + piece + CLOSE if is_code else piece for piece, is_code in spans)
 
 
 def padded(text: str, width: int, right: bool) -> str:

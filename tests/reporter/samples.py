@@ -4,7 +4,7 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 import onnxdiff
 from onnxdiff.differ.contract import Change, PortDiff
@@ -23,6 +23,8 @@ from onnxdiff.differ.records import (
 )
 from onnxdiff.differ.tiles import Tile
 from onnxdiff.inspection.ports import Port
+from onnxdiff.ir.encodings import Grade
+from onnxdiff.rules import variants as choice
 from onnxdiff.rules.report import (
     Checked,
     DirectoryReport,
@@ -32,10 +34,22 @@ from onnxdiff.rules.report import (
     Scope,
     Severity,
     Table,
+    Variant,
+    VariantsReport,
     Verdict,
     Waiver,
 )
-from onnxdiff.runtime.records import LayerError, Outcome, OutputDiff, Performance, RunResult, Timing
+from onnxdiff.runtime.records import (
+    InputKind,
+    LayerError,
+    Levels,
+    Measure,
+    Outcome,
+    OutputDiff,
+    Performance,
+    RunResult,
+    Timing,
+)
 from onnxdiff.words import code
 
 
@@ -66,6 +80,8 @@ def tensor(name, sqnr_db=None, **fields):
     diff = TensorDiff(
         name, f"{name}_q", f"/{name}/MatMul", "MatMul", (8, 8), "float32", encoding, 256, 64
     )
+    grade = Grade.FULL if sqnr_db is None else Grade.COARSE
+    diff = replace(diff, candidate_grade=grade, candidate_element=encoding.split()[0])
     return replace(diff, **{"agreement": agreement, "sqnr_db": sqnr_db, **fields})
 
 
@@ -107,10 +123,20 @@ def run(outcome=Outcome.WITHIN, error=0.02, **fields):
     return RunResult(**defaults | {"outputs": [output], **fields})
 
 
-def performance(within_noise=False):
+def language_run(kl=0.29, outcome=Outcome.DRIFTED, **fields):
+    """Of a causal model on its own text, whose caches have the larger relative error."""
+    judged = {"measure": Measure.KL_DIVERGENCE, "value": kl, "kl_divergence": kl, "count": 384}
+    judged |= {"interval": (0.9 * kl, 1.1 * kl), "levels": Levels(0.02, 0.6)}
+    logits = OutputDiff(name="logits", outcome=outcome, relative_error=0.34, **judged)
+    caches = {"measure": Measure.EFFECT, "members": ["present.0.key", "present.0.value"]}
+    cache = OutputDiff(name="present.*", outcome=Outcome.WITHIN, relative_error=0.5, **caches)
+    return run(**{"outputs": [cache, logits], "input_kind": InputKind.OWN_TEXT, **fields})
+
+
+def performance(within_noise=False, median_ms=6.0, **fields):
     base = Timing(load_ms=1200, median_ms=12.0, p95_ms=14, peak_bytes=200_000_000)
-    candidate = Timing(load_ms=80, median_ms=6.0, p95_ms=7, peak_bytes=100_000_000)
-    return Performance(base=base, candidate=candidate, within_noise=within_noise)
+    candidate = Timing(load_ms=80, median_ms=median_ms, p95_ms=7, peak_bytes=100_000_000)
+    return Performance(base=base, candidate=candidate, within_noise=within_noise, **fields)
 
 
 def rewrites(kinds, label="Op"):
@@ -147,7 +173,7 @@ def everything(name="layer", rows=12):
     return report(
         finding("contract.dtype-changed", "error", f"{name} is {code(name)}.", [name]),
         finding("graph.different", "error", code(name), [f"t{rows - 1}"], table=table),
-        finding("weights.changed", "warning", name, [f"{name}3_q"]),
+        finding("weights.changed", "warning", name, [f"{name}3_q"], nodes=[name]),
         finding("metadata.added", "info", name, [name]),
         finding("metadata.lost", "warning", name, [name], waiver=Waiver(name, date(2031, 5, 4))),
         policy=name,
@@ -171,4 +197,41 @@ def directory(*findings, **models):
     verdict = max(verdicts, key=list(Verdict).index)
     return DirectoryReport(
         verdict=verdict, base="old", candidate="new", findings=list(findings), models=models
+    )
+
+
+def variants(**models):
+    """A model that is None could not be compared."""
+    unread = finding("variants.not-compared", "error", "Not compared: it is cut short.")
+    rows = [
+        choice.row(name, model) if model else Variant(name=name, verdict=None, cause=unread)
+        for name, model in models.items()
+    ]
+    compared = {name: model for name, model in models.items() if model}
+    whole = directory(*[unread] * (len(models) - len(compared)), **compared)
+    return VariantsReport(
+        **asdict(whole) | {"base": "base.onnx"},
+        baseline=choice.baseline("base.onnx", list(compared.values())),
+        variants=rows,
+        smallest=choice.smallest(rows),
+        fastest=choice.fastest(rows),
+        arguments=["new"],
+    )
+
+
+def lineup():
+    """Variants of a language model, one of each kind."""
+
+    def model(megabytes, kl, median_ms, *findings):
+        outcome = Outcome.DRIFTED if findings else Outcome.WITHIN
+        timed = performance(median_ms=median_ms, shapes={"input_ids": [1, 48]})
+        candidate = profile("new.onnx", 9, INT8=megabytes * 10**6 - 100_000)
+        run = language_run(kl, outcome, performance=timed)
+        return report(*findings, candidate=candidate, run=run)
+
+    return variants(
+        half=model(45, 1e-5, 4.0),
+        q8=model(30, 0.0015, 24.0),
+        q4=model(20, 0.29, 3.0, finding("outputs.drifted")),
+        cut=None,
     )

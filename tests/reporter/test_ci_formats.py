@@ -81,6 +81,21 @@ def test_junit_names_are_distinct_and_a_waived_error_is_no_failure():
     assert root.get("failures") == "2"
 
 
+@pytest.mark.parametrize(
+    ("candidate", "fail_on"),
+    [("quantized", "error"), ("quantized", "warning"), ("broken", "never")],
+)
+def test_junit_has_a_failure_exactly_if_the_command_fails(cli, fixtures, candidate, fail_on):
+    models = fixtures / "base.onnx", fixtures / f"{candidate}.onnx"
+    result = cli(*models, "--format", "junit", "--fail-on", fail_on)
+    assert (ElementTree.fromstring(result.stdout).get("failures") != "0") == bool(result.returncode)
+
+
+def test_junit_has_a_test_even_if_no_model_changed():
+    root = ElementTree.fromstring(render(directory(), "junit"))
+    assert [root.get(key) for key in ("tests", "failures", "skipped")] == ["1", "0", "0"]
+
+
 def test_annotations_escape_their_properties_and_message():
     candidate = replace(report().candidate, path="a,b:c%.onnx")
     result = report(finding("a.b", "error", "50% of `x`"), candidate=candidate)

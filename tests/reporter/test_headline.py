@@ -7,11 +7,10 @@ from reporter.samples import directory, finding, quantized, report, run
 import onnxdiff
 from onnxdiff.differ.contract import Change
 from onnxdiff.differ.records import WeightsDiff
-from onnxdiff.reporter.comparison import figures, next_step, verdict
-from onnxdiff.rules.engine import all_rules
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import verdict
 from onnxdiff.rules.report import Scope, Waiver
-from onnxdiff.rules.rule import CATALOGUE
-from onnxdiff.runtime.records import Outcome, Overflow
+from onnxdiff.runtime.records import Outcome, Overflow, Trial
 
 SIZE = "90.4 MB -> 23.0 MB (-75%)"
 OVERFLOW = Overflow(tensors=["t"], outputs=[])
@@ -47,6 +46,16 @@ def changed(*changes):
             report(finding("outputs.overflow"), run=run(float16_overflow=OVERFLOW)),
             "Needs review",
             "contract kept, outputs overflow in float16",
+        ),
+        (
+            report(finding("outputs.drifted"), run=samples.language_run()),
+            "Needs review",
+            "contract kept, outputs drifted (KL divergence 0.29)",
+        ),
+        (
+            report(finding("outputs.padding"), run=run(trials=[Trial(condition="left padding")])),
+            "Needs review",
+            "contract kept, outputs differ with left padding",
         ),
         (
             report(run=run(unmeasured=["z"])),
@@ -114,51 +123,23 @@ def test_narrower_indices_are_not_named_as_the_models_precision():
     ports = "(int64[n] x) => (float[n, 8] y)"
     bodies = "y = Gather(w, x)", "i = Cast<to=6>(x) y = Gather(w, i)"
     result = onnxdiff.compare(*(model(f"{ports} {{ {body} }}", w=normal(9, 8)) for body in bodies))
-    assert "contract kept, outputs not measured" in onnxdiff.render(result, "text")
+    assert "int" not in verdict.headline(result)
 
 
-def test_next_command(monkeypatch):
-    settled = finding("precision.lossy")
-    rule = all_rules()[0]._replace(id=settled.rule, cleared_by_run=True)
-    monkeypatch.setitem(CATALOGUE, rule.id, rule)
-    spaced = replace(report().candidate, path="my model.onnx")
-    in_git = [replace(spaced, path=f"{side}/model.onnx") for side in "ab"]
-    drifted = run(Outcome.DRIFTED)
-    expected = [
-        (report(settled), "base.onnx new.onnx --run"),
-        (report(settled, candidate=spaced), "base.onnx 'my model.onnx' --run"),
-        (report(settled, policy="p.toml"), "base.onnx new.onnx --policy p.toml --run"),
-        (report(settled, run=drifted), "base.onnx new.onnx --run --inputs inputs.npz"),
-        (report(settled, selected=["a", "b"]), "base.onnx new.onnx --select a,b --run"),
-        (report(settled, base=in_git[0], candidate=in_git[1]), "rules precision.lossy"),
-        (report(scope=Scope.QUICK), "base.onnx new.onnx"),
-        (report(finding("a.b", "error"), settled), "rules a.b"),
-        (
-            report(finding("a.b", "error", fix="Use `onnxdiff script`.")),
-            "script base.onnx new.onnx -o repair.py",
-        ),
-        (directory(a=report(settled)), "old new --run"),
-    ]
-    for result, line in expected:
-        assert next_step.command(result).line == f"onnxdiff {line}"
-    assert next_step.command(report(replace(settled, waiver=Waiver("known")))) is None
-
-
-def test_folders_named_a_and_b_are_not_taken_for_the_labels_of_git(fixtures, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for side in "ab":
-        (tmp_path / side).symlink_to(fixtures)
-    result = onnxdiff.compare("a/base.onnx", "b/sound.onnx", quick=True)
-    assert next_step.command(result).line == "onnxdiff a/base.onnx b/sound.onnx"
-
-
-def test_no_command_names_a_model_that_has_no_path(fixtures):
-    import onnx
-
-    result = onnxdiff.compare(
-        onnx.load(fixtures / "base.onnx"), fixtures / "sound.onnx", quick=True
-    )
-    assert next_step.command(result) is None
+@pytest.mark.parametrize(
+    ("fields", "clause"),
+    [
+        ({"median_ms": 67.0}, ", 5.6x slower at [1, 3, 48, 320]"),
+        ({"median_ms": 6.0}, ", 2.0x faster at [1, 3, 48, 320]"),
+        ({"median_ms": 12.4}, ""),
+        ({"median_ms": 67.0, "within_noise": True}, ""),
+        ({"median_ms": 67.0, "is_unreliable": True}, ""),
+    ],
+)
+def test_only_a_clear_change_of_speed_is_in_the_headline(fields, clause):
+    timed = samples.performance(shapes={"x": [1, 3, 48, 320]}, **fields)
+    headline = verdict.headline(report(run=run(performance=timed)))
+    assert headline.endswith(f"outputs within tolerance{clause}")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The page, in a real browser."""
 
+import ast
 import os
 import shutil
 from itertools import combinations
@@ -8,14 +9,23 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from hypothesis import example, given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from reporter import samples
-from reporter.samples import directory, everything, report, tensor
+from reporter.samples import directory, everything, finding, report, tensor
 
 import onnxdiff
-from onnxdiff.differ.records import SketchNode, WeightsDiff
+from onnxdiff.differ.records import (
+    GraphDiff,
+    PrecisionChange,
+    Rewrite,
+    SketchNode,
+    Status,
+    WeightsDiff,
+)
 from onnxdiff.differ.tiles import Tile
-from onnxdiff.reporter.html import plots, sketch, treemap
+from onnxdiff.reporter.html import plots, sketch, tradeoffs, treemap
+from onnxdiff.rules.report import Table
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +69,7 @@ def first_cells(page, section):
         (everything(rows=4), 1280, "light"),
         (everything("/a/long/name" * 9, rows=4), 390, "dark"),
         (directory(a=samples.quantized(), b=report()), 390, "light"),
+        (samples.lineup(), 390, "dark"),
     ],
 )
 def test_it_is_accessible_and_never_scrolls_sideways(show, result, width, scheme):
@@ -81,7 +92,7 @@ def test_a_real_pair_reads_without_the_script(show, fixtures):
     marks = page.locator("#contract-0 mark").all_inner_texts()
     assert marks == ["FLOAT", "batch", "FLOAT16", "1"]
     assert "float16 9.2 kB" in page.locator(".treemap:visible").text_content()
-    assert page.locator("input:visible, select:visible, button").count() == 0
+    assert page.locator("input:visible, select:visible, button:visible").count() == 0
 
 
 def test_sorting_goes_by_value_and_works_by_keyboard(show):
@@ -120,6 +131,172 @@ def test_filters_and_links(show):
     assert "different" in page.locator(":target:visible").inner_text()
 
 
+def speech_model():
+    """Names as real exporters spell them, most of which the page only counts."""
+    places = [f"/encoder/layer.{i}/attention/self/Reshape_output_0" for i in range(6)]
+    tensors = [tensor(f"w{i}", 20.0 + i / 100) for i in range(400)]
+    tensors[-1].layer = "/decoder/decode.1/conv1/Conv"
+    tensors.append(tensor("kept", layer="/bert/pooler/Gemm"))
+    layout = [
+        Tile("encoder", "", "w0_q", "INT8", 15_000_000),
+        Tile("decoder.generator", "ups.0", "ups.weight", "FLOAT", 8_000_000),
+    ]
+    return report(
+        finding("a.b", subjects=["x", "only.a.subject"]),
+        candidate=samples.profile("new.onnx", 9, INT8=15_000_000, FLOAT=8_000_000),
+        graph=GraphDiff(rewrites=[Rewrite("A -> B", Status.EQUIVALENT, 6, tensors=places)]),
+        weights=WeightsDiff(1.0, tensors),
+        layout=layout,
+    )
+
+
+def is_on_screen(locator):
+    """Its middle is what a click there would hit, so nothing covers it and no box clips it."""
+    return locator.evaluate(
+        """element => {
+            const box = element.getBoundingClientRect();
+            const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
+            return box.right <= innerWidth && element.contains(document.elementFromPoint(x, y));
+        }"""
+    )
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_search_brings_any_name_on_screen_in_either_spelling(show, width):
+    page = show(speech_model(), width)
+    for query, name in {
+        "generator/ups.0": "ups.weight",
+        "decode.1.conv1": "/decoder/decode.1/conv1/Conv",
+        "layer.3/attention/self": "layer.3/attention/self/Reshape",
+        "layer.3.attention.self": "layer.3/attention/self/Reshape",
+        "bert.pooler": "/bert/pooler/Gemm",
+        "w250_q": "w250",
+        "only.a.subject": "only.a.subject",
+    }.items():
+        page.get_by_role("searchbox").fill(query)
+        assert name in page.locator(".match").text_content()
+        assert is_on_screen(page.locator(".match")), query
+
+
+def test_enter_steps_through_the_matches_and_slash_does_not_scroll(show):
+    page = show(speech_model())
+    for top in (0, 900):
+        page.evaluate(f"document.activeElement.blur(); scrollTo(0, {top})")
+        page.keyboard.press("/")
+        assert page.evaluate("scrollY") == top and is_on_screen(page.get_by_role("searchbox"))
+    page.keyboard.type("attention.self")
+    seen = []
+    for key in ["Enter", "Enter", "Shift+Enter"]:
+        page.keyboard.press(key)
+        assert is_on_screen(page.locator(".match"))
+        seen.append(page.locator("#matches").inner_text())
+    assert seen == ["2 of 7", "3 of 7", "2 of 7"]
+
+
+def test_a_folder_has_badges_and_a_search_for_a_model_keeps_its_findings(show):
+    models = {
+        "encoder.onnx": report(finding("a.b")),
+        "decoder.onnx": report(finding("c.d", "error")),
+    }
+    page = show(directory(**models))
+    assert page.get_by_label("Models").locator(".badge").all_inner_texts() == ["fail", "warn"]
+    page.get_by_role("searchbox").fill("encoder.onnx")
+    assert page.locator(".finding:visible .rule").all_inner_texts() == ["a.b"]
+
+
+def test_the_copied_list_parses(show):
+    nodes = [f"/layer.{i}/output/dense/MatMul" for i in range(300)] + ["a'\"`\\<b>\n##[x]  é"]
+    result = report(finding("outputs.drifted", nodes=nodes))
+    page = show(result, permissions=["clipboard-read"])
+    page.get_by_role("button", name="Copy the list").click()
+    assert ast.literal_eval(page.evaluate("navigator.clipboard.readText()")) == nodes
+
+
+def test_a_phone_shows_the_figures_beside_names_that_break_at_their_separators(show):
+    name = "/decoder/generator/noise_res.0/convs2.2/Mul_17_output_0"
+    page = show(replace(speech_model(), weights=WeightsDiff(1.0, [tensor(name, 14.8)])), 390)
+    for label, figure in {"Weights that differ": "14.8 dB", "What was left": "8.0 MB"}.items():
+        row = page.get_by_label(label).locator("tbody tr").first
+        row.scroll_into_view_if_needed()
+        assert all(map(is_on_screen, row.locator("td:visible").all()))
+        cells = row.locator("td").first, row.get_by_text(figure)
+        assert cells[0].bounding_box()["y"] == cells[1].bounding_box()["y"]
+    code = page.locator("#weights-0 code").first
+    lines = "node => { const all = new Range(); all.selectNode(node); return all.getClientRects() }"
+    pieces = code.evaluate(f"code => [...code.childNodes].filter(n => n.data).map({lines})")
+    assert len(pieces) > 4 and code.evaluate("code => code.getClientRects().length") > 1
+    assert all(len(rectangles) == 1 for rectangles in pieces)
+
+
+def test_a_findings_table_sorts_by_number_with_blanks_last(show):
+    figures = ["9.5 dB", "", "-3.0 dB", "9.25 dB", "-12.0 dB"]
+    sizes = ["1.2 MB", "900.0 kB", "2.0 GB", "15 B", "1,100.0 GB"]
+    errors = ["0.5", "1e-05", "0.045", "2e+06", "3"]
+    rows = list(map(list, zip("abcde", figures, sizes, errors, strict=True)))
+    page = show(report(finding("a.b", table=Table(["Name", "Level", "Bytes", "Error"], rows))))
+    page.get_by_text("By name").click()
+    for column, order in [
+        ("Level", "ecdab"),
+        ("Level", "adceb"),
+        ("Bytes", "dbace"),
+        ("Error", "bcaed"),
+    ]:
+        page.locator(".finding").get_by_role("button", name=column).click()
+        assert "".join(first_cells(page, ".finding")) == order
+
+
+def test_filters_apply_after_back_and_printing_shows_everything(show):
+    page = show(everything())
+    page.get_by_label("Severity").select_option("error")
+    page.goto("about:blank")
+    page.go_back()
+    page.locator(".finding.warning").wait_for(state="hidden")
+    assert page.get_by_label("Severity").input_value() == "error"
+    page.get_by_role("searchbox").fill("nothing has this name")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    everything_else = page.locator("tbody tr, .item")
+    assert everything_else.locator("visible=true").count() == everything_else.count() > 50
+
+
+def test_a_link_goes_to_the_section_that_explains_the_finding(show):
+    graph = GraphDiff(precision=[PrecisionChange("float32", "float16", 4, ["t"])])
+    rules = ["precision.lossy", "portability.runtime-raised", "weights.wasted"]
+    page = show(report(*map(finding, rules), graph=graph))
+    targets = page.locator(".finding a").evaluate_all("links => links.map(a => a.hash)")
+    assert targets == ["#activations", "#runtime", "#size"]
+    assert "float32 → float16" in page.locator("#activations").inner_text()
+    assert "opset 17" in page.locator("#runtime").inner_text()
+
+
+def test_layers_with_no_error_are_neither_drawn_nor_numbered_and_a_cut_axis_says_so():
+    errors = [(0, 0), (1e-12, 1e-12), (0.3, 0.3), (0.3, 0), (float("inf"), float("inf"))]
+    layers = [
+        samples.LayerError(tensor="t", node=f"n{i}", op="Add", relative_error=e, added_error=added)
+        for i, (e, added) in enumerate(errors)
+    ]
+    plot = plots.activation_errors(samples.run(layers=layers))
+    assert [point.sample.name for point in plot.points] == ["`n1`", "`n2`", "`n3`", "`n4`"]
+    assert [point.sample.name for point, _ in plot.markers] == ["`n4`", "`n2`", "`n1`"]
+    assert plot.notes == [
+        "Not drawn: 1 layer with no error.",
+        "The axis is cut: its bottom line holds 1 smaller error.",
+        "The top line holds 1 layer with values that are not finite.",
+    ]
+
+
+def test_variants_are_plotted_by_quality_against_size_and_latency():
+    by_size, by_latency = tradeoffs.scatters(samples.lineup())
+    assert by_size.title == "KL divergence against size" and by_size.left_out == 1
+    for scatter, order in ((by_size, "q4 q8 half base"), (by_latency, "q4 half base q8")):
+        labels = [dot.label.partition(":")[0] for dot in sorted(scatter.dots)]
+        assert labels == order.split()
+    q4, q8, half, base = sorted(by_size.dots)
+    assert 0 < q4.y < q8.y < half.y == base.y == tradeoffs.HEIGHT
+    assert by_size.y_ticks[-1] == (tradeoffs.HEIGHT, "≤0.0001")
+    assert tradeoffs.scatters(samples.variants(a=report(), b=report())) == []
+
+
 def test_markup_in_a_name_stays_text(show):
     name = "</title></svg></script><img src=x onerror=alert(1)>\"'><script>alert(2)</script>{{7}}"
     page = show(everything(name))
@@ -151,7 +328,8 @@ def test_the_worst_weights_are_labelled_and_survive_thinning():
     (worst, x), (second, next_x) = plot.markers[:2]
     assert (worst.sample.value, second.sample.value) == ("8.0 dB", "12.0 dB")
     assert worst.x == 24.69 and worst.y < second.y and next_x - x >= 7
-    assert plot.is_thinned and len(plot.points) <= 305 and {worst, second} <= set(plot.points)
+    assert plot.notes == ["Of neighbouring layers, only the worst is drawn."]
+    assert len(plot.points) <= 305 and {worst, second} <= set(plot.points)
     assert [text for _, text in plot.ticks] == [f"{level} dB" for level in range(50, -1, -10)]
 
 
@@ -161,7 +339,9 @@ def test_any_error_lands_on_the_plot(errors):
     layer = {"tensor": "t", "node": "n", "op": "Add"}
     layers = [samples.LayerError(**layer, relative_error=e, added_error=e) for e in errors]
     plot = plots.activation_errors(samples.run(layers=layers))
-    assert all(0 <= point.y <= plots.HEIGHT for point in plot.points)
+    points = plot.points if plot else []
+    assert len(points) == sum(error != 0 for error in errors)
+    assert all(0 <= point.y <= plots.HEIGHT for point in points)
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 10**12)), min_size=1, max_size=30))

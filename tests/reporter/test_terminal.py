@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 
@@ -94,8 +95,8 @@ def test_rewrite_rows_add_up_to_the_nodes_removed_and_added(kinds, verbose):
 def test_a_narrow_terminal_is_respected(monkeypatch, width, name):
     monkeypatch.setenv("COLUMNS", str(width))
     *lines, command = render(everything(name), verbose=True).splitlines()
-    assert max(map(cell_len, lines)) <= width
-    assert command.strip() == "onnxdiff rules contract.dtype-changed"
+    assert [line.strip() for line in lines if cell_len(line) > width] == [repr([name])]
+    assert command.strip() == "onnxdiff inspect " + shlex.quote(name) + " --uses=t11"
 
 
 def test_wrapping_loses_nothing_and_colour_stays_in_its_cell():
@@ -105,6 +106,15 @@ def test_wrapping_loses_nothing_and_colour_stays_in_its_cell():
         assert line.count("\x1b[36m") == line.count("\x1b[39m")
     text = "ab `cd ef` " * 9 + "g" * 50
     assert "".join(Screen(20).render([Paragraph(text)]).split()) == re.sub("[ `]", "", text)
+
+
+def test_a_very_long_name_is_shortened_unless_verbose():
+    name = "head" + "x" * 500 + "tail"
+    result = report(finding("a.b", message=f"At `{name}`."), weights=quantized().weights)
+    result.weights.tensors[0].base = name
+    short = "".join(render(result).split())
+    assert short.count("xtail") == 2 and short.count("x") < 300
+    assert name in "".join(render(result, verbose=True).split())
 
 
 def test_colour_changes_nothing_else():

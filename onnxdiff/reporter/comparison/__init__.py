@@ -1,8 +1,8 @@
 """What a comparison's report says, in words that every format shares."""
 
 from onnxdiff.reporter.comparison.outline import outline
-from onnxdiff.reporter.comparison.tables import ALL
 from onnxdiff.reporter.document import Block, Document, Paragraph, Section
+from onnxdiff.reporter.grids import ALL
 from onnxdiff.rules.report import DirectoryReport, Report
 
 # GitHub refuses a comment of over 65,536 characters. The rest is for whatever is posted with it.
@@ -19,7 +19,7 @@ def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str
     if verbose or not isinstance(result, Report):
         return text
     notice = Paragraph("`--verbose` shows the tables.")
-    for label in ("Weights", "Operators", "Size", "Graph"):
+    for label in ("Weights", "Operators", "Left", "Size", "Graph", "Cost", "Samples", "Slower"):
         if text.count("\n") <= SCREEN_LINES:
             break
         document = [_in_short(block, label) for block in document]

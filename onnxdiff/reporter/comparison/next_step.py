@@ -1,53 +1,40 @@
-"""The one command that is most likely to settle a verdict."""
+"""The next step as a command."""
 
 import os
 import shlex
-from pathlib import Path
 
 from onnxdiff.reporter.comparison import verdict
-from onnxdiff.reporter.document import Command, clipped
-from onnxdiff.rules.engine import all_rules
-from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
-from onnxdiff.sources.names import PROTO_LABEL, is_snapshot
+from onnxdiff.reporter.document import Command
+from onnxdiff.rules.next_step import Step, choose
+from onnxdiff.rules.report import Report
+
+_LONGEST = 1000  # a longer argument is absurd, and one that is cut would not work
 
 
 def command(result: verdict.Result) -> Command | None:
-    counted = list(filter(verdict.counts, verdict.all_findings(result)))
-    reasons = [finding for finding in counted if finding.severity is Severity.ERROR] or counted
-    paths = [clipped(side, 1000) for side in verdict.sides(result)]
-    is_git_diff = [path[:2] for path in paths] == ["a/", "b/"] and not Path(paths[0]).exists()
-    if PROTO_LABEL not in paths and not is_git_diff:
-        paths = [f"./{path}" if path.startswith("-") else path for path in paths]
-        if found := _closer_look(result, reasons, paths) or _repair(result, reasons, paths):
-            return found
-    return _next("Read about the first finding", "rules", reasons[0].rule) if reasons else None
-
-
-def _closer_look(
-    result: verdict.Result, reasons: list[Finding], paths: list[str]
-) -> Command | None:
-    if result.verdict is Verdict.FAIL:
-        return None
+    paths = [f"./{path}" if path.startswith("-") else path for path in verdict.arguments(result)]
+    has_paths = result.has_paths and max(map(len, paths)) <= _LONGEST
     reports = verdict.pairs(result).values()
-    runs = [report.run for report in reports if report.run]
     again = [*paths, *(["--policy", result.policy] if result.policy else [])]
     if selected := next((report.selected for report in reports), None):
         again += ["--select", ",".join(selected)]
-    if any(report.scope is Scope.QUICK for report in reports):
-        return _next("Compare the graphs and weights too", *again)
-    settled_by_run = {rule.id for rule in all_rules() if rule.cleared_by_run}
-    if not runs and any(finding.rule in settled_by_run for finding in reasons):
-        return _next("Measure the outputs", *again, "--run")
-    if reasons and any(run.synthetic_inputs and not run.within_tolerance for run in runs):
-        return _next("Measure on your own inputs", *again, "--run", "--inputs", "inputs.npz")
-    return None
-
-
-def _repair(result: verdict.Result, reasons: list[Finding], paths: list[str]) -> Command | None:
-    has_base = isinstance(result, Report) and not is_snapshot(result.base.path)
-    if has_base and any("onnxdiff script" in finding.fix for finding in reasons):
-        purpose = "Write a script that makes the safe repairs, and says what it leaves"
-        return _next(purpose, "script", *paths, "-o", "repair.py")
+    match choose(verdict.all_findings(result), reports, has_paths):
+        case Step.COMPARE_IN_FULL, _:
+            return _next("Compare the graphs and weights too", *again)
+        case Step.RUN, _:
+            return _next("Measure the outputs", *again, "--run")
+        case Step.RUN_ON_DATA, _:
+            purpose = "Measure on real data: DATA is a folder of images or audio, text, CSV or .npz"
+            return _next(purpose, *again, "--run", "--inputs", "DATA")
+        case Step.REPAIR, finding if finding and isinstance(result, Report):
+            purpose = f"Write a script that repairs `{finding.rule}`, and says what it leaves"
+            return _next(purpose, "script", *paths, "-o", "repair.py")
+        case Step.LOCATE, finding if finding and isinstance(result, Report):
+            if len(tensor := finding.subjects[0]) <= _LONGEST:
+                purpose = "See the base's nodes at the place where the graphs part"
+                return _next(purpose, "inspect", paths[0], f"--uses={tensor}")
+        case _, finding if finding:
+            return _next("Read about the first finding", "rules", finding.rule)
     return None
 
 

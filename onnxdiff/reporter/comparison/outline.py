@@ -3,12 +3,38 @@
 from collections.abc import Iterator
 
 from onnxdiff.differ.records import Agreement
-from onnxdiff.reporter.comparison import figures, next_step, tables, topics, verdict
-from onnxdiff.reporter.comparison.tables import cut
-from onnxdiff.reporter.document import Details, Document, Grid, Heading, Paragraph, Section
-from onnxdiff.rules.report import DirectoryReport, Finding, Report, Severity, Verdict
+from onnxdiff.reporter.comparison import (
+    measured,
+    next_step,
+    speed,
+    tables,
+    topics,
+    variants,
+    verdict,
+)
+from onnxdiff.reporter.document import (
+    Details,
+    Document,
+    Grid,
+    Heading,
+    Listing,
+    Paragraph,
+    Section,
+)
+from onnxdiff.reporter.grids import cut
+from onnxdiff.rules import summary
+from onnxdiff.rules.report import (
+    DirectoryReport,
+    Finding,
+    Report,
+    Severity,
+    VariantsReport,
+    Verdict,
+)
 from onnxdiff.runtime.records import RunResult
 from onnxdiff.words import code, plural
+
+_LIST_PER_ROW = 1000  # characters: a format with room for more rows has room for a longer list
 
 
 def outline(result: verdict.Result, rows: int, findings: int) -> Document:
@@ -16,8 +42,10 @@ def outline(result: verdict.Result, rows: int, findings: int) -> Document:
     document: Document = [
         Heading(verdict.headline(result), result.verdict),
         Paragraph(verdict.byline(result)),
-        *_findings(result.findings, rows, findings),
     ]
+    if isinstance(result, VariantsReport):
+        document.append(variants.section(result, max(findings, 50)))
+    document += _findings(result.findings, rows, findings)
     if isinstance(result, Report):
         document += facts(result, rows)
     else:
@@ -38,11 +66,25 @@ def _findings(findings: list[Finding], rows: int, most: int) -> Document:
 
 
 def _finding(finding: Finding, rows: int) -> Section:
-    blocks: Document = []
-    if table := finding.table:
-        blocks = [Details(plural(len(table.rows), "row"), [tables.of_finding(table, rows)])]
     text, tone = f"{finding.message} ({code(finding.rule)})", verdict.tone(finding)
-    return Section(tone, text, blocks, tone, verdict.advice(finding))
+    return Section(tone, text, support(finding, rows), tone, verdict.advice(finding))
+
+
+def support(finding: Finding, rows: int) -> Document:
+    """Its nodes to paste and its table. The list of a finding that does not count is folded."""
+    blocks: Document = []
+    if finding.nodes:
+        nodes = f"{plural(len(finding.nodes), 'node')} to keep in full precision"
+        listing = Listing(nodes, finding.nodes)
+        if len(listing.line) > rows * _LIST_PER_ROW:
+            blocks.append(Paragraph(f"The JSON report lists the {nodes}."))
+        else:
+            blocks.append(listing)
+        if not summary.counts(finding):
+            blocks = [Details("Nodes as a Python list", blocks)]
+    if table := finding.table:
+        blocks.append(Details(f"By {table.columns[0].lower()}", [tables.of_finding(table, rows)]))
+    return blocks
 
 
 def _section(label: str, text: str, grid: Grid, folded: bool = True, gist: str = "") -> Section:
@@ -57,7 +99,10 @@ def _changes(grid: Grid) -> str:
 def facts(report: Report, rows: int) -> Iterator[Section]:
     """Everything that comes after the findings."""
     yield Section("Evidence", topics.evidence(report))
+    if report.saved_witness:
+        yield Section("Witness", topics.witness(report.saved_witness))
     yield Section("Runtime", topics.runtime(report))
+    yield from targets(report, rows)
     changed = tables.ports([port for port in report.contract if port.changes], rows)
     same = tables.ports([port for port in report.contract if not port.changes], rows)
     section = _section("Contract", topics.contract(report), changed, folded=not changed.rows)
@@ -65,7 +110,7 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
     if report.run:
         yield from _run(report.run, rows)
     totals = report.base.total_size_bytes, report.candidate.total_size_bytes
-    size = figures.total_change(*totals)
+    size = topics.size(report)
     if any(abs(part.change) * 100 > max(totals) for part in tables.size_parts(report)):
         parts = tables.sizes(report, max(rows - 1, 1))
         yield _section("Size", size, parts, folded=False, gist=_changes(parts))
@@ -73,6 +118,10 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
         yield _with(
             Section("Size", size, folded=True), "Bytes by dtype", tables.sizes(report, rows)
         )
+    if left := summary.leftover(report):
+        largest = tables.tensors(left.tiles, report.candidate.weight_bytes, max(rows // 2, 1))
+        yield _section("Left", topics.leftover(left, report), largest, gist=topics.largest(left))
+    yield from cost(report)
     changed = tables.operators([row for row in report.operators if row.change], rows)
     same = tables.operators([row for row in report.operators if not row.change], rows)
     section = _section("Operators", topics.operators(report), changed, gist=_changes(changed))
@@ -81,12 +130,27 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
         kinds = tables.rewrites(graph, rows)
         section = _section("Graph", topics.graph(graph), kinds, gist=topics.rewrites(graph))
         yield _with(section, "Activations that changed precision", tables.activations(graph, rows))
-    if summary := topics.weights(report.weights):
+    if agreements := topics.weights(report.weights):
         differing = tables.changed_weights(report.weights)
         lossy = [t for t in differing if t.agreement is not Agreement.LOSSLESS or t.fault]
         worst = tables.weights(lossy, rows // 2)
-        section = _section("Weights", summary, worst, gist=topics.lowest_sqnr(lossy))
+        section = _section("Weights", agreements, worst, gist=topics.lowest_sqnr(lossy))
         yield _with(section, "Not compared", tables.not_compared(report.weights, rows))
+
+
+def targets(report: Report, rows: int) -> Iterator[Section]:
+    if report.targets:
+        from onnxdiff.reporter.comparison.targets import section
+
+        yield section(report.targets, rows)
+
+
+def cost(report: Report) -> Iterator[Section]:
+    if report.costs:
+        from onnxdiff.reporter import costs
+
+        base, candidate = report.costs.base, report.costs.candidate
+        yield costs.of_both(base, candidate) if base else costs.of_candidate(candidate)
 
 
 def _with(section: Section, summary: str, grid: Grid) -> Section:
@@ -96,21 +160,22 @@ def _with(section: Section, summary: str, grid: Grid) -> Section:
 
 
 def _run(run: RunResult, rows: int) -> Iterator[Section]:
-    yield _section("Outputs", topics.conditions(run), tables.outputs(run, rows), folded=False)
+    yield _section("Outputs", measured.conditions(run), measured.outputs(run, rows), folded=False)
+    yield from measured.details(run, rows)
     if run.layers:
-        section = Section("Drift", topics.drift(run), folded=True)
-        yield _with(section, "Error added", tables.layers(run, rows))
+        section = Section("Drift", measured.drift(run), folded=True)
+        yield _with(section, "Error added", measured.layers(run, rows))
     if run.performance:
-        section = Section("Latency", topics.speed(run.performance), folded=True)
-        yield _with(section, topics.timed_feed(run.performance), tables.timings(run.performance))
+        yield from speed.sections(run.performance, rows)
 
 
 def _models(result: DirectoryReport, rows: int, findings: int) -> Document:
     if not result.models:
         return []
-    document: Document = [
-        Section("Models", "the worst first", [tables.models(result, max(findings, 50))])
-    ]
+    document: Document = []
+    if not isinstance(result, VariantsReport):
+        grid = tables.models(result, max(findings, 50))
+        document.append(Section("Models", "the worst first", [grid]))
     for name, report in verdict.pairs(result).items():
         heading = Heading(f"{code(name)}: {verdict.headline(report)}", report.verdict)
         reasons, rest = _findings(report.findings, rows, findings), list(facts(report, rows))

@@ -1,51 +1,28 @@
 """The tables of a comparison. Each takes the most rows to show, and sums up those that it cuts."""
 
-import sys
 from collections.abc import Sequence
 from heapq import nsmallest
 from math import inf, isnan
-from typing import TypeVar
 
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
 from onnxdiff.differ.records import Agreement, GraphDiff, Rewrite, Status, TensorDiff, WeightsDiff
-from onnxdiff.reporter.comparison import figures, verdict
-from onnxdiff.reporter.comparison.figures import count, count_change, number, size, size_change
-from onnxdiff.reporter.document import Grid
+from onnxdiff.differ.tiles import Tile
+from onnxdiff.inspection.profile import Profile
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import verdict
+from onnxdiff.reporter.document import Grid, State
+from onnxdiff.reporter.figures import count, count_change, number, size, size_change
+from onnxdiff.reporter.grids import CHANGES, cut, more, pruned
 from onnxdiff.rules.report import DirectoryReport, Report, Table
-from onnxdiff.runtime.records import Outcome, Performance, RunResult, Symptom
-from onnxdiff.words import code, dtype_name
+from onnxdiff.words import code, dtype_name, plural
 
-ALL = sys.maxsize - 1
 AGREEMENTS = {
     Agreement.UNEXPLAINED: "unexplained",
     Agreement.EXPLAINED: "rounded by the encoding",
     Agreement.LOSSLESS: "lossless",
     Agreement.IDENTICAL: "identical",
 }
-_CHANGES = ["Before", "After", "Change"]
-_NAMED_SYMPTOMS = set(Symptom) - {Symptom.ERROR}  # the error has a column of its own
-_Row = TypeVar("_Row")
-
-
-def cut(rows: Sequence[_Row], most: int) -> tuple[Sequence[_Row], Sequence[_Row]]:
-    """The rows to show and the rest. A remainder never stands in for a single row."""
-    return (rows, []) if len(rows) <= most + 1 else (rows[:most], rows[most:])
-
-
-def _more(left_out: int, columns: Sequence[str]) -> list[list[str]]:
-    return [[f"and {left_out:,} more", *[""] * (len(columns) - 1)]] if left_out else []
-
-
-def _pruned(grid: Grid) -> Grid:
-    """Without the columns in which no row has anything to say."""
-    used = [index for index in range(len(grid.columns)) if any(row[index] for row in grid.rows)]
-
-    def kept(row: list[str]) -> list[str]:
-        return [row[index] for index in used]
-
-    words = sum(not grid.is_numeric(index) for index in used)
-    return Grid(kept(grid.columns), list(map(kept, grid.rows)), words, list(map(kept, grid.footer)))
 
 
 def _summed(name: str, rows: Sequence[Delta]) -> Delta:
@@ -55,7 +32,7 @@ def _summed(name: str, rows: Sequence[Delta]) -> Delta:
 
 def of_finding(table: Table, most: int) -> Grid:
     shown, rest = cut(table.rows, most)
-    return Grid(table.columns, list(shown), footer=_more(len(rest), table.columns))
+    return Grid(table.columns, list(shown), footer=more(len(rest), table.columns))
 
 
 def ports(diffs: list[PortDiff], most: int) -> Grid:
@@ -66,20 +43,50 @@ def ports(diffs: list[PortDiff], most: int) -> Grid:
         return [name, *types, ", ".join(diff.changes)]
 
     shown, rest = cut(diffs, most)
-    columns = ["Port", *_CHANGES]
-    return _pruned(Grid(columns, list(map(row, shown)), footer=_more(len(rest), columns)))
+    columns = ["Port", *CHANGES]
+    return pruned(Grid(columns, list(map(row, shown)), footer=more(len(rest), columns)))
 
 
 def size_parts(report: Report) -> list[Delta]:
-    """They add up to each model's total size. A trifle of other bytes counts as graph."""
-    base, candidate = report.base, report.candidate
+    """They add up to each model's size, unless its files hold less than its tensors declare."""
+
+    def beside_tensors(model: Profile) -> tuple[int, int]:
+        """The graph and the other bytes. A trifle of those counts as graph."""
+        rest = model.total_size_bytes - model.weight_bytes
+        if abs(model.other_bytes) * 100 > model.total_size_bytes or rest < 0:
+            return model.graph_bytes, max(model.other_bytes, 0)
+        return rest, 0
+
     parts = [(dtype_name(row.name), row.before, row.after) for row in report.dtypes]
-    rest = [model.total_size_bytes - model.weight_bytes for model in (base, candidate)]
-    other = [
-        m.other_bytes * (abs(m.other_bytes) * 100 > m.total_size_bytes) for m in (base, candidate)
-    ]
-    parts += [("graph", rest[0] - other[0], rest[1] - other[1]), ("other", other[0], other[1])]
+    sides = beside_tensors(report.base), beside_tensors(report.candidate)
+    parts += zip(["graph", "other"], *sides, strict=True)
     return [Delta(name, old, new, new - old) for name, old, new in parts if old or new]
+
+
+def tensors(tiles: list[Tile], whole: int, most: int) -> Grid:
+    """The largest one by one, then a row for all the rest. Shares are of `whole`."""
+
+    def sized(size_bytes: int) -> list[str]:
+        return [size(size_bytes), figures.part(size_bytes, whole)]
+
+    single = [tile for tile in tiles if tile.tensor]
+    shown, rest = single[:most], [*single[most:], *(tile for tile in tiles if not tile.tensor)]
+    rows = [
+        [
+            code(t.tensor or ""),
+            place(t) and code(place(t)),
+            dtype_name(t.dtype),
+            *sized(t.size_bytes),
+        ]
+        for t in shown
+    ]
+    others = plural(sum(tile.count for tile in rest), "smaller tensor")
+    footer = [[others, "", "", *sized(sum(tile.size_bytes for tile in rest))]] if rest else []
+    return pruned(Grid(["Tensor", "In", "Type", "Size", "Share"], rows, 3, footer))
+
+
+def place(tile: Tile) -> str:
+    return ".".join(filter(None, [tile.module, tile.layer]))
 
 
 def sizes(report: Report, most: int) -> Grid:
@@ -89,7 +96,7 @@ def sizes(report: Report, most: int) -> Grid:
     parts = sorted(size_parts(report), key=lambda part: -max(part.before, part.after))
     shown, rest = cut(parts, most)
     remainder = [_summed(f"{len(rest)} smaller parts", rest)] if rest else []
-    return Grid(["Bytes", *_CHANGES], list(map(row, shown)), 1, list(map(row, remainder)))
+    return Grid(["Bytes", *CHANGES], list(map(row, shown)), 1, list(map(row, remainder)))
 
 
 def operators(deltas: list[Delta], most: int) -> Grid:
@@ -98,7 +105,14 @@ def operators(deltas: list[Delta], most: int) -> Grid:
 
     shown, rest = cut(deltas, most)
     footer = [row(f"and {len(rest):,} more", _summed("", rest))] if rest else []
-    return Grid(["Operator", *_CHANGES], [row(code(d.name), d) for d in shown], 1, footer)
+    rows = [row(code(delta.name), delta) for delta in shown]
+    return Grid(["Operator", *CHANGES], rows, 1, footer, unlisted=[delta.name for delta in rest])
+
+
+def status(rewrite: Rewrite) -> str:
+    """Loose nodes that serve a doubtful rewrite add no doubt, and no finding counts them."""
+    is_sound = rewrite.status in (Status.EQUIVALENT, Status.REENCODED)
+    return "supporting" if rewrite.is_summary and not is_sound else rewrite.status
 
 
 def worst_rewrites(graph: GraphDiff) -> list[Rewrite]:
@@ -112,7 +126,7 @@ def rewrites(graph: GraphDiff, most: int) -> Grid:
     """The last two columns add up to the nodes that were removed and added."""
 
     def row(name: str, group: Sequence[Rewrite]) -> list[str]:
-        statuses = ", ".join(dict.fromkeys(rewrite.status for rewrite in group))
+        statuses = ", ".join(dict.fromkeys(map(status, group)))
         removed, added = sum(r.removed for r in group), sum(r.added for r in group)
         return [name, statuses, count(removed), count(added)]
 
@@ -126,7 +140,8 @@ def activations(graph: GraphDiff, most: int) -> Grid:
     shown, rest = cut(graph.precision, most)
     rows = [[f"{p.before} -> {p.after}", p.detail or "", count(p.count)] for p in shown]
     footer = [[f"and {len(rest):,} more", "", count(sum(p.count for p in rest))]] if rest else []
-    return _pruned(Grid(["Activations", "Detail", "Tensors"], rows, 2, footer))
+    named = [name for change in graph.precision for name in change.tensors]
+    return pruned(Grid(["Activations", "Detail", "Tensors"], rows, 2, footer, unlisted=named))
 
 
 def changed_weights(weights: WeightsDiff) -> list[TensorDiff]:
@@ -160,14 +175,16 @@ def weights(tensors: list[TensorDiff], most: int, wide: bool = False) -> Grid:
         ]
         if wide:
             cells.insert(1, code(tensor.layer))
-            cells += [number(tensor.max_error, ".2g"), size(tensor.candidate_bytes)]
+            error = None if tensor.fault and not tensor.max_error else tensor.max_error
+            cells += [number(error, ".2g"), size(tensor.candidate_bytes)]
         return cells
 
     columns = ["Weight", "Encoding", "Difference", "SQNR"]
     if wide:
         columns = [columns[0], "Layer", *columns[1:], "Max error", "Size"]
-    rows = list(map(row, worst_weights(tensors, len(cut(tensors, most)[0]))))
-    return Grid(columns, rows, columns.index("SQNR"), _more(len(tensors) - len(rows), columns))
+    shown = worst_weights(tensors, len(cut(tensors, most)[0]))
+    footer, aliases = more(len(tensors) - len(shown), columns), [t.candidate for t in shown]
+    return Grid(columns, list(map(row, shown)), columns.index("SQNR"), footer, aliases)
 
 
 def not_compared(weights: WeightsDiff, most: int) -> Grid:
@@ -175,60 +192,13 @@ def not_compared(weights: WeightsDiff, most: int) -> Grid:
     rows = [[code(note.name), note.note, size(note.size_bytes)] for note in shown]
     left_out = size(sum(note.size_bytes for note in rest))
     footer = [[f"and {len(rest):,} more", "", left_out]] if rest else []
-    return Grid(["Not compared", "Why", "Size"], rows, 2, footer)
-
-
-def outputs(run: RunResult, most: int) -> Grid:
-    rank = {outcome: -index for index, outcome in enumerate(Outcome)}
-    worst = sorted(run.outputs, key=lambda o: (rank[o.outcome], -(o.relative_error or 0)))
-    shown, rest = cut(worst, most)
-    rows = [
-        [
-            code(output.name),
-            output.outcome + (f" ({output.symptom})" if output.symptom in _NAMED_SYMPTOMS else ""),
-            number(output.relative_error, ".2g"),
-            number(output.max_error, ".2g"),
-            number(output.cosine, ".4f"),
-            number(output.top1_agreement, ".1%"),
-            number(output.noise or None, ".2g"),
-        ]
-        for output in shown
-    ]
-    columns = ["Output", "Result", "Relative error", "Max error", "Cosine", "Top-1", "Base's noise"]
-    return _pruned(Grid(columns, rows, 2, _more(len(rest), columns)))
-
-
-def layers(run: RunResult, most: int) -> Grid:
-    shown, rest = cut(sorted(run.layers, key=lambda layer: layer.blame, reverse=True), most)
-    rows = [
-        [
-            code(x.node or x.tensor),
-            code(x.op),
-            *map(number, (x.output_error, x.added_error, x.relative_error)),
-        ]
-        for x in shown
-    ]
-    columns = ["Node", "Operator", "Output error from it", "Error added", "Relative error"]
-    return _pruned(Grid(columns, rows, 2, _more(len(rest), columns)))
-
-
-def timings(performance: Performance) -> Grid:
-    old, new = performance.base, performance.candidate
-    times = {
-        "median latency": (old.median_ms, new.median_ms),
-        "95th percentile": (old.p95_ms, new.p95_ms),
-        "load time": (old.load_ms, new.load_ms),
-    }
-    rows = [[name, *map(figures.duration, t), figures.growth(*t)] for name, t in times.items()]
-    if old.peak_bytes and new.peak_bytes:
-        peaks = old.peak_bytes, new.peak_bytes
-        rows.append(["peak memory", *map(size, peaks), figures.growth(*peaks)])
-    return Grid(["Measure", *_CHANGES], rows, 1)
+    unlisted = [note.name for note in rest]
+    return Grid(["Not compared", "Why", "Size"], rows, 2, footer, unlisted=unlisted)
 
 
 def models(result: DirectoryReport, most: int) -> Grid:
     def row(name: str, report: Report) -> list[str]:
-        return [code(name), report.verdict, ", ".join(verdict.clauses(report))]
+        return [code(name), State(report.verdict), ", ".join(verdict.clauses(report))]
 
     shown, rest = cut(list(verdict.pairs(result).items()), most)
     verdicts = ", ".join(dict.fromkeys(report.verdict for _, report in rest))

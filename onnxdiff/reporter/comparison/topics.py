@@ -4,20 +4,24 @@ from collections import Counter
 
 from onnxdiff.differ.records import GraphDiff, Rewrite, TensorDiff, WeightsDiff
 from onnxdiff.inspection.runtimes import vendor_releases
-from onnxdiff.reporter.comparison import figures, tables, verdict
-from onnxdiff.reporter.comparison.figures import change, count
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import tables, verdict
+from onnxdiff.reporter.figures import change, count
 from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.rules.report import Report
-from onnxdiff.runtime.records import Performance, RunResult
-from onnxdiff.words import code, listing, names, plural
+from onnxdiff.rules.summary import Leftover
+from onnxdiff.words import code, dtype_name, listing, plural
 
 
 def evidence(report: Report) -> str:
     by_state: dict[str, list[str]] = {}
-    for name, _, text in verdict.evidence(report):
-        state, _, extent = text.partition(" (")
-        by_state.setdefault(state, []).append(f"{name} ({extent}" if extent else name)
+    for name, state, extent in verdict.evidence(report):
+        by_state.setdefault(verdict.CHECKED[state], []).append(name + extent)
     return "; ".join(f"{state}: {', '.join(kinds)}" for state, kinds in by_state.items())
+
+
+def witness(path: str) -> str:
+    return f"inputs that show the fault are saved in {code(path)}"
 
 
 def contract(report: Report) -> str:
@@ -64,7 +68,8 @@ def graph(diff: GraphDiff) -> str:
 
 def rewrites(diff: GraphDiff) -> str:
     """The worst kinds. Those that are left out are no worse than the last."""
-    return listing((f"{r.title} [{r.status}]" for r in tables.worst_rewrites(diff)), 3, "; ")
+    kinds = (f"{r.title} [{tables.status(r)}]" for r in tables.worst_rewrites(diff))
+    return listing(kinds, 3, "; ")
 
 
 def notes(rewrite: Rewrite) -> list[str]:
@@ -72,6 +77,8 @@ def notes(rewrite: Rewrite) -> list[str]:
     found = [
         rewrite.detail,
         rewrite.proof,
+        f"These serve a rewrite that is {rewrite.status}"
+        * (tables.status(rewrite) != rewrite.status),
         f"Largest relative error on the probes: {rewrite.error:.2g}" if rewrite.error else "",
         "Inside a branch or a loop, which a run may not enter" * rewrite.conditional,
         f"At {code(rewrite.tensors[0])}{others}" if rewrite.tensors else "",
@@ -91,38 +98,15 @@ def lowest_sqnr(tensors: list[TensorDiff]) -> str:
     return f"lowest SQNR {level}" if level else ""
 
 
-def conditions(run: RunResult) -> str:
-    where = f"onnxruntime {run.onnxruntime}, {run.provider.removesuffix('ExecutionProvider')}"
-    if failure := run.base_failure or run.candidate_failure:
-        return f"{verdict.outcome(run)} on {where}: {failure}"
-    feeds = plural(run.feeds, "synthetic feed" if run.synthetic_inputs else "real feed")
-    parts = [f"{feeds} on {where}", f"tolerance {run.tolerance:g} ({run.precision})"]
-    if run.input_ranges:
-        ranges = run.input_ranges.items()
-        parts.append(listing(f"{code(n)} drawn from [{a:.3g}, {b:.3g}]" for n, (a, b) in ranges))
-    if run.unmeasured:
-        parts.append(f"not measured: {names(run.unmeasured)}")
-    if overflow := run.float16_overflow:
-        where = f" at {code(overflow.tensors[0])}" if overflow.tensors else ""
-        parts.append(
-            "float16 overflow not ruled out" if overflow.failure else f"float16 overflows{where}"
-        )
-    return "; ".join(parts)
+def size(report: Report) -> str:
+    return verdict.size_change([report])
 
 
-def drift(run: RunResult) -> str:
-    first = (
-        f"; the first to diverge is {code(run.first_divergence)}" if run.first_divergence else ""
-    )
-    return f"{plural(len(run.layers), 'activation')} measured{first}"
+def leftover(left: Leftover, report: Report) -> str:
+    whole = f"{figures.part(left.size_bytes, report.candidate.weight_bytes)} of the weights"
+    return f"{figures.size(left.size_bytes)} ({whole}) is in {dtype_name(left.dtype)}"
 
 
-def timed_feed(performance: Performance) -> str:
-    feed = listing(f"{code(name)} {shape}" for name, shape in performance.shapes.items())
-    return f"Timed with {feed}" if feed else "Latency and memory"
-
-
-def speed(performance: Performance) -> str:
-    times = performance.base.median_ms, performance.candidate.median_ms
-    effect = "within noise" if performance.within_noise else figures.growth(*times)
-    return f"{' -> '.join(map(figures.duration, times))} ({effect})"
+def largest(left: Leftover) -> str:
+    single = [tile for tile in left.tiles if tile.tensor][:2]
+    return ", ".join(f"{code(t.tensor or '')} {figures.size(t.size_bytes)}" for t in single)

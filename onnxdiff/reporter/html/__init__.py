@@ -1,5 +1,6 @@
 """A comparison as one page that works offline, and reads and prints without its script."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
@@ -10,29 +11,38 @@ from jinja2 import Template
 from markupsafe import Markup, escape
 
 from onnxdiff import words
-from onnxdiff.reporter.comparison import figures, next_step, tables, topics, verdict
+from onnxdiff.reporter import figures, grids
+from onnxdiff.reporter.comparison import measured, next_step, tables, topics, variants, verdict
+from onnxdiff.reporter.comparison.outline import support
 from onnxdiff.reporter.document import clipped, log_safe, short_spans, visible
-from onnxdiff.reporter.html import bars, plots, sketch, treemap
+from onnxdiff.reporter.html import bars, plots, sketch, tradeoffs, treemap
 from onnxdiff.reporter.html.page import Page
 from onnxdiff.reporter.templating import environment
-from onnxdiff.rules.report import Report
+from onnxdiff.rules.report import Report, VariantsReport
 from onnxdiff.version import VERSION
 
 _PAGE_BYTES = 1_900_000
-# The rows per table, the models shown in full, and the models shown at all.
-_BUDGETS = [(300, 8, 200), (40, 8, 200), (10, 4, 100), (3, 1, 20)]
+# The rows per table, the names per list, the models shown in full, and the models shown at all.
+_BUDGETS = [(300, 5000, 8, 200), (40, 1000, 8, 200), (10, 40, 4, 100), (3, 3, 1, 20)]
+# A name may wrap after a separator, but not inside `layer.0`, and in a long run that has none.
+_PIECE = re.compile(r".{1,24}?(?:[/_]+|::|\.(?!\d)|$)|.{24}")
+_SHORT_NAME = 16
 
 
 def render(result: verdict.Result) -> str:
     """Shows less until the page is small enough to open at once."""
     models = list(verdict.pairs(result).items())
-    for rows, in_full, at_all in _BUDGETS:
+    for rows, names, in_full, at_all in _BUDGETS:
         pages = [
             Page(name, report, "" if isinstance(result, Report) else f"m{i}-", rows, i < in_full)
             for i, (name, report) in enumerate(models[:at_all])
         ]
         text = _template().render(
-            result=result, is_single=isinstance(result, Report), pages=pages, rows=rows
+            result=result,
+            is_single=isinstance(result, Report),
+            pages=pages,
+            rows=rows,
+            most_names=names,
         )
         if len(text.encode()) <= _PAGE_BYTES:
             break
@@ -46,9 +56,13 @@ def _template() -> Template:
     templates = environment(autoescape=True)
     templates.finalize = _as_text
     templates.filters |= {"prose": _prose, "code": words.code, "size": words.size}
-    helpers = (words, figures, next_step, tables, topics, verdict, bars, plots, sketch, treemap)
-    templates.globals |= {module.__name__.rpartition(".")[2]: module for module in helpers}
+    templates.filters |= {"kind": lambda block: type(block).__name__, "whole": _whole}
+    helpers = (words, figures, grids, measured, next_step, tables, topics, variants, verdict)
+    pictures = (bars, plots, sketch, tradeoffs, treemap)
+    templates.globals |= {m.__name__.rpartition(".")[2]: m for m in (*helpers, *pictures)}
     templates.globals |= {
+        "has_variants": lambda result: isinstance(result, VariantsReport),
+        "support": support,
         "version": VERSION,
         "style": Markup(style),
         "script": Markup(script),
@@ -65,18 +79,23 @@ def _as_text(value: object) -> object:
     return clipped(visible(str(value)), 4000) if is_text else value
 
 
-def _prose(text: str, links: Mapping[str, str] = {}, in_table: bool = False) -> Markup:
+def _whole(line: str) -> Markup:
+    """A line to copy, which would not work if it were cut."""
+    return escape(visible(line))
+
+
+def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
     """`links` has the id that a name, in its backticks, leads to."""
     pieces = []
     for piece, is_code in short_spans(text):
         if not is_code:
             pieces.append(escape(piece.replace(" -> ", " \u2192 ")))
             continue
-        name = Markup("<code>%s</code>") % (_wrappable(piece) if in_table else piece)
+        name = Markup("<code>%s</code>") % _wrappable(piece)
         target = links.get(words.code(piece))
         pieces.append(Markup('<a href="#%s">%s</a>') % (target, name) if target else name)
     return Markup().join(pieces)
 
 
 def _wrappable(name: str) -> Markup:
-    return escape(name).replace("/", Markup("/<wbr>")) if len(name) > 30 else escape(name)
+    return Markup("<wbr>").join(_PIECE.findall(name) if len(name) > _SHORT_NAME else [name])

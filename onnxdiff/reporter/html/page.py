@@ -5,16 +5,32 @@ from typing import NamedTuple
 
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
-from onnxdiff.differ.records import Rewrite, TensorDiff
-from onnxdiff.inspection.profile import Profile
-from onnxdiff.reporter.comparison import figures, tables, topics, verdict
-from onnxdiff.reporter.document import Grid
+from onnxdiff.differ.records import Agreement, Rewrite, TensorDiff
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import measured, speed, tables, topics
+from onnxdiff.reporter.comparison.outline import cost, targets
+from onnxdiff.reporter.document import Document, Grid
+from onnxdiff.reporter.grids import cut
+from onnxdiff.rules import summary, variants
 from onnxdiff.rules.report import Finding, Report
-from onnxdiff.words import code, dtype_name, size
+from onnxdiff.runtime.records import RunResult
+from onnxdiff.words import code, size
 
 _MOST_DRAWN = 60
 _MOST_LINKS = 4
-_SECTIONS = {"storage": "size", "precision": "weights", "portability": "operators"}
+# The sections that explain a rule or a group of rules, where that is not the group's own.
+_SECTIONS = {
+    "storage": ["size"],
+    "weights.wasted": ["size"],
+    "weights.redundant": ["size"],
+    "precision": ["weights"],
+    "precision.lossy": ["weights", "activations"],
+    "contract.axis-frozen": ["graph"],
+    "portability": ["operators"],
+    "portability.runtime-raised": ["runtime"],
+    "target": ["runtime"],
+    "loading": ["runtime"],
+}
 
 
 class Card(NamedTuple):
@@ -37,10 +53,14 @@ class Page:
         found = {
             "contract": "Contract",
             "outputs": report.run and "Outputs",
+            "speed": report.run and report.run.performance and "Speed",
             "size": "Size",
+            "cost": report.costs and "Cost",
             "weights": topics.weights(report.weights) and "Weights",
+            "activations": report.graph and report.graph.precision and "Activations",
             "graph": report.graph and "Graph",
             "operators": "Operators",
+            "runtime": "Runtime",
         }
         return {key: title for key, title in found.items() if title and self.in_full}
 
@@ -58,17 +78,53 @@ class Page:
 
     @cached_property
     def weights(self) -> Grid:
-        return tables.weights(self.changed_weights, self.rows, wide=True)
+        """It also names those that it leaves out, the identical ones too."""
+        grid = tables.weights(self.changed_weights, self.rows, wide=True)
+        shown = {row[0] for row in grid.rows}
+        rest = (tensor for tensor in self.report.weights.tensors if code(tensor.base) not in shown)
+        return grid._replace(unlisted=[n for t in rest for n in (t.base, t.candidate, t.layer)])
+
+    @cached_property
+    def leftover(self) -> summary.Leftover | None:
+        return summary.leftover(self.report)
+
+    @cached_property
+    def outputs_in_detail(self) -> Document:
+        return list(measured.details(self.report.run, self.rows)) if self.report.run else []
+
+    @cached_property
+    def cost(self) -> Document:
+        return list(cost(self.report))
+
+    @cached_property
+    def targets(self) -> Document:
+        return list(targets(self.report, self.rows))
+
+    @cached_property
+    def speed(self) -> Document:
+        performance = self.report.run and self.report.run.performance
+        return list(speed.sections(performance, self.rows)) if performance else []
 
     @cached_property
     def outputs(self) -> Grid:
-        return tables.outputs(self.report.run, self.rows) if self.report.run else Grid([], [])
+        run = self.report.run
+        return measured.outputs(run, self.rows, wide=True) if run else Grid([], [])
 
     @cached_property
     def rewrites(self) -> list[Rewrite]:
         """In the order of their table."""
         worst = tables.worst_rewrites(self.report.graph) if self.report.graph else []
-        return list(tables.cut(worst, min(self.rows, _MOST_DRAWN))[0])
+        return list(cut(worst, min(self.rows, _MOST_DRAWN))[0])
+
+    @property
+    def statuses(self) -> list[str]:
+        return list(map(tables.status, self.rewrites))
+
+    @property
+    def other_places(self) -> list[str]:
+        """Of the rewrites that are not drawn."""
+        worst = tables.worst_rewrites(self.report.graph) if self.report.graph else []
+        return [name for rewrite in worst[len(self.rewrites) :] for name in rewrite.tensors]
 
     @cached_property
     def changed_operators(self) -> list[Delta]:
@@ -86,8 +142,8 @@ class Page:
             return {row[0]: (index, row[0]) for index, row in enumerate(grid.rows)}
 
         weights = first_cells(self.weights)
-        for tensor in tables.worst_weights(self.changed_weights, len(self.weights.rows)):
-            weights.setdefault(code(tensor.candidate), weights[code(tensor.base)])
+        for alias, row in zip(self.weights.aliases, self.weights.rows, strict=True):
+            weights.setdefault(code(alias), weights[row[0]])
         return {
             "contract": {code(p.name): (i, code(p.name)) for i, p in enumerate(self.ports)},
             "outputs": first_cells(self.outputs),
@@ -101,36 +157,52 @@ class Page:
         }
 
     def links(self, finding: Finding) -> dict[str, str]:
-        """The text and id of each row or drawing that it is about, or else of its section."""
-        if (home := _SECTIONS.get(group := verdict.group(finding), group)) not in self.sections:
-            return {}
+        """The text and id of each row or drawing that it is about, or else of its sections."""
+        group = summary.group(finding)
+        wanted = _SECTIONS.get(finding.rule) or _SECTIONS.get(group, [group])
+        homes = [section for section in wanted if self._explains(section, finding)]
         names = list(map(code, finding.subjects))
-        for section in (home, "graph"):
+        for section in homes:
             rows = self._rows_by_name.get(section, {})
             if found := list(dict.fromkeys(rows[name] for name in names if name in rows)):
                 return {text: f"{self.prefix}{section}-{i}" for i, text in found[:_MOST_LINKS]}
-        return {self.sections[home]: self.prefix + home}
+        return {self.sections[home]: self.prefix + home for home in homes}
+
+    def _explains(self, section: str, finding: Finding) -> bool:
+        if section == "weights" and summary.group(finding) == "precision":
+            is_lossy = any(t.agreement is not Agreement.LOSSLESS for t in self.changed_weights)
+            return is_lossy and self.in_full
+        return section in self.sections
+
+    def other_subjects(self, finding: Finding) -> list[str]:
+        """Those that it counts, and that neither its message nor its table names."""
+        rows = cut(finding.table.rows, self.rows)[0] if finding.table else []
+        named = {cell for row in rows for cell in row}
+        return [s for s in finding.subjects if s not in finding.message and code(s) not in named]
 
     def cards(self) -> list[Card]:
         """The figures of the first screen."""
         base, candidate, run = self.report.base, self.report.candidate, self.report.run
         totals = base.total_size_bytes, candidate.total_size_bytes
+        missing = summary.missing_bytes(base) + summary.missing_bytes(candidate)
+        saving = f"{size(missing)} of data missing" if missing else _growth(*totals)
         nodes = base.num_nodes, candidate.num_nodes
         runtimes = topics.oldest_runtimes(self.report)
         cards = [
-            Card("Size", figures.change(*map(size, totals)), _growth(*totals)),
-            Card("Precision", figures.change(_dtypes(base), _dtypes(candidate)), self._unreduced()),
+            Card("Size", figures.change(*map(size, totals)), saving),
+            Card("Precision", self._precision(), self._unreduced()),
             Card("Nodes", figures.change(*map(figures.count, nodes)), _growth(*nodes)),
             Card("Oldest onnxruntime", figures.change(*runtimes), topics.versions(self.report)),
         ]
         if run:
-            errors = [o.relative_error for o in run.outputs if o.relative_error is not None]
-            error = figures.number(max(errors), ".2g") if errors else "none measured"
-            cards.append(Card("Relative output error", error, verdict.outcome(run)))
-        if run and run.performance:
-            times, _, effect = topics.speed(run.performance).removesuffix(")").partition(" (")
-            cards.append(Card("Median latency", times, effect))
+            cards.append(_quality(run))
+        if run and (timed := run.performance):
+            cards.append(Card("Median latency", speed.medians(timed), speed.effect(timed)))
         return cards
+
+    def _precision(self) -> str:
+        sides = variants.baseline("", [self.report]), variants.row("", self.report)
+        return figures.change(*(" + ".join(side.precision) or "no weights" for side in sides))
 
     def _unreduced(self) -> str:
         candidate = self.report.candidate
@@ -144,8 +216,6 @@ def _growth(before: int, after: int) -> str:
     return "unchanged" if before == after else figures.growth(before, after)
 
 
-def _dtypes(profile: Profile) -> str:
-    """Those that hold at least a tenth of the weight bytes."""
-    sizes = sorted(profile.initializer_bytes_by_dtype.items(), key=lambda pair: -pair[1])
-    main = [dtype_name(name) for name, count in sizes if count * 10 >= profile.weight_bytes > 0]
-    return " + ".join(main) or "no weights"
+def _quality(run: RunResult) -> Card:
+    measure, value = measured.quality(run) or ("output error", "not measured")
+    return Card(measure[0].upper() + measure[1:], value, measured.outcome(run))

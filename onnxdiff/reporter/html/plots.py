@@ -6,9 +6,10 @@ from math import ceil, floor, inf, isfinite, isnan, log10
 from typing import NamedTuple
 
 from onnxdiff.differ.records import Agreement, WeightsDiff
-from onnxdiff.reporter.comparison import figures, tables
-from onnxdiff.runtime.records import RunResult
-from onnxdiff.words import code
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import tables
+from onnxdiff.runtime.records import LayerError, RunResult
+from onnxdiff.words import code, plural
 
 HEIGHT = 200
 _MOST_POINTS = 300
@@ -20,7 +21,7 @@ _MARKER_ROOM = 7.0  # percent of the width that a numbered marker covers on a ph
 class Sample(NamedTuple):
     position: int
     level: float  # log10 of the relative error
-    rank: float  # the highest are labelled
+    rank: float  # the highest are labelled, but not -inf
     name: str
     value: str
     is_fault: bool = False
@@ -36,7 +37,7 @@ class Plot(NamedTuple):
     points: list[Point]
     markers: list[tuple[Point, float]]  # the worst first, each with the x of its number
     ticks: list[tuple[float, str]]
-    is_thinned: bool  # each point is the worst of its neighbours
+    notes: list[str]  # on what the picture does not show as it is
 
 
 def weight_errors(weights: WeightsDiff) -> Plot | None:
@@ -49,7 +50,7 @@ def weight_errors(weights: WeightsDiff) -> Plot | None:
             value = ", ".join(filter(None, [figures.decibels(tensor.sqnr_db), tensor.fault]))
             name = " in ".join(map(code, filter(None, [tensor.base, tensor.layer])))
             rank = level + _SPAN * 10 * is_fault
-            samples.append(Sample(position, level, rank, name, value or "exact", is_fault))
+            samples.append(Sample(position, level, rank, name, value, is_fault))
     return _plot(samples, len(weights.tensors), lambda level: f"{-20 * level + 0:g} dB", 0.5)
 
 
@@ -60,14 +61,23 @@ def activation_errors(run: RunResult) -> Plot | None:
         Sample(
             position,
             log10(layer.relative_error) if layer.relative_error else -inf,
-            (layer.output_error or 0) if is_attributed else layer.added_error,
+            (layer.output_error if is_attributed else layer.added_error) or -inf,
             code(layer.node or layer.tensor),
-            f"error {layer.relative_error:.2g}, of which it adds {layer.added_error:.2g}"
-            + (f"; {layer.output_error:.2g} at the outputs" if layer.output_error else ""),
+            _errors(layer),
         )
         for position, layer in enumerate(run.layers)
     ]
     return _plot(samples, len(samples), _power_of_ten, 1)
+
+
+def _errors(layer: LayerError) -> str:
+    total, added, felt = (
+        figures.number(error, ".2g")
+        for error in (layer.relative_error, layer.added_error, layer.output_error or None)
+    )
+    if not isfinite(layer.relative_error):
+        return "its values are not finite"
+    return f"error {total}, of which it adds {added}" + f"; {felt} at the outputs" * bool(felt)
 
 
 def _power_of_ten(level: float) -> str:
@@ -78,7 +88,8 @@ def _power_of_ten(level: float) -> str:
 def _plot(
     samples: list[Sample], length: int, tick: Callable[[float], str], step: float
 ) -> Plot | None:
-    if not samples:
+    exact = sum(sample.level == -inf for sample in samples)  # a logarithmic scale has no zero
+    if not (samples := [sample for sample in samples if sample.level != -inf]):
         return None
     levels = [sample.level for sample in samples if isfinite(sample.level)] or [0]
     most, least = max(levels), max(min(levels), max(levels) - _SPAN)
@@ -93,14 +104,27 @@ def _plot(
     def point(sample: Sample) -> Point:
         return Point(round(100 * (sample.position + 0.5) / length, 2), y(sample.level), sample)
 
-    worst = nlargest(_LABELLED, samples, key=lambda sample: sample.rank)
+    harmful = (sample for sample in samples if sample.rank != -inf)
+    worst = nlargest(_LABELLED, harmful, key=lambda s: inf if isnan(s.rank) else s.rank)
+    below = sum(sample.level < low * step for sample in samples)
+    above = sum(not isfinite(sample.level) for sample in samples)
     is_thinned = len(samples) > _MOST_POINTS
+    notes = {
+        "A ring is a fault, or a change that no encoding explains": any(
+            s.is_fault for s in samples
+        ),
+        f"Not drawn: {plural(exact, 'layer')} with no error": exact,
+        f"The axis is cut: its bottom line holds {plural(below, 'smaller error')}": below,
+        f"The top line holds {plural(above, 'layer')} with values that are not finite": above,
+        "Of neighbouring layers, only the worst is drawn": is_thinned,
+    }
     if is_thinned:
         ascending = sorted(samples, key=lambda sample: (sample.is_fault, sample.level))
         by_column = {sample.position * _MOST_POINTS // length: sample for sample in ascending}
         samples = sorted({*by_column.values(), *worst})
     ticks = [(y(index * step), tick(index * step)) for index in range(low, high + 1)]
-    return Plot(list(map(point, samples)), _markers(list(map(point, worst))), ticks, is_thinned)
+    told = [f"{note}." for note, applies in notes.items() if applies]
+    return Plot(list(map(point, samples)), _markers(list(map(point, worst))), ticks, told)
 
 
 def _markers(points: list[Point]) -> list[tuple[Point, float]]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import squarify
 
 from onnxdiff.differ.tiles import Tile
-from onnxdiff.reporter.comparison import figures
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import tables
 from onnxdiff.reporter.document import Grid, visible
 from onnxdiff.words import code, dtype_name, plural
 
@@ -93,7 +94,7 @@ def _patch(tile: Tile, box: Box) -> Patch:
     lines = _fitting([f"{dtype} {size}", dtype], box.width)
     if lines and box.height >= 2 * _LINE + 8:
         lines = _fitting([tile.layer or name], box.width, cut=True) + lines
-    place = ".".join(filter(None, [tile.module, tile.layer]))
+    place = tables.place(tile)
     tooltip = f"{name}{f' in {place}' if place else ''}: {dtype}, {size}"
     return Patch(box, dtype, lines if box.height >= _LINE + 4 else [], tooltip)
 

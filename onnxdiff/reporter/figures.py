@@ -1,6 +1,6 @@
 """Numbers as a report writes them."""
 
-from math import floor, isfinite
+from math import floor, inf, isfinite
 from typing import Self
 
 from onnxdiff import words
@@ -34,6 +34,9 @@ def size_change(value: int) -> Figure:
 
 
 def number(value: float | None, form: str = ".3g", unit: str = "") -> Figure:
+    """Empty for what was not measured."""
+    if value is not None and not isfinite(value):
+        return Figure("not finite", inf)
     return Figure("" if value is None else f"{value:{form}}{unit}", value)
 
 
@@ -46,13 +49,35 @@ def duration(milliseconds: float) -> Figure:
     return Figure(text, milliseconds)
 
 
-def share(fraction: float) -> str:
+def amount(value: int) -> Figure:
+    """Such as "4.09 G"."""
+    for unit, factor in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= factor * 0.9995:
+            return Figure(f"{value / factor:,.3g} {unit}", value)
+    return count(value)
+
+
+def share(fraction: float) -> Figure:
     """Rounds down, since 100% must mean everything."""
-    return "<0.1%" if 0 < fraction < 0.001 else f"{floor(fraction * 1000 + 1e-9) / 10:g}%"
+    if 0 < fraction < 0.001:
+        return Figure("<0.1%", fraction)
+    return Figure(f"{floor(fraction * 1000 + 1e-9) / 10:g}%", fraction)
 
 
-def growth(before: float, after: float) -> str:
+def part(value: int, whole: int) -> Figure:
+    return share(value / whole) if whole else number(None)
+
+
+def cosine(value: float) -> Figure:
+    return number(value, ".4f")
+
+
+def growth(before: float, after: float) -> Figure:
     """Such as "-75%" or "x3.9"."""
+    return Figure(_growth(before, after), after / before if before else None)
+
+
+def _growth(before: float, after: float) -> str:
     if before == after:
         return "0%"
     if not before or not isfinite(ratio := after / before):
@@ -69,7 +94,10 @@ def change(before: str, after: str) -> str:
     return before if before == after else f"{before} -> {after}"
 
 
-def total_change(before: int, after: int) -> str:
+def total_change(before: int, after: int, missing: int = 0) -> str:
+    """A file that lacks its data is no saving, so it gets no percentage."""
+    if missing:
+        return f"{size(before)} -> {size(after)} ({size(missing)} of data missing)"
     if size(before) == size(after):
         return f"still {size(after)}"
     return f"{size(before)} -> {size(after)} ({growth(before, after)})"

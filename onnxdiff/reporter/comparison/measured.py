@@ -1,0 +1,199 @@
+"""What a run measured of the outputs, in words and tables."""
+
+from collections.abc import Iterator
+
+from onnxdiff.reporter import figures
+from onnxdiff.reporter.document import Details, Document, Grid, Paragraph, Section, State
+from onnxdiff.reporter.figures import Figure, number
+from onnxdiff.reporter.grids import cut, more, pruned
+from onnxdiff.runtime.records import (
+    InputKind,
+    Language,
+    Measure,
+    Outcome,
+    OutputDiff,
+    RunResult,
+    Symptom,
+)
+from onnxdiff.words import code, listing, names, plural
+
+_NAMED_SYMPTOMS = set(Symptom) - {Symptom.ERROR, Symptom.TOP1}  # these have a figure of their own
+
+
+def outcome(run: RunResult) -> str:
+    if run.base_failure or run.candidate_failure:
+        return f"{'base' if run.base_failure else 'candidate'} did not run"
+    if not run.outputs:
+        return "outputs not measured"
+    worst = max((output.outcome for output in run.outputs), key=lambda outcome: outcome.rank)
+    if worst is not Outcome.WITHIN or run.within_tolerance:
+        return "outputs wrong" if worst is Outcome.BROKEN else f"outputs {worst}"
+    if overflow := run.float16_overflow:
+        return (
+            "float16 overflow not ruled out" if overflow.failure else "outputs overflow in float16"
+        )
+    for trial in run.trials:
+        if not trial.is_excused:
+            return f"{'not tried' if trial.failure else 'outputs differ'} with {trial.condition}"
+    return f"{plural(len(run.unmeasured), 'output')} not measured"
+
+
+def figure(measure: Measure, value: float | None) -> Figure:
+    """An agreement is rounded down, since 100% must mean everything."""
+    if value is None or not measure.is_agreement:
+        return number(value, ".2g")
+    return figures.share(value) if measure is Measure.TOP1_AGREEMENT else figures.cosine(value)
+
+
+def quality(run: RunResult | None) -> tuple[Measure, Figure] | None:
+    """The figure of the worst output, if it has one."""
+    if (output := run.deciding if run else None) and (value := _value(output)) is not None:
+        return output.measure, figure(output.measure, value)
+    return None
+
+
+def _worst_first(run: RunResult) -> list[OutputDiff]:
+    def rank(output: OutputDiff) -> tuple[bool, int, float, float]:
+        is_judged = output.measure is not Measure.EFFECT
+        return is_judged, output.outcome.rank, output.strain, output.relative_error or 0
+
+    return sorted(run.outputs, key=rank, reverse=True)
+
+
+def _value(output: OutputDiff) -> float | None:
+    is_plain = output.value is None and output.measure is Measure.RELATIVE_ERROR
+    return output.relative_error if is_plain else output.value
+
+
+def conditions(run: RunResult) -> str:
+    where = f"onnxruntime {run.onnxruntime}, {run.provider.removesuffix('ExecutionProvider')}"
+    if failure := run.base_failure or run.candidate_failure:
+        return f"{outcome(run)} on {where}: {failure}"
+    feeds = plural(run.feeds, "synthetic feed" if run.synthetic_inputs else "real feed")
+    is_text = run.input_kind is InputKind.OWN_TEXT
+    parts = [f"{f'{run.input_kind}, scored' if is_text else feeds} on {where}"]
+    if any(o.measure is Measure.RELATIVE_ERROR and not o.levels for o in run.outputs):
+        parts.append(f"tolerance {run.tolerance:g} ({run.precision})")
+    if run.input_ranges:
+        ranges = run.input_ranges.items()
+        parts.append(listing(f"{code(n)} drawn from [{a:.3g}, {b:.3g}]" for n, (a, b) in ranges))
+    if run.unmeasured:
+        parts.append(f"not measured: {names(run.unmeasured)}")
+    if overflow := run.float16_overflow:
+        where = f" at {code(overflow.tensors[0])}" if overflow.tensors else ""
+        parts.append(
+            "float16 overflow not ruled out" if overflow.failure else f"float16 overflows{where}"
+        )
+    return "; ".join(parts)
+
+
+def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
+    """Distances mislead where another measure judges, so there they need `wide`."""
+
+    def row(output: OutputDiff) -> list[str]:
+        measure, is_plain = output.measure, output.measure is Measure.RELATIVE_ERROR
+        symptom = f" ({output.symptom})" if output.symptom in _NAMED_SYMPTOMS else ""
+        distances = [
+            number(output.relative_error, ".2g"),
+            number(output.max_error, ".2g"),
+            figure(Measure.COSINE, None if measure is Measure.COSINE else output.cosine),
+            number(output.noise or None, ".2g"),
+        ]
+        top1 = None if measure is Measure.TOP1_AGREEMENT else output.top1_agreement
+        return [
+            code(output.name) + f" ({len(output.members):,})" * bool(output.members),
+            State(output.outcome + symptom, output.outcome),
+            "" if is_plain else _judged(output),
+            _level(output),
+            figure(Measure.TOP1_AGREEMENT, top1),
+            figure(Measure.TOP1_AGREEMENT, output.neighbours_kept),
+            *(distances if is_plain or wide else [""] * len(distances)),
+        ]
+
+    shown, rest = cut(_worst_first(run), most)
+    columns = ["Output", "Result", "Judged by", "Passes", "Top-1", "Neighbours kept"]
+    columns += ["Relative error", "Max error", "Cosine", "Base's noise"]
+    return pruned(Grid(columns, list(map(row, shown)), 3, more(len(rest), columns)))
+
+
+def _judged(output: OutputDiff) -> str:
+    """Such as "KL divergence 0.2 (0.17 to 0.23), 384 tokens"."""
+    text = f"{output.measure} {figure(output.measure, output.value)}".rstrip()
+    if output.interval:
+        text += " ({} to {})".format(*(figure(output.measure, end) for end in output.interval))
+    if count := output.count:
+        is_text = output.measure is Measure.KL_DIVERGENCE
+        text += f", {plural(count, 'token')}" if is_text else f", n = {count:,}"
+    return Figure(text, output.value)
+
+
+def _level(output: OutputDiff) -> str:
+    if not output.levels:
+        return ""
+    level = output.levels.passes
+    text = f"{level * 100:g}%" if output.measure is Measure.TOP1_AGREEMENT else f"{level:g}"
+    return Figure(f"{'from' if output.measure.is_agreement else 'up to'} {text}", level)
+
+
+def details(run: RunResult, most: int) -> Iterator[Section]:
+    """What bears out the table of outputs."""
+    if run.language:
+        yield _language(run.language)
+    sampled = [output for output in _worst_first(run) if output.worst_samples]
+    if sampled and sampled[0].outcome is not Outcome.WITHIN:
+        yield _samples(sampled, most)
+
+
+def _language(language: Language) -> Section:
+    parts = []
+    if perplexity := language.perplexity:
+        parts.append("perplexity {:,.1f} -> {:,.1f}".format(*perplexity))
+        parts[-1] += f" ({figures.growth(*perplexity)})"
+    if language.prefill_kl is not None and language.cached_kl is not None:
+        prefill, cached = (number(kl, ".2g") for kl in (language.prefill_kl, language.cached_kl))
+        parts.append(f"KL divergence {prefill} in a prefill and {cached} in cached steps")
+    if parting := language.first_parting_token:
+        parts.append(f"greedy text parts at token {parting:,} of {language.greedy_tokens:,}")
+    elif language.greedy_tokens:
+        parts.append(f"greedy text is the same for {plural(language.greedy_tokens, 'token')}")
+    blocks: Document = []
+    if language.continuations:
+        texts = [
+            Grid(["The base goes on", "The candidate"], [[*map(code, language.continuations)]])
+        ]
+        blocks = [Paragraph(f"After {code(language.prompt)}:")] if language.prompt else []
+        blocks = [*blocks, *texts] if parting else [Details("Continuations", [*blocks, *texts])]
+    return Section("Text", "; ".join(parts) or "a causal language model", blocks)
+
+
+def _samples(sampled: list[OutputDiff], most: int) -> Section:
+    scores = [(output, sample) for output in sampled for sample in output.worst_samples]
+    shown, rest = cut(scores, most)
+    rows = [
+        [code(sample.name), code(output.name), output.measure, figure(output.measure, sample.value)]
+        for output, sample in shown
+    ]
+    columns = ["Sample", "Output", "Measure", "Value"]
+    grid = Grid(columns, rows, 3, more(len(rest), columns))
+    gist = names(sample.name for sample in sampled[0].worst_samples)
+    return Section("Samples", "the worst first", [grid], folded=True, gist=gist)
+
+
+def drift(run: RunResult) -> str:
+    first = f"; the first to diverge is {code(run.first_divergence or '')}"
+    return f"{plural(len(run.layers), 'activation')} measured{first * bool(run.first_divergence)}"
+
+
+def layers(run: RunResult, most: int) -> Grid:
+    shown, rest = cut(sorted(run.layers, key=lambda layer: layer.blame, reverse=True), most)
+    rows = [
+        [
+            code(x.node or x.tensor),
+            code(x.op),
+            *map(number, (x.output_error, x.added_error, x.relative_error)),
+        ]
+        for x in shown
+    ]
+    columns = ["Node", "Operator", "Output error from it", "Error added", "Relative error"]
+    aliases, unlisted = [x.tensor for x in shown], [x.node or x.tensor for x in rest]
+    return pruned(Grid(columns, rows, 2, more(len(rest), columns), aliases, unlisted))

@@ -1,0 +1,99 @@
+"""What a report tells its reader to do."""
+
+import ast
+import re
+import shlex
+
+import onnx
+import pytest
+from models import model, normal
+from msgspec.structs import replace
+from reporter import samples
+from reporter.samples import directory, finding, report, run
+
+import onnxdiff
+from onnxdiff import render
+from onnxdiff.reporter.comparison import next_step
+from onnxdiff.rules.report import Scope, Waiver
+from onnxdiff.runtime.records import InputKind, Outcome
+
+LOSSY = finding("precision.lossy", cleared_by_run=True)
+DRIFTED = finding("outputs.drifted")
+NOISE = run(Outcome.DRIFTED)
+NODES = [f"/layer.{i}/output/MatMul" for i in range(40)] + ["a'\"```\\\n##[x] ::y é\u2028"]
+
+
+def at(path):
+    return replace(report().candidate, path=path)
+
+
+@pytest.mark.parametrize(
+    ("result", "line"),
+    [
+        (report(LOSSY), "base.onnx new.onnx --run"),
+        (report(LOSSY, candidate=at("my model.onnx")), "base.onnx 'my model.onnx' --run"),
+        (report(LOSSY, policy="p.toml"), "base.onnx new.onnx --policy p.toml --run"),
+        (report(LOSSY, selected=["a", "b"]), "base.onnx new.onnx --select a,b --run"),
+        (report(LOSSY, base=at("a/m"), candidate=at("b/m")), "a/m b/m --run"),
+        (report(LOSSY, has_paths=False), "rules precision.lossy"),
+        (report(replace(LOSSY, cleared_by_run=False)), "rules precision.lossy"),
+        (report(DRIFTED, run=NOISE), "base.onnx new.onnx --run --inputs DATA"),
+        (report(DRIFTED, run=replace(NOISE, input_kind=InputKind.DATA)), "rules outputs.drifted"),
+        (report(DRIFTED, run=samples.language_run()), "rules outputs.drifted"),
+        (report(replace(DRIFTED, nodes=["n"]), run=samples.language_run()), None),
+        (report(scope=Scope.QUICK), "base.onnx new.onnx"),
+        (report(finding("a.b", "error"), LOSSY), "rules a.b"),
+        (report(finding("a.b", "error", fix="Use `onnxdiff script`.")), "rules a.b"),
+        (
+            report(finding("graph.wrong", "error", subjects=["t0"]), graph=samples.rewrites(1)),
+            "inspect base.onnx --uses=t0",
+        ),
+        (directory(a=report(LOSSY)), "old new --run"),
+        (samples.variants(a=report(LOSSY), b=report()), "base.onnx new --run"),
+        (report(replace(LOSSY, waiver=Waiver("known"))), None),
+    ],
+)
+def test_next_command(result, line):
+    command = next_step.command(result)
+    assert (command and command.line) == (line and f"onnxdiff {line}")
+
+
+def test_no_command_names_a_model_that_has_no_path(fixtures):
+    base = onnx.load(fixtures / "base.onnx")
+    assert next_step.command(onnxdiff.compare(base, fixtures / "sound.onnx", quick=True)) is None
+
+
+@pytest.mark.parametrize(("dtype", "to", "helps"), [("float16", 10, True), ("int32", 6, False)])
+def test_a_script_is_offered_only_if_it_repairs_something(tmp_path, dtype, to, helps):
+    paths = tmp_path / "base.onnx", tmp_path / "new.onnx"
+    onnx.save(model("(float[n] x) => (float[n] y) { y = Relu(x) }"), paths[0])
+    onnx.save(
+        model(f"(float[n] x) => ({dtype}[n] y) {{ r = Relu(x) y = Cast<to={to}>(r) }}"), paths[1]
+    )
+    result = onnxdiff.compare(*paths)
+    assert result.findings[0].rule == "contract.dtype-changed"
+    assert next_step.command(result).line.startswith("onnxdiff script") == helps
+
+
+def test_the_command_for_a_wrong_rewrite_shows_its_node(cli, tmp_path):
+    paths = tmp_path / "base.onnx", tmp_path / "new.onnx"
+    for path, op in zip(paths, ["Tanh", "Sigmoid"], strict=True):
+        text = f"(float[n, 8] x) => (float[n, 8] y) {{ t = {op}(x) y = MatMul(t, w) }}"
+        onnx.save(model(text, w=normal(8, 8)), path)
+    _, *arguments = shlex.split(next_step.command(onnxdiff.compare(*paths)).line)
+    assert "Tanh" in cli(*arguments).stdout
+
+
+@pytest.mark.parametrize("format", ["text", "markdown"])
+def test_the_nodes_to_exclude_are_a_python_list(format, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    text = render(report(replace(DRIFTED, nodes=NODES)), format, verbose=True)
+    (line,) = re.findall(r"^ *(\['.*)$", text, re.MULTILINE)
+    assert ast.literal_eval(line) == NODES and "`" not in line
+    assert format == "text" or f"```python\n{line}\n```" in text
+
+
+def test_text_prints_a_short_list_and_points_to_a_long_one():
+    assert "['a', 'b']" in render(report(replace(DRIFTED, nodes=["a", "b"])))
+    text = render(report(replace(DRIFTED, nodes=NODES)))
+    assert "--verbose prints the 41 nodes" in text and "layer.7" not in text
