@@ -138,6 +138,7 @@ runs:
 
     - id: upload
       if: steps.compare.outputs.changed == 'true' && steps.compare.outputs.verdict != 'none'
+      continue-on-error: true # a full quota, or a server that has no artifacts
       uses: actions/upload-artifact@v6
       with:
         name: onnxdiff-${{ inputs.key }}
@@ -153,12 +154,14 @@ runs:
         REPORT: ${{ steps.compare.outputs.reports }}/report.md
         CHANGED: ${{ steps.compare.outputs.changed }}
         PAGE: ${{ steps.upload.outputs.artifact-url }}
+        UPLOAD: ${{ steps.upload.outcome }}
         COMMENT: ${{ inputs.comment }}
         KEY: ${{ inputs.key }}
         AUTHOR: ${{ inputs.author }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
         [ -z "$PAGE" ] || printf '\n[Download the full report](%s)\n' "$PAGE" >> "$REPORT"
+        [ "$UPLOAD" != failure ] || echo "::warning title=onnxdiff::The page could not be uploaded."
         options=(--key "$KEY" --author "$AUTHOR")
         [ "$CHANGED" = true ] || options+=(--update-only)
         if [ "$COMMENT" != true ]; then

@@ -47,4 +47,9 @@ def remark(message: str) -> None:
 
 
 def wants_color(in_pager: bool = False) -> bool:
-    return (in_pager or bool(sys.stdout and sys.stdout.isatty())) and not os.environ.get("NO_COLOR")
+    is_terminal = bool(sys.stdout and sys.stdout.isatty())
+    if sys.platform == "win32" and is_terminal:  # a console shows escape codes until it is told
+        from colorama import just_fix_windows_console
+
+        just_fix_windows_console()
+    return (in_pager or is_terminal) and not os.environ.get("NO_COLOR")

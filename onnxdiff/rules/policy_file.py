@@ -70,7 +70,8 @@ def _explained(message: str) -> str:
         return f"the key {missing[1]} is missing{where}."
     if invalid := re.fullmatch(r"Invalid enum value (.*)", cause):
         return f"{invalid[1]}{where} is not one of {', '.join(Severity)}."
-    return f"{cause[0].lower()}{cause[1:].replace(' | null', '')}{where}."
+    cause = cause.replace(" | null", "").replace("`object`", "a table")
+    return f"{cause[0].lower()}{cause[1:]}{where}."
 
 
 def _nearest_key(key: str, section: str) -> str:

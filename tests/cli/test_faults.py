@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -123,8 +124,9 @@ import onnxdiff.__main__
 
 @posix
 @pytest.mark.usefixtures("repository")
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_a_signal_is_no_verdict_and_leaves_no_file(scratch, number, status):
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_signal_is_no_verdict_and_leaves_no_file(scratch, name, status):
+    number = signal.Signals[name]
     save(dense(), "m.onnx")
     commit()
     os.mkfifo("policy.toml")  # holds the command up, once it has copied the revision
@@ -133,13 +135,35 @@ def test_a_signal_is_no_verdict_and_leaves_no_file(scratch, number, status):
         [sys.executable, "-m", "onnxdiff", *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     with Path("policy.toml").open("w"):
         assert list(scratch.iterdir())
         process.send_signal(number)
     assert (process.communicate(timeout=60), process.returncode) == ((b"", b""), status)
     assert not list(scratch.iterdir()) and not Path("r.md").exists()
+
+
+@posix
+def test_nohup_still_outlives_its_terminal(failing, tmp_path):
+    os.mkfifo(policy := tmp_path / "policy.toml")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "onnxdiff", *failing, "--quick", "--policy", policy],
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    )
+    with policy.open("w"):
+        process.send_signal(signal.SIGHUP)
+    assert process.wait(timeout=60) == 1
+
+
+def test_a_windows_console_is_switched_to_colour(monkeypatch):
+    colorama = Mock()
+    monkeypatch.setitem(sys.modules, "colorama", colorama)
+    monkeypatch.setattr(output, "sys", Mock(platform="win32"))
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert output.wants_color()
+    colorama.just_fix_windows_console.assert_called_once()
 
 
 def test_ctrl_c_in_a_run_leaves_no_child(scratch):

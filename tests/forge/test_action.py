@@ -27,6 +27,8 @@ def documented(marker):
 class Runner:
     """Runs the steps as GitHub would, and stands in for the two that are other actions."""
 
+    takes_artifacts = True
+
     def __init__(self, folder, env, **inputs):
         self.folder, self.env, self.log, self.uploaded = folder, env, "", None
         defaults = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
@@ -50,7 +52,11 @@ class Runner:
             condition = step.get("if", "True").removeprefix("${{ ").removesuffix("}}")
             if step["id"] not in ids or not self.evaluate(condition):
                 continue
-            if step["id"] == "upload":
+            if step["id"] == "upload" and not self.takes_artifacts:
+                self.values["steps.upload.outcome"] = "failure"
+                if not step.get("continue-on-error"):
+                    return 1
+            elif step["id"] == "upload":
                 self.uploaded = Path(self.expand(step["with"]["path"])).read_text("utf-8")
                 self.values["steps.upload.outputs.artifact-url"] = PAGE
             elif status := self.run_shell(step):
@@ -119,6 +125,16 @@ def test_a_pull_request_from_start_to_finish(pull_request, forge, github, tmp_pa
     save(dense(), "models/encoder.onnx", "encoder.data")
     assert (push()[0], forge.comments) == ((0, "pass"), [comment])
     assert "encoder" not in comment["body"]
+
+
+def test_a_failed_upload_changes_neither_status_nor_comment(pull_request, forge, github, tmp_path):
+    save(dense(inputs="float[k, 32] x"), "models/encoder.onnx", "encoder.data")
+    runner = Runner(tmp_path, github, base=pull_request, head=commit())
+    runner.takes_artifacts = False
+    assert runner.review() == (0, "pass")
+    (comment,) = forge.comments
+    assert "encoder.onnx" in comment["body"] and "Download" not in comment["body"]
+    assert "::warning title=onnxdiff::The page could not be uploaded." in runner.log
 
 
 def test_a_forks_change_to_lfs_data_in_a_shallow_clone(

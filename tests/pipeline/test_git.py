@@ -15,6 +15,7 @@ from samples import dense, save
 
 import onnxdiff
 from onnxdiff import OnnxdiffError
+from onnxdiff.pipeline.fetching import fetch_preprocessing
 from onnxdiff.pipeline.opening import open_model
 
 pytestmark = pytest.mark.usefixtures("repository")
@@ -215,3 +216,20 @@ def test_a_file_cannot_stand_in_for_a_model_of_a_revision():
     save(dense(output="z"), f"{old}:m.onnx")
     with pytest.raises(OnnxdiffError, match="hides the revision's"):
         onnxdiff.compare_directories(f"{old}:", "HEAD:", changed_only=True)
+
+
+@pytest.mark.parametrize("revision", ["main", ""])
+def test_a_base_brings_the_preprocessing_files_of_its_revision(revision):
+    save(dense(), "net/onnx/m.onnx")
+    for name in ("net/tokenizer.json", "net/onnx/config.json", "net/notes.json", "vocab.txt"):
+        Path(name).write_text(name)
+    commit()
+    Path("net/tokenizer.json").write_text("edited")
+    with open_model(f"{revision}:net/onnx/m.onnx") as file:
+        fetch_preprocessing(file)
+        found = [path for path in file.path.parent.parent.rglob("*.*") if path != file.path]
+        assert {path.read_text() for path in found} == {
+            "net/tokenizer.json",
+            "net/onnx/config.json",
+        }
+        assert (file.path.parent / "config.json").exists()
