@@ -15,7 +15,7 @@ from onnxdiff.runtime.data.folders import lines
 _DELIMITERS = "\t;|,"  # the comma comes last, since it may be a decimal mark
 _PROBED_ROWS = 50
 _WORDS = {
-    **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"), nan),
+    **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none", "?"), nan),
     "true": 1.0,
     "false": 0.0,
     "inf": float("inf"),
