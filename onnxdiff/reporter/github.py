@@ -10,6 +10,7 @@ from onnxdiff.reporter.document import Document, Paragraph, clipped, log_safe, p
 from onnxdiff.reporter.terminal import Screen
 from onnxdiff.rules.report import Finding, Report, VariantsReport
 from onnxdiff.rules.summary import counts
+from onnxdiff.sources.names import is_on_hub
 
 # GitHub shows ten annotations of each level for a step, and 4,096 characters of each.
 _ROOM = {"error": 10, "warning": 10, "notice": 9}
@@ -54,7 +55,8 @@ def _located(result: verdict.Result) -> Iterator[tuple[str, Finding]]:
     if not isinstance(result, Report):
         yield from (("", finding) for finding in result.findings)
     for report in verdict.pairs(result).values():
-        file = PurePath(report.candidate.path).as_posix()
+        path = report.candidate.path
+        file = "" if is_on_hub(path) else PurePath(path).as_posix()
         yield from ((file, finding) for finding in report.findings)
 
 

@@ -1,11 +1,19 @@
 """Which one step is most likely to settle a verdict. One that cannot help is not offered."""
 
-from collections.abc import Collection
 from enum import Enum, auto
 
 from onnxdiff.rules import summary
-from onnxdiff.rules.report import Finding, Report, Scope, Severity
+from onnxdiff.rules.report import (
+    DirectoryReport,
+    Finding,
+    Report,
+    Scope,
+    Severity,
+    VariantsReport,
+    Verdict,
+)
 from onnxdiff.runtime.records import InputKind
+from onnxdiff.sources.names import is_on_hub, is_revision
 
 
 class Step(Enum):
@@ -17,30 +25,42 @@ class Step(Enum):
     READ = auto()  # about the rule
 
 
-def choose(
-    findings: list[Finding], reports: Collection[Report], has_paths: bool
-) -> tuple[Step, Finding | None] | None:
-    """The step, and the finding that it answers. `findings` are those of every report."""
+def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Finding | None] | None:
+    """The step, and the finding that it answers."""
+    reports, findings = _in_play(result)
     reasons = summary.decisive(findings)
     is_certain = any(finding.severity is Severity.ERROR for finding in reasons)
     if has_paths and not is_certain:
         if any(report.scope is Scope.QUICK for report in reports):
             return Step.COMPARE_IN_FULL, None
-        runs = [report.run for report in reports if report.run]
-        if not runs and any(finding.cleared_by_run for finding in reasons):
+        has_run = any(report.run for report in reports)
+        if not has_run and any(finding.cleared_by_run for finding in reasons):
             return Step.RUN, None
-        if any(_needs_data(report) for report in reports):
+        if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
-    if has_paths and len(reports) == 1:
+    if has_paths and isinstance(result, Report):
+        is_on_disk = not is_revision(path := result.candidate.path) and not is_on_hub(path)
         for finding in reasons:
-            if finding.is_repairable:
+            if finding.is_repairable and is_on_disk:
                 return Step.REPAIR, finding
         for finding in reasons:
-            if summary.group(finding) == "graph" and _is_placed(finding, *reports):
+            if summary.group(finding) == "graph" and _is_placed(finding, result):
                 return Step.LOCATE, finding
+    if isinstance(result, VariantsReport):
+        return None  # the table is the answer
     if reasons and not any(finding.nodes for finding in reasons):  # that list is the next step
         return Step.READ, reasons[0]
     return None
+
+
+def _in_play(result: Report | DirectoryReport) -> tuple[list[Report], list[Finding]]:
+    """A variant that fails is simply not chosen, and does not hold up the others."""
+    if isinstance(result, Report):
+        return [result], result.findings
+    reports, own = list(result.models.values()), result.findings
+    if isinstance(result, VariantsReport):
+        reports, own = [report for report in reports if report.verdict is not Verdict.FAIL], []
+    return reports, [*own, *(finding for report in reports for finding in report.findings)]
 
 
 def _needs_data(report: Report) -> bool:

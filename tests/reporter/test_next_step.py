@@ -19,6 +19,7 @@ from onnxdiff.runtime.records import InputKind, Outcome
 
 LOSSY = finding("precision.lossy", cleared_by_run=True)
 DRIFTED = finding("outputs.drifted")
+REPAIRABLE = finding("contract.renamed", "error", is_repairable=True)
 NOISE = run(Outcome.DRIFTED)
 NODES = [f"/layer.{i}/output/MatMul" for i in range(40)] + ["a'\"```\\\n##[x] ::y é\u2028"]
 
@@ -49,7 +50,10 @@ def at(path):
             "inspect base.onnx --uses=t0",
         ),
         (directory(a=report(LOSSY)), "old new --run"),
-        (samples.variants(a=report(LOSSY), b=report()), "base.onnx new --run"),
+        (samples.variants(a=report(LOSSY), b=None), "base.onnx new --run"),
+        (samples.lineup(), None),
+        (report(REPAIRABLE), "script base.onnx new.onnx -o repair.py"),
+        (report(REPAIRABLE, candidate=at("hf://o/r/m.onnx")), "rules contract.renamed"),
         (report(replace(LOSSY, waiver=Waiver("known"))), None),
     ],
 )

@@ -6,7 +6,6 @@ import shlex
 from onnxdiff.reporter.comparison import verdict
 from onnxdiff.reporter.document import Command
 from onnxdiff.rules.next_step import Step, choose
-from onnxdiff.rules.report import Report
 
 _LONGEST = 1000  # a longer argument is absurd, and one that is cut would not work
 
@@ -18,7 +17,7 @@ def command(result: verdict.Result) -> Command | None:
     again = [*paths, *(["--policy", result.policy] if result.policy else [])]
     if selected := next((report.selected for report in reports), None):
         again += ["--select", ",".join(selected)]
-    match choose(verdict.all_findings(result), reports, has_paths):
+    match choose(result, has_paths):
         case Step.COMPARE_IN_FULL, _:
             return _next("Compare the graphs and weights too", *again)
         case Step.RUN, _:
@@ -26,10 +25,10 @@ def command(result: verdict.Result) -> Command | None:
         case Step.RUN_ON_DATA, _:
             purpose = "Measure on real data: DATA is a folder of images or audio, text, CSV or .npz"
             return _next(purpose, *again, "--run", "--inputs", "DATA")
-        case Step.REPAIR, finding if finding and isinstance(result, Report):
+        case Step.REPAIR, finding if finding:
             purpose = f"Write a script that repairs `{finding.rule}`, and says what it leaves"
             return _next(purpose, "script", *paths, "-o", "repair.py")
-        case Step.LOCATE, finding if finding and isinstance(result, Report):
+        case Step.LOCATE, finding if finding:
             if len(tensor := finding.subjects[0]) <= _LONGEST:
                 purpose = "See the base's nodes at the place where the graphs part"
                 return _next(purpose, "inspect", paths[0], f"--uses={tensor}")

@@ -40,7 +40,7 @@ _LIST_PER_ROW = 1000  # characters: a format with room for more rows has room fo
 def outline(result: verdict.Result, rows: int, findings: int) -> Document:
     """`rows` and `findings` are the most to show in one table and for one model."""
     document: Document = [
-        Heading(verdict.headline(result), result.verdict),
+        Heading(verdict.headline(result), verdict.colour(result)),
         Paragraph(verdict.byline(result)),
     ]
     if isinstance(result, VariantsReport):

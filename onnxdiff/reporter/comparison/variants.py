@@ -70,7 +70,7 @@ def table(result: VariantsReport, most: int) -> Grid:
 
     shown, rest = cut(result.variants, most)
     heading = next(iter(measures)) if len(measures) == 1 else "quality"
-    columns = ["Model", "Verdict", "Why", "Precision", "onnxruntime", "Size"]
+    columns = ["Model", "Verdict", "Why", "Precision", "Oldest runtime", "Size"]
     columns += [heading[0].upper() + heading[1:], "Latency", "Memory"]
     rows = [cells(result.baseline, State("base")), *map(candidate, shown)]
     return pruned(Grid(columns, rows, 5, more(len(rest), columns)))

@@ -81,6 +81,12 @@ def title(result: Result) -> str:
     return "No problem found" if is_modest else _TITLES[result.verdict]
 
 
+def colour(result: Result) -> str:
+    """The tone of the headline. A choice among variants is neither good news nor bad."""
+    is_choice = isinstance(result, VariantsReport) and result.smallest
+    return "plain" if is_choice and result.verdict is not Verdict.PASS else result.verdict
+
+
 def headline(result: Result) -> str:
     return ": ".join(filter(None, [title(result), ", ".join(clauses(result))]))
 

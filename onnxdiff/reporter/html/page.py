@@ -178,7 +178,8 @@ class Page:
         """Those that it counts, and that neither its message nor its table names."""
         rows = cut(finding.table.rows, self.rows)[0] if finding.table else []
         named = {cell for row in rows for cell in row}
-        return [s for s in finding.subjects if s not in finding.message and code(s) not in named]
+        others = (s for s in finding.subjects if s not in finding.message and code(s) not in named)
+        return list(others) if finding.subjects[1:] else []
 
     def cards(self) -> list[Card]:
         """The figures of the first screen."""
