@@ -43,8 +43,6 @@ def describe(old: Side, new: Side, quick: bool, policy: Path | None) -> Report |
             candidate.start_hashing()
             return profile_of(Model(candidate))
         with _opened(old) as base:
-            base.skip_hashing()
-            candidate.skip_hashing()
             report = pair.compare_files(base, candidate, plan(quick=quick, policy=policy))
             return replace(report, has_paths=False)
 

@@ -28,8 +28,6 @@ def open_model(source: Source, hashes: bool = False) -> Iterator[ModelFile]:
     with _on_disk(source) as file, _without_collection():
         if hashes:
             file.start_hashing()
-        else:
-            file.skip_hashing()
         try:
             yield file
         except Exception:  # a change under our hands would be its true cause

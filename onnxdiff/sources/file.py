@@ -29,8 +29,8 @@ class ModelFile:
     ) -> None:
         self.path, self.has_folder = Path(path), has_folder
         self.label = printable(label or path)
-        self._sha256: str | None = None
-        self._hashing, self._is_started = threading.Lock(), False
+        self._sha256: str | None = ""  # None while it is awaited
+        self._hashing = threading.Lock()
         try:
             status = self.path.stat()
         except OSError as error:
@@ -63,15 +63,11 @@ class ModelFile:
             raise ChangedError(f"{self.label}:{what} {cause}") from None
 
     def start_hashing(self) -> None:
-        if not self._is_started:
-            self._is_started = True
-            threading.Thread(target=self._hash_on_a_spare_core, daemon=True).start()
-
-    def skip_hashing(self) -> None:
-        self._sha256, self._is_started = "", True
+        self._sha256 = None
+        threading.Thread(target=self._hash_on_a_spare_core, daemon=True).start()
 
     def sha256(self) -> str:
-        """Waits for the background thread, or does its work if it has not had a core yet."""
+        """Empty without `start_hashing`. Does that thread's work if it has not had a core yet."""
         with self._hashing:
             if self._sha256 is None:
                 self._sha256 = self._hash()

@@ -233,3 +233,16 @@ def test_a_base_brings_the_preprocessing_files_of_its_revision(revision):
             "net/onnx/config.json",
         }
         assert (file.path.parent / "config.json").exists()
+
+
+def test_a_change_to_a_compiled_models_side_file_is_a_change():
+    node = 'y = com.microsoft.EPContext <embed_mode = 0, ep_cache_context = "npu.bin"> (x)'
+    save(
+        model(f"(float[2] x) => (float[2] y) {{ {node} }}", imports={"com.microsoft": 1}), "m.onnx"
+    )
+    for content in (b"first", b"other"):
+        Path("npu.bin").write_bytes(content)
+        commit()
+    report = onnxdiff.compare_directories("HEAD~:", "HEAD:", changed_only=True)
+    assert list(report.models) == ["m.onnx"] and report.verdict != "pass"
+    assert "npu.bin" in onnxdiff.render(report)

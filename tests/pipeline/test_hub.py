@@ -100,7 +100,9 @@ def test_a_folder_from_an_empty_cache_and_then_offline(hub):
     assert report["variants"][0]["cause"]["rule"] == "storage.data-missing"
     assert report["models"]["model_same.onnx"]["base"]["path"] == BASE
     assert len(hub.sent) == len(set(hub.sent)) and "tokenizer.json" not in hub.sent
-    assert hub.compare(BASE, "hf://team/net/onnx", HF_HUB_OFFLINE="1") == report
+    offline = hub.compare(BASE, "hf://team/net/onnx", HF_HUB_OFFLINE="1")
+    assert verdicts(offline) == {"model_lost.onnx": None, "model_same.onnx": "pass"}
+    assert "lost.bin: is not in the cache" in offline["findings"][0]["message"]
 
 
 def test_data_comes_from_the_models_own_revision(hub):
