@@ -1,6 +1,7 @@
 """What `onnxdiff rules` says."""
 
-from onnxdiff.reporter.document import Document, Grid, Heading, Paragraph
+from onnxdiff.reporter.document import Document, Grid, Heading, Paragraph, Section
+from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Rule
 from onnxdiff.words import code
 
@@ -19,4 +20,10 @@ def explanations(rules: list[Rule]) -> Document:
             Paragraph(rule.explanation),
             Paragraph(f"Fix: {rule.fix}"),
         ]
+    if len(rules) == 1 and (rule := rules[0]).severity is not Severity.INFO:
+        waiver = ["[[waivers]]", f'rule = "{rule.id}"', 'reason = "Why this is acceptable"']
+        purpose = (
+            "If it is intended, add this to `onnxdiff.toml`. A `subject` or `model` narrows it."
+        )
+        document.append(Section("Waiver", purpose, list(map(Paragraph, waiver))))
     return document

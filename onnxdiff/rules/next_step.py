@@ -34,7 +34,7 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
         if any(report.scope is Scope.QUICK for report in reports):
             return Step.COMPARE_IN_FULL, None
         has_run = any(report.run for report in reports)
-        if not has_run and any(finding.cleared_by_run for finding in reasons):
+        if not has_run and any(map(_shows_in_a_run, reports)):
             return Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
@@ -61,6 +61,17 @@ def _in_play(result: Report | DirectoryReport) -> tuple[list[Report], list[Findi
     if isinstance(result, VariantsReport):
         reports, own = [report for report in reports if report.verdict is not Verdict.FAIL], []
     return reports, [*own, *(finding for report in reports for finding in report.findings)]
+
+
+def _shows_in_a_run(report: Report) -> bool:
+    """A run would clear a doubt, or show what a changed rewrite or weight does to the outputs."""
+    faulty = {tensor.base for tensor in report.weights.tensors if tensor.fault}
+    return any(
+        finding.cleared_by_run
+        or summary.group(finding) == "graph"
+        or not faulty.isdisjoint(finding.subjects)
+        for finding in summary.decisive(report.findings)
+    )
 
 
 def _needs_data(report: Report) -> bool:

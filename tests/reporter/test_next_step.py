@@ -13,6 +13,7 @@ from reporter.samples import directory, finding, report, run
 
 import onnxdiff
 from onnxdiff import render
+from onnxdiff.differ.records import Fault, WeightsDiff
 from onnxdiff.reporter.comparison import next_step
 from onnxdiff.rules.report import Scope, Waiver
 from onnxdiff.runtime.records import InputKind, Outcome
@@ -20,6 +21,7 @@ from onnxdiff.runtime.records import InputKind, Outcome
 LOSSY = finding("precision.lossy", cleared_by_run=True)
 DRIFTED = finding("outputs.drifted")
 REPAIRABLE = finding("contract.renamed", "error", is_repairable=True)
+STALE = WeightsDiff(1.0, [samples.tensor("w", 0.0, fault=Fault.UNRELATED)])
 NOISE = run(Outcome.DRIFTED)
 NODES = [f"/layer.{i}/output/MatMul" for i in range(40)] + ["a'\"```\\\n##[x] ::y é\u2028"]
 
@@ -38,6 +40,12 @@ def at(path):
         (report(LOSSY, base=at("a/m"), candidate=at("b/m")), "a/m b/m --run"),
         (report(LOSSY, has_paths=False), "rules precision.lossy"),
         (report(replace(LOSSY, cleared_by_run=False)), "rules precision.lossy"),
+        (report(finding("graph.different")), "base.onnx new.onnx --run"),
+        (
+            report(finding("weights.changed", subjects=["w"]), weights=STALE),
+            "base.onnx new.onnx --run",
+        ),
+        (report(finding("weights.wasted"), weights=STALE), "rules weights.wasted"),
         (report(DRIFTED, run=NOISE), "base.onnx new.onnx --run --inputs DATA"),
         (report(DRIFTED, run=replace(NOISE, input_kind=InputKind.DATA)), "rules outputs.drifted"),
         (report(DRIFTED, run=samples.language_run()), "rules outputs.drifted"),
@@ -86,6 +94,13 @@ def test_the_command_for_a_wrong_rewrite_shows_its_node(cli, tmp_path):
         onnx.save(model(text, w=normal(8, 8)), path)
     _, *arguments = shlex.split(next_step.command(onnxdiff.compare(*paths)).line)
     assert "Tanh" in cli(*arguments).stdout
+
+
+def test_the_waiver_that_a_rule_explains_works_as_printed(cli, fixtures, tmp_path):
+    text = cli("rules", "precision.lossy").stdout
+    (policy := tmp_path / "onnxdiff.toml").write_text(text[text.index("[[") :])
+    result = onnxdiff.compare(fixtures / "base.onnx", fixtures / "quantized.onnx", policy=policy)
+    assert [found.rule for found in result.findings if found.waiver] == ["precision.lossy"]
 
 
 @pytest.mark.parametrize("format", ["text", "markdown"])

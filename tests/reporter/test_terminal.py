@@ -55,7 +55,7 @@ def test_a_typical_report():
         "  w2      float32 -> int8 per channel  rounded by the encoding   9.5 dB",
         "  w1      float32 -> int8 per channel  rounded by the encoding  41.0 dB",
         "",
-        "Next      Read about the first finding",
+        "Next      Read about the first finding, and how to waive it",
         "          onnxdiff rules precision.lossy",
     ]
 

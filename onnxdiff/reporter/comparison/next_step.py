@@ -33,7 +33,7 @@ def command(result: verdict.Result) -> Command | None:
                 purpose = "See the base's nodes at the place where the graphs part"
                 return _next(purpose, "inspect", paths[0], f"--uses={tensor}")
         case _, finding if finding:
-            return _next("Read about the first finding", "rules", finding.rule)
+            return _next("Read about the first finding, and how to waive it", "rules", finding.rule)
     return None
 
 
