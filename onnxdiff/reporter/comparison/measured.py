@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from onnxdiff.reporter import figures
+from onnxdiff.reporter.comparison import speed
 from onnxdiff.reporter.document import Details, Document, Grid, Paragraph, Section, State
 from onnxdiff.reporter.figures import Figure, number
 from onnxdiff.reporter.grids import cut, more, pruned
@@ -18,6 +19,15 @@ from onnxdiff.runtime.records import (
 from onnxdiff.words import code, listing, names, plural
 
 _NAMED_SYMPTOMS = set(Symptom) - {Symptom.ERROR, Symptom.TOP1}  # these have a figure of their own
+
+
+def clause(run: RunResult) -> str:
+    """For the headline. The figure is left out if something else, like an overflow, decides."""
+    measure, value = quality(run) or (Measure.RELATIVE_ERROR, "")
+    is_reason = run.within_tolerance or any(o.outcome is not Outcome.WITHIN for o in run.outputs)
+    is_told = is_reason and measure is not Measure.RELATIVE_ERROR
+    timed = speed.clause(run.performance) if run.performance else ""
+    return outcome(run) + f" ({measure} {value})" * is_told + f", {timed}" * bool(timed)
 
 
 def outcome(run: RunResult) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from onnxdiff.reporter import figures
-from onnxdiff.reporter.comparison import measured, speed, variants
 from onnxdiff.rules import summary
 from onnxdiff.rules.report import (
     Checked,
@@ -16,7 +15,6 @@ from onnxdiff.rules.report import (
     Verdict,
 )
 from onnxdiff.rules.summary import counts, group
-from onnxdiff.runtime.records import Measure, Outcome
 from onnxdiff.words import code, listing, names, plural
 
 Result = Report | DirectoryReport
@@ -75,6 +73,8 @@ def advice(finding: Finding) -> str:
 def title(result: Result) -> str:
     """A narrower check cannot say that a model is ready."""
     if isinstance(result, VariantsReport):
+        from onnxdiff.reporter.comparison import variants
+
         return variants.title(result)
     is_whole = {report.scope for report in pairs(result).values()} == {Scope.FULL}
     is_modest = result.verdict is Verdict.PASS and not is_whole
@@ -94,10 +94,12 @@ def headline(result: Result) -> str:
 def clauses(result: Result) -> list[str]:
     reports = list(pairs(result).values())
     if isinstance(result, Report):
-        contract, performance = summary.contract(result), result.run and result.run.performance
+        contract = summary.contract(result)
         found = [size_change(reports), f"contract {contract}" if contract else "", _values(result)]
-        found += [speed.clause(performance) if performance else "", _other_reasons(result)]
+        found += [_other_reasons(result)]
     elif isinstance(result, VariantsReport):
+        from onnxdiff.reporter.comparison import variants
+
         found = variants.clauses(result)
     else:
         verdicts = Counter(report.verdict for report in reports)
@@ -121,14 +123,10 @@ def precision(report: Report) -> str:
 
 
 def _values(report: Report) -> str:
-    if run := report.run:
-        measure, value = measured.quality(run) or (Measure.RELATIVE_ERROR, "")
-        # The figure is not the reason when something else, such as an overflow, is.
-        is_reason = run.within_tolerance or any(
-            o.outcome is not Outcome.WITHIN for o in run.outputs
-        )
-        is_told = is_reason and measure is not Measure.RELATIVE_ERROR
-        return measured.outcome(run) + f" ({measure} {value})" * is_told
+    if report.run:
+        from onnxdiff.reporter.comparison import measured
+
+        return measured.clause(report.run)
     if report.verdict is Verdict.FAIL:
         return ""
     if any(finding.rule == _LOSSY for finding in report.findings):
