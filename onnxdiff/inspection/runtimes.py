@@ -1,14 +1,20 @@
 """What each onnxruntime release can load, and what ties a model to a vendor or a device."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from onnxdiff.words import dtype_name
+
+if TYPE_CHECKING:
+    from onnxdiff.inspection.model import Model
+
 Version = tuple[int, ...]
 
+ADDITIONS = Path(__file__).with_name("additions.json")
 VENDOR = "com.microsoft::"
 VENDOR_RECORDS_START = "1.16"  # an operator that this release has may be older
 
@@ -61,7 +67,6 @@ ONNXRUNTIME_AT_ANY_OPSET = {"LayerNormalization", "MeanVarianceNormalization", "
 HARDWARE = {
     "com.microsoft.nchwc": "the CPU type of the machine that optimized it",
     "com.ms.internal.nhwc": "a provider that wants channels last, such as WebGPU",
-    "com.microsoft::NhwcConv": "a GPU provider: there is no CPU kernel",
     "com.microsoft::EPContext": "the provider, SDK and device that compiled it",
     "com.microsoft::MatMulNBits (prepacked)": "one generation of CUDA devices",
 }
@@ -71,21 +76,60 @@ def oldest_release(ir_version: int, opset: Mapping[str, int]) -> Release | None:
     return next((release for release in RELEASES if release.loads(ir_version, opset)), None)
 
 
+def release_at(version: Version) -> Release:
+    return [release for release in RELEASES if parsed(release.version) <= version][-1]
+
+
 def parsed(version: str) -> Version:
     return tuple(map(int, version.split(".")))
 
 
+def feature(op: str, detail: str) -> str:
+    """A way to use an operator: with an attribute, a value of one, an input or a type of weight."""
+    return f"{op} with {detail}"
+
+
+def operator_of(feature: str) -> str:
+    return feature.partition(" with ")[0]
+
+
 @cache
 def first_releases() -> dict[str, str]:
-    """The release that added each com.microsoft operator, or else `VENDOR_RECORDS_START`."""
-    added = msgspec.json.decode(Path(__file__).with_name("vendor_operators.json").read_bytes())
-    return {VENDOR + op: release for release, ops in added.items() for op in ops}
+    """The vendor operators and the features that came after `VENDOR_RECORDS_START`, and when.
+
+    It is an extract of the targets' table for onnxruntime, and needs no types but the weights'.
+    """
+    added = msgspec.json.decode(ADDITIONS.read_bytes())
+    return {name: release for release, names in added.items() for name in names}
+
+
+def late_features(model: "Model") -> dict[str, str]:
+    """Those of `first_releases` that the model uses."""
+    known = first_releases()
+    dated = model.operators_everywhere.intersection(map(operator_of, known))
+    used = set(_features(model, dated)) if dated else set()
+    return {name: known[name] for name in sorted(used & known.keys())}
+
+
+def _features(model: "Model", operators: set[str]) -> Iterator[str]:
+    graphs = [*model.graphs, *model.function_graphs]
+    weights = {name: t.dtype for graph in graphs for name, t in graph.initializers.items()}
+    for node in (node for graph in graphs for node in graph.nodes if node.op in operators):
+        yield node.op
+        for name, value in node.attributes.items():
+            yield feature(node.op, name)
+            if type(value) is int:
+                yield feature(node.op, f"{name}={value}")
+        for slot, name in enumerate(node.inputs):
+            yield feature(node.op, f"input {slot}")  # even an empty one is too many
+            if name in weights:
+                yield feature(node.op, f"{dtype_name(weights[name].name)} as input {slot}")
 
 
 def vendor_releases(operators: Iterable[str]) -> dict[str, str]:
-    """`first_releases` of those `operators` that are on record."""
+    """The release that added each com.microsoft operator, or else `VENDOR_RECORDS_START`."""
     used = sorted(op for op in operators if op.startswith(VENDOR))
-    return {op: first_releases()[op] for op in used if op in first_releases()}
+    return {op: first_releases().get(op, VENDOR_RECORDS_START) for op in used}
 
 
 class Oldest(NamedTuple):
@@ -108,9 +152,14 @@ class Oldest(NamedTuple):
         return f"between {self.at_least} and {self.at_most}"
 
 
-def oldest(ir_version: int, opset: Mapping[str, int], operators: Iterable[str]) -> Oldest:
+def oldest(
+    ir_version: int,
+    opset: Mapping[str, int],
+    operators: Iterable[str],
+    features: Mapping[str, str] | None = None,
+) -> Oldest:
     if not (release := oldest_release(ir_version, opset)):
         return Oldest(None, None)
-    needed = {release.version, *vendor_releases(operators).values()}
+    needed = {release.version, *vendor_releases(operators).values(), *(features or {}).values()}
     certain = needed - {VENDOR_RECORDS_START}
     return Oldest(max(certain, key=parsed), max(needed, key=parsed))

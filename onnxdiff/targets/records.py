@@ -19,6 +19,7 @@ class Lack(StrEnum):
     TYPE = "type"
     ATTRIBUTE = "attribute"  # or an operand that is too many, or must be zero
     LIBRARY = "library"  # a custom operator, which the application may register
+    RECORD = "record"  # the release is older than its table
     SIZE = "size"
     VALIDITY = "validity"
 
@@ -47,3 +48,4 @@ class TargetDiff(msgspec.Struct):
     source: str  # what its table was made from
     base: Fit | None  # None if the base is a snapshot
     candidate: Fit
+    is_onnxruntime: bool = False  # one of its builds
