@@ -36,6 +36,16 @@ class Port(msgspec.Struct, frozen=True):
     def type_text(self) -> str:
         return f"{self.dtype} {self.shape_text}"
 
+    def contradicts(self, other: "Port") -> bool:
+        """Whether no value fits both."""
+        if self.dtype != other.dtype and dtypes.UNDEFINED.name not in self.dtype + other.dtype:
+            return True
+        if self.shape is None or other.shape is None:
+            return False
+        sizes = zip(self.shape, other.shape, strict=False)
+        is_resized = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
+        return is_resized or len(self.shape) != len(other.shape)
+
 
 def port(info: ValueInfoProto) -> Port:
     return Port(info.name, *_describe(info.type))

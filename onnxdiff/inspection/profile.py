@@ -64,6 +64,7 @@ class Profile(msgspec.Struct, kw_only=True):
     onnx_checker_ok: bool
     onnx_checker_error: str | None
     problems: list[Problem]
+    misdeclared_outputs: list[Port] = []  # as their nodes yield them, against their declarations
 
     @property
     def files(self) -> list[Path]:
@@ -130,6 +131,7 @@ def characterize(model: Model, infer: bool = True) -> Profile:
         onnx_checker_ok=checked.checker_error is None,
         onnx_checker_error=checked.checker_error,
         problems=checked.problems,
+        misdeclared_outputs=checked.misdeclared_outputs,
         sha256="",  # the caller fills it in, as a comparison need not wait for it
     )
 

@@ -99,3 +99,11 @@ def test_a_function_is_called_exactly_if_onnxruntime_calls_it(domain, name):
     is_called = np.allclose(y, np.cos(normal(4)))
     assert bool(onnxdiff.inspect(proto).functions) == is_called
     assert ("graph.wrong" not in rules_for(model(text.format("Cos")), proto)) == is_called
+
+
+@pytest.mark.parametrize(
+    "name", ["wrong output type", "wrong output shape", "stale shape", "sound"]
+)
+def test_a_misdeclared_output_is_given_as_it_really_is(name):
+    found = onnxdiff.inspect(FLAWED[name][0]).misdeclared_outputs
+    assert [port.type_text for port in found] == ["FLOAT [2, 3]"] * ("output" in name)

@@ -10,13 +10,15 @@ from onnx import checker
 
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.validity import inference, structure
+from onnxdiff.inspection.ports import Port
+from onnxdiff.inspection.validity import inference, structure, ties
 from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
 
 
 class Validity(NamedTuple):
     checker_error: str | None
     problems: list[Problem]
+    misdeclared_outputs: list[Port]
 
 
 def check(model: Model, infer: bool = True) -> Validity:
@@ -28,10 +30,15 @@ def check(model: Model, infer: bool = True) -> Validity:
         if not found and not model.storage.malformed:
             found = [Problem(Flaw.OFF_SPEC, THE_MODEL, f"fails the checker: {error}")]
         problems += found
+    misdeclared = []
     if infer and not model.recursive_functions:
         problems += inference.conflicts(model, is_well_formed=error is None)
+        if any(problem.flaw in (Flaw.TYPE_CONFLICT, Flaw.SHAPE_CONFLICT) for problem in problems):
+            misdeclared = inference.misdeclared_outputs(model)
+        elif all(problem.flaw is Flaw.OFF_SPEC for problem in problems):
+            problems += ties.problems(model)
     unusable = (f"{f.location} {f.problem}" for f in model.storage.external_files if f.problem)
-    return Validity(error or next(unusable, None), _one_per_cause(problems))
+    return Validity(error or next(unusable, None), _one_per_cause(problems), misdeclared)
 
 
 def _one_per_cause(problems: list[Problem]) -> list[Problem]:

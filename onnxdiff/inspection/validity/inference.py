@@ -7,6 +7,7 @@ hides the types after it, unless they are declared, so then it runs once more wi
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, helper, shape_inference
 
@@ -14,9 +15,11 @@ from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.index import GraphIndex
 from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.ports import Port, port
 from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
 
 _MOST_ROUNDS = 16
+_FAILURES = (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError)
 _COMPLAINT = re.compile(r"\(op_type:([^,)]*)(?:, node name: #(\d+))?\): (.*)")
 _TAG = re.compile(r"\[\w+InferenceError\] |Inference error\(s\): |\(op_type:[^)]*\): |#\d+")
 _TYPE_CONFLICT = re.compile(
@@ -32,8 +35,8 @@ _KNOCK_ON = re.compile(  # about a type that is unknown because a node was left 
 
 
 def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
-    unknown = {op for op in model.operators_everywhere if not _is_known(op, model)}
-    if is_well_formed and not unknown and not _complaints(model.skeleton):
+    unknown = unknown_operators(model)
+    if is_well_formed and not unknown and not complaints(model.skeleton):
         return
     copy = _Copy(model, unknown, is_sorted=is_well_formed)
     yield from (found := list(_rounds(model, copy, with_shapes=True)))
@@ -44,7 +47,7 @@ def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
 
 def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]:
     for _ in range(_MOST_ROUNDS):
-        text = _complaints(copy.serialized(with_shapes))
+        text = complaints(copy.serialized(with_shapes))
         found = [(copy.culprit(match[0]), match) for match in _COMPLAINT.finditer(text)]
         if text and not found:  # about the declarations, and not about a node
             yield from _problem(model, None, _TAG.sub("", first_sentence(text)))
@@ -73,19 +76,36 @@ def _is_declared(node: Node | None, model: Model) -> bool:
     return len(node.outputs) <= len(schema.outputs)
 
 
-def _is_known(op: str, model: Model) -> bool:
-    opset = model.opsets.get(op.rpartition("::")[0], 0)
-    return bool(schemas.schema(op, opset)) or any(
-        op == name for name, _ in model.callable_functions
-    )
+def unknown_operators(model: Model) -> set[str]:
+    others = model.operators_everywhere.difference(name for name, _ in model.callable_functions)
+    opset = model.opsets.get
+    return {op for op in others if not schemas.schema(op, opset(op.rpartition("::")[0], 0))}
 
 
-def _complaints(model: bytes) -> str:
+def complaints(model: bytes, follows_values: bool = False) -> str:
     try:
-        shape_inference.C.infer_shapes(model, True, True, False)  # type: ignore[attr-defined]
-    except (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError) as e:
-        return str(e)
+        shape_inference.C.infer_shapes(model, True, True, follows_values)  # type: ignore[attr-defined]
+    except _FAILURES as error:
+        return str(error)
     return ""
+
+
+def inferred(model: bytes, follows_values: bool = False) -> ModelProto | None:
+    """As far as inference gets, without complaints."""
+    with suppress(*_FAILURES):
+        return shape_inference.infer_shapes(model, data_prop=follows_values)
+    return None
+
+
+def misdeclared_outputs(model: Model) -> list[Port]:
+    """The outputs whose declaration their own nodes contradict, as those really yield them."""
+    copy = ModelProto.FromString(model.skeleton)
+    del copy.graph.value_info[:]
+    for info in copy.graph.output:
+        info.ClearField("type")
+    found = inferred(copy.SerializeToString())
+    pairs = zip(model.proto.graph.output, found.graph.output if found else (), strict=False)
+    return [port(real) for declared, real in pairs if port(declared).contradicts(port(real))]
 
 
 def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
