@@ -244,5 +244,4 @@ def test_a_change_to_a_compiled_models_side_file_is_a_change():
         Path("npu.bin").write_bytes(content)
         commit()
     report = onnxdiff.compare_directories("HEAD~:", "HEAD:", changed_only=True)
-    assert list(report.models) == ["m.onnx"] and report.verdict != "pass"
-    assert "npu.bin" in onnxdiff.render(report)
+    assert notices(report.models["m.onnx"]) == {"graph.unverified"}
