@@ -23,7 +23,7 @@ def case(ops, *operands, outputs=1, since=7, until=99, into=CASES, **attributes)
     arrays = [np.float32(x) if type(x) is float else x for x in operands]
     arrays = [np.zeros(0, np.int64) if type(x) is list and not x else x for x in arrays]
     arrays = tuple(None if x is None else np.asarray(x) for x in arrays)
-    for op in ops.replace("ms::", "com.microsoft::").split():
+    for op in ops.replace("ms::", "com.microsoft::").replace("ml::", "ai.onnx.ml::").split():
         into.append(Case(op, arrays, attributes, outputs, range(since, until + 1)))
 
 
@@ -278,7 +278,7 @@ case("LpNormalization", x * flags[:, :, :1])
 case("LpNormalization", x, p=1, axis=1)
 case("MeanVarianceNormalization", image, since=9)
 case("MeanVarianceNormalization", x, axes=(1,), since=9)
-case("MeanVarianceNormalization", x, axes=(1,), epsilon=0.1)
+case("MeanVarianceNormalization", x, axes=(1,), epsilon=0.1, since=9)
 case("LRN", image * 9, size=3)
 case("LRN", image, size=5, alpha=0.1, beta=0.5, bias=2.0)
 
@@ -333,6 +333,19 @@ case("Resize", u8(1, 2, 3, 3), None, None, [7, 4], axes=(3, 2), extrapolation_va
 case("Resize", x, empty, f(1, 1, 2.5), mode="linear", since=11)
 options = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "since": 11, "until": 12}
 case("Resize", image, empty, f(1, 1, 2, 1.5), **options)
+for mode, target in product(["linear", "cubic"], [f(1, 1, 0.45, 1.6), f(1, 1, 0.8, 0.5)]):
+    options = {"mode": mode, "since": 18}
+    for outside in 0, 1:
+        case("Resize", image, None, target, antialias=1, exclude_outside=outside, **options)
+    options = {"coordinate_transformation_mode": "half_pixel_symmetric", "mode": mode, "since": 19}
+    case("Resize", image, None, target, **options)
+case("Resize", image, empty, f(1, 1, 2, 0.7), mode="cubic", exclude_outside=1, since=11)
+for mode, target in product(["nearest", "linear", "cubic"], [[2, 4, 5, 9], [2, 4, 1, 3]]):
+    options = {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": mode, "since": 11}
+    region = f(0, 0, 0.21, -0.33, 1, 1, 0.9, 1.27)
+    case("Resize", image, region, empty, target, extrapolation_value=7.0, **options)
+for policy in "not_larger", "not_smaller":
+    case("Resize", image, None, None, [4, 9], axes=(2, 3), keep_aspect_ratio_policy=policy)
 rejected("Resize", image, empty, f(2, 2), since=11)
 for mode in "nearest", "linear":
     case("Upsample", image, f(1, 1, 2, 1.5), mode=mode, until=9)
@@ -357,6 +370,14 @@ case("Attention", q, k, v, r(2, 1, 3, 5), is_causal=1)
 case("Attention", q, k, v, r(3, 7), r(2, 2, 2, 8), r(2, 2, 2, 6), is_causal=1, outputs=4)
 case("Attention", q, k, v, None, None, None, [5, 3])
 case("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=4, kv_num_heads=2)
+for mode in 1, 2, 3:
+    case("Attention", q, k, v, r(4, 3, 5), softcap=2.0, qk_matmul_output_mode=mode, outputs=4)
+case("Attention", q, k, v, r(3, 5) > 9)
+case("Attention", q, k, v, None, None, None, [5, 2], is_causal=1)
+for causal, left, right in (0, 1, 2), (1, 1, -1), (0, -1, 0):
+    options = {"is_causal": causal, "left_window_size": left, "right_window_size": right}
+    case("Attention", q, k, v, None, r(2, 2, 2, 8), r(2, 2, 2, 6), outputs=3, **options)
+rejected("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=2, kv_num_heads=2)
 positions = n(2, 3, low=0, high=9)
 case("RotaryEmbedding", q, r(9, 4), r(9, 4, seed=1), positions)
 case("RotaryEmbedding", q, r(2, 3, 4), r(2, 3, 4, seed=1), interleaved=1)
@@ -369,6 +390,79 @@ case(
     num_heads=2,
     rotary_embedding_dim=4,
 )
+rejected("RotaryEmbedding", q, r(1, 3, 4), r(1, 3, 4))
+for ids, tokens in product([positions, [2]], [q, r(2, 3, 16)]):
+    case("ms::RotaryEmbedding", tokens, ids, r(9, 4), r(9, 4, seed=1))
+    case("ms::RotaryEmbedding", tokens, ids, r(9, 4), r(9, 4, seed=1), interleaved=1, scale=2.0)
+options = {"num_heads": 2, "rotary_embedding_dim": 4, "is_packed_batching": 0}
+case("ms::RotaryEmbedding", r(2, 3, 16), positions, r(9, 2), -r(9, 2), **options)
+rejected("ms::RotaryEmbedding", q, positions + 9, r(9, 4), r(9, 4))
+
+
+def masks(keys):
+    """In each form that onnxruntime takes, for two sequences of three queries."""
+    flags = n(2, 3, keys, low=0, high=2, kind=np.int32)
+    return [None, np.int32([keys, 1]), flags, flags[:, 0], np.int32([[1], [0]]) * flags[:, 1]]
+
+
+layer = r(2, 3, 6), r(6, 24) / 2, r(24)
+for mask, causal in product([*masks(3), np.int32([3, 2, 1, 0]), np.int32([[0], [1]])], [0, 1]):
+    options = {"num_heads": 2, "unidirectional": causal, "mask_filter_value": -3.0}
+    case("ms::Attention", *layer, mask, None, r(2, 1, 3, 3), **options)
+for mask, causal in product(masks(5)[:4], [0, 1]):
+    options = {"num_heads": 2, "unidirectional": causal, "outputs": 2}
+    case("ms::Attention", *layer, mask, r(2, 2, 2, 2, 4), **options)
+case("ms::Attention", *layer, None, r(2, 2, 2, 0, 4), num_heads=2, scale=0.3, outputs=2)
+case("ms::Attention", *layer, num_heads=2, qkv_hidden_sizes=(6, 6, 12))
+options = {"do_rotary": 0, "rotary_embedding_dim": 32, "past_present_share_buffer": 0}
+case("ms::Attention", *layer, num_heads=4, outputs=2, **options)
+rejected("ms::Attention", *layer, num_heads=3)
+rejected("ms::Attention", *layer, num_heads=2, do_rotary=1)
+rejected("ms::Attention", *layer, np.int32([[1, 1, 1]]), num_heads=2)
+
+MULTI_HEAD, tokens = "ms::MultiHeadAttention", (r(2, 3, 8), r(2, 3, 8, seed=1), r(2, 3, 8, seed=2))
+for mask, causal in product(masks(5), [0, 1]):
+    options = {"num_heads": 2, "unidirectional": causal, "mask_filter_value": -3.0}
+    caches = r(2, 2, 2, 4), r(2, 2, 2, 4, seed=1)
+    case(MULTI_HEAD, *tokens, r(24), mask, r(1, 2, 3, 5), *caches, outputs=4, **options)
+    case(MULTI_HEAD, tokens[0], r(2, 5, 8), r(2, 5, 6), r(22), mask, **options)
+    case(MULTI_HEAD, tokens[0], r(2, 2, 5, 4), -r(2, 2, 5, 4), r(24), mask, **options)
+case(MULTI_HEAD, *tokens, num_heads=4, scale=0.3, unidirectional=1, outputs=3)
+case(MULTI_HEAD, *tokens, None, None, None, *[r(2, 2, 0, 4)] * 2, num_heads=2, outputs=3)
+rejected(MULTI_HEAD, *tokens, num_heads=3)
+rejected(MULTI_HEAD, r(2, 3, 2, 3, 4), num_heads=2)
+rejected(MULTI_HEAD, *tokens, None, None, r(2, 1, 1, 3), num_heads=2)
+
+
+def grouped(batch, new, past, lengths, *more, is_packed=False, into=CASES, **attributes):
+    parts = [r(batch, new, width, seed=seed) for seed, width in enumerate([64, 32, 32])]
+    parts = [np.concatenate(parts, 2), None, None] if is_packed else parts
+    caches = [None if past is None else r(batch, 2, past, 16, seed=seed) for seed in (0, 1)]
+    sizes = np.int32(lengths) - 1, np.int32(max(lengths))
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, "into": into, **attributes}
+    case("ms::GroupQueryAttention", *parts, *caches, *sizes, *more, **attributes)
+
+
+for step in (
+    (2, 4, None, [4, 4]),
+    (2, 4, 0, [4, 2]),
+    (2, 1, 5, [6, 3]),
+    (1, 3, 2, [5]),
+    (1, 2, 8, [5]),
+):
+    tables, (batch, new, _, (total, *_)) = (r(9, 8), r(9, 8, seed=1)), step
+    grouped(*step)
+    grouped(*step, local_window_size=2, scale=0.1, softcap=1.5, smooth_softmax=1)
+    grouped(*step, *tables, do_rotary=1, is_packed=True)
+    grouped(*step, *tables, n(batch, new, low=0, high=5), do_rotary=1, rotary_interleaved=1)
+    grouped(*step, None, None, None, r(1, 4, new, total), r(4), softcap=2.0)
+    grouped(*step, causal=0)
+options = {"k_quant_type": "NONE", "v_quant_type": "NONE", "qk_norm_epsilon": 0.1}
+grouped(1, 2, 0, [2], qk_output=0, sliding_window_cache=0, **options)
+grouped(2, 3, 2, [5, 5], into=REJECTED)
+grouped(1, 3, 0, [3], num_heads=8, into=REJECTED)
+grouped(1, 1, 9, [10], *tables, do_rotary=1, into=REJECTED)
+
 for op, gates, activations in (
     ("RNN", 1, ("Tanh",)),
     ("GRU", 3, ("Sigmoid", "Tanh")),
@@ -376,15 +470,47 @@ for op, gates, activations in (
 ):
     for direction, d in ("forward", 1), ("reverse", 1), ("bidirectional", 2):
         weights = x, r(d, gates * 5, 4), r(d, gates * 5, 5)
-        state = [r(d, gates * 10), np.int32([2, 2, 2]), r(d, 3, 5)]
+        state = [r(d, gates * 10), np.int32([2, 1, 2]), r(d, 3, 5)]
         state += [r(d, 3, 5, seed=1), r(d, 15)] if op == "LSTM" else []
         options = {"hidden_size": 5, "direction": direction, "outputs": 3 if op == "LSTM" else 2}
         case(op, *weights, **options)
         case(op, *weights, *state, activations=activations * d, **options)
+        case(op, *weights, activations=(*activations[:-1], "Relu") * d, **options)
         if op == "GRU":
             case(op, *weights, *state, linear_before_reset=1, **options)
 case("STFT", r(2, 40, 1), 4, r(16))
 case("STFT", r(1, 40, 1), 3, None, 10, onesided=0)
+case("STFT", r(1, 40, 2), 3, r(8), 8, onesided=0)
+case("DFT", r(2, 6, 1), onesided=1)
+case("DFT", r(2, 5, 2), 8, inverse=1)
+case("DFT", r(2, 3, 5, 1), 4, axis=2, until=19)
+case("DFT", r(2, 3, 5, 1), None, 1, since=20)
+
+# Sequences
+items = np.fromiter([r(2, 3), r(1, 3), r(2, 3, seed=1)], object)
+case("Identity", x)
+case("SequenceConstruct", x, r(2))
+case("SequenceEmpty", dtype=7)
+case("SequenceLength SequenceErase", items)
+case("SequenceInsert", items, x)
+for position in 0, 2, -1, -3:
+    case("SequenceAt SequenceErase", items, position)
+    case("SequenceInsert", items, x, position)
+rejected("SequenceAt SequenceErase", items, 3)
+case("ConcatFromSequence", items, axis=0)
+case("ConcatFromSequence", items[::2], axis=-1, new_axis=1)
+rejected("ConcatFromSequence", items, axis=0, new_axis=1)
+case("SplitToSequence", x, axis=1, keepdims=0)
+for sizes in (), (3,), ([1, 0, 3],):
+    case("SplitToSequence", x, *sizes, axis=-1)
+
+# Tabular
+case("ml::Scaler", r(2, 3), offset=(1.0, 2.0, 0.5), scale=(0.1, -1.0, 3.0))
+case("ml::Scaler", n(2, 3), offset=(0.5,), scale=(0.1,))
+for norm in "L1", "L2", "MAX":
+    case("ml::Normalizer", r(3, 4) * f(1, 0, 2)[:, None], norm=norm)
+case("ml::ArrayFeatureExtractor", x, [3, 0])
+case("ml::ArrayFeatureExtractor", n(4), [[3], [0]])
 
 # Quantization
 zeros, scales = np.int8([1, -2, 3]), f(0.1, 0.02, 0.5)
@@ -396,6 +522,9 @@ case("QuantizeLinear", r(3, 2), scales, zeros, axis=0)
 case("QuantizeLinear", x, abs(r(2, 3, 2)), n(2, 3, 2, kind=np.int8), axis=2, block_size=2)
 for kind in 2, 3:
     case("QuantizeLinear", x, 0.01, output_dtype=kind)
+for kind in 1, 10:
+    case("QuantizeLinear", r(99) * 30, 0.01, np.int16(0), precision=kind)
+case("DequantizeLinear", u8(2, 3), 0.1, output_dtype=1)
 case("DequantizeLinear", u8(2, 3), 0.1, np.uint8(200))
 case("DequantizeLinear", n(2, 3, kind=np.int32), 0.1)
 case("DequantizeLinear", n(2, 3, kind=np.int8), scales, zeros, since=13)
@@ -415,6 +544,12 @@ for name, values in {"Relu": (), "Sigmoid": (), "Tanh": (), **PARAMETERS}.items(
     options = dict(zip(["activation_alpha", "activation_beta"], values, strict=False))
     if name != "Clip":
         case("ms::FusedGemm", *gemm[0], activation=name, **options, **gemm[1])
+case("ms::FusedConv", image, r(3, 4, 1, 1), activation="HardSwish")
+for name, names in ("Elu", "alpha"), ("Selu", "alpha gamma"), ("ThresholdedRelu", "alpha"):
+    options = {f"activation_{name}": 0.3 + i for i, name in enumerate(names.split())}
+    case("ms::FusedGemm", r(2, 3), r(3, 4), activation=name, **options)
+for name in "Softplus", "Softsign":
+    case("ms::FusedGemm", r(2, 3), r(3, 4), activation=name)
 case("ms::FusedMatMul", x, r(4, 5))
 case("ms::FusedMatMul", r(4), r(5, 4), transA=1, transB=1)
 for flips in product([0, 1], repeat=4):

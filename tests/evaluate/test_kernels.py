@@ -9,11 +9,12 @@ from collections import defaultdict
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import checker, defs, helper, numpy_helper
+from onnx import TensorProto, checker, defs, helper, numpy_helper
 from operator_cases import CASES, COORDINATES, REJECTED, case, empty, f, r
 
 from onnxdiff.evaluate.kernels import (
     catalogue,
+    fusions,
     is_trusted,
     kernel,
     node_proto,
@@ -25,7 +26,8 @@ from onnxdiff.inspection.graph import attribute_value
 from onnxdiff.ir.canonical import canonical
 from onnxdiff.ir.refusals import DeclinedError, RejectedError
 
-OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS})
+NOT_ON_CPUS = {f"com.microsoft::{op}" for op in [*fusions.FOR_GPUS, "ProjectedAttention"]}
+OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS} - NOT_ON_CPUS)
 NEWEST = runtimes.RELEASES[-1].opset
 
 # onnxruntime has no kernel for these versions, which only add types to the one before.
@@ -77,16 +79,26 @@ def written_for(case, opset):
 def takes(schema, operands):
     names = {"float32": "float", "float64": "double"}
     return all(
-        x is None or f"tensor({names.get(x.dtype.name, x.dtype.name)})" in formal.types
+        x is None
+        or x.dtype == object
+        or f"tensor({names.get(x.dtype.name, x.dtype.name)})" in formal.types
         for formal, x in zip(schema.inputs, operands, strict=False)
     )
 
 
+def declared_as(name, x):
+    if x.dtype == object:
+        return helper.make_tensor_sequence_value_info(name, TensorProto.FLOAT, None)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
+
+
 def by_onnxruntime(node, opset, operands):
     feeds = {name: x for name, x in zip(node.input, operands, strict=True) if name}
-    kinds = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in feeds.items()}
-    inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+    inputs = [declared_as(name, x) for name, x in feeds.items()]
+    feeds = {name: list(x) if x.dtype == object else x for name, x in feeds.items()}
     outputs = list(map(helper.make_empty_tensor_value_info, node.output))
+    if node.op_type == "MultiHeadAttention":  # the type of its last output is free
+        outputs = [declared_as(name, operands[0]) for name in node.output]
     imports = [helper.make_opsetid(*entry) for entry in {"": 17, node.domain: opset}.items()]
     graph = helper.make_graph([node], "graph", inputs, outputs)
     model = helper.make_model(graph, ir_version=10, opset_imports=imports)
@@ -99,7 +111,7 @@ def canonical_form(op, node, opset, operands):
         attributes, operands = {}, [*operands, numpy_helper.to_array(node.attribute[0].t)]
     form = canonical(op, opset, attributes, len(node.output))
     placed = dict(enumerate(operands)) | form.operands
-    return form, [placed.get(position) for position in range(max(placed) + 1)]
+    return form, [placed.get(position) for position in range(max(placed, default=-1) + 1)]
 
 
 def by_kernel(op, node, opset, operands):
@@ -112,6 +124,10 @@ def by_kernel(op, node, opset, operands):
 def assert_same(ours, theirs, note=""):
     for actual, expected in zip(ours, theirs, strict=True):
         assert type(actual) is np.ndarray, note
+        if isinstance(expected, list):
+            assert actual.dtype == object, note
+            assert_same(actual, expected, note)
+            continue
         tolerance = 2e-5 if expected.dtype.kind == "f" else 0
         np.testing.assert_allclose(
             actual, expected, tolerance, tolerance, err_msg=note, strict=True
@@ -203,7 +219,7 @@ def test_every_trusted_attribute_has_cases(op):
     assert {name: seen[name] for name in choices} == {k: set(v) for k, v in choices.items()}
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if schemas.schema(op, NEWEST)])
+@pytest.mark.parametrize("op", [op for op in OPS if "::" not in op and schemas.schema(op, NEWEST)])
 def test_a_canonical_node_is_valid_at_its_opset(op):
     for opset, node, operands in runs(CASES, op):
         form, operands = canonical_form(op, node, opset, operands)
@@ -238,9 +254,9 @@ def test_split_states_its_number_of_outputs_only_without_sizes():
         ("GroupNormalization", 18, {"num_groups": 2}, 1),
         ("MaxPool", 12, {"auto_pad": b"SAME_UPPER", "dilations": (2, 2)}, 1),
         ("LSTM", 14, {"clip": 1.0}, 1),
-        ("Resize", 18, {"antialias": 1}, 1),
+        ("LeakyRelu", 16, {"alpha": 1}, 1),
         ("Split", 18, {"num_outputs": 3}, 2),
-        ("com.microsoft::Attention", 1, {}, 1),
+        ("com.microsoft::Attention", 1, {"past_present_share_buffer": 1}, 1),
         ("com.microsoft::EmbedLayerNormalization", 1, {}, 2),
         ("com.microsoft::Gelu", 2, {}, 1),
         ("custom::Relu", 29, {}, 1),
@@ -270,7 +286,7 @@ def test_operands_that_only_onnxruntime_takes_are_declined_and_not_rejected(
 
 def test_a_surplus_operand_is_not_written_to():
     x = np.ones(2, np.float32)
-    with pytest.raises(RejectedError, match="number of operands"):
+    with pytest.raises(DeclinedError, match="number of operands"):
         kernel("Add", 29, {}, 1)([x, x, x])
 
 

@@ -16,8 +16,11 @@ from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless, r
 Kernel = Callable[[Sequence[Array | None]], list[Array]]
 
 # How onnxruntime reads a flag that is neither 0 nor 1. It takes those not listed for set.
-_SET_BY_ONE_ONLY = {"allowzero", "keepdims", "largest", "noop_with_empty_axes"}
-_ZERO_OR_ONE = {"center_point_box", "exclusive", "fmod", "reverse", "storage_order"}
+_SET_BY_ONE_ONLY = {
+    *("allowzero", "do_rotary", "interleaved", "is_causal", "keepdims", "largest"),
+    *("noop_with_empty_axes", "rotary_interleaved", "unidirectional"),
+}
+_ZERO_OR_ONE = {"causal", "center_point_box", "exclusive", "fmod", "reverse", "storage_order"}
 
 
 def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
@@ -36,6 +39,8 @@ def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
     def run(operands: Sequence[Array | None]) -> list[Array]:
         if flaws:
             raise RejectedError(flaws[0])
+        while len(operands) > form.least and operands[-1] is None:
+            operands = operands[:-1]
         types = _bind(form, operands)
         if broadcasts and len(operands) > 1:
             broadcast(*(operand.shape for operand in operands if operand is not None))
@@ -57,13 +62,14 @@ def _bind(form: Signature, operands: Sequence[Array | None]) -> dict[str, np.dty
 
     Floats of different widths may meet, since a former attribute is always float32.
     """
-    reject_unless(form.least <= len(operands) <= form.most, "the number of operands is wrong")
+    reject_unless(len(operands) >= form.least, f"the number of operands is under {form.least}")
+    decline_unless(len(operands) <= form.most, "the number of operands is too large")
     types: dict[str, np.dtype[Any]] = {}
     for position, operand in enumerate(operands):
-        name, variable, kinds = form.inputs[min(position, len(form.inputs) - 1)]
+        name, variable, kinds, is_optional = form.inputs[min(position, len(form.inputs) - 1)]
         if operand is None:
-            reject_unless(position >= form.least, f"the operand {name} is missing")
             decline_unless(form.most == len(form.inputs), "a gap in a list of operands")
+            reject_unless(is_optional, f"the operand {name} is missing")
         elif operand.dtype.kind not in kinds:
             raise DeclinedError(f"{name} is of type {operand.dtype}")
         else:

@@ -6,34 +6,42 @@ import numpy as np
 
 from onnxdiff.evaluate.kernels import elementwise
 from onnxdiff.evaluate.kernels.elementwise import gelu, sigmoid
-from onnxdiff.evaluate.kernels.normalization import layer_norm, rms_norm
+from onnxdiff.evaluate.kernels.normalization import group_norm, layer_norm, rms_norm
 from onnxdiff.evaluate.kernels.operands import (
     Ints,
     Table,
     along,
     at_least,
+    quotient,
     ranked,
     shaped,
 )
 from onnxdiff.evaluate.kernels.reductions import gemm, matmul
 from onnxdiff.evaluate.kernels.sliding import conv
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.lowerings.fused import ACTIVATION_PARAMETERS
 from onnxdiff.ir.refusals import decline_unless, reject_unless
 
-# Clip has operands where these have attributes.
-ACTIVATIONS = {op.encode(): names for op, names in ACTIVATION_PARAMETERS.items() if op != "Clip"}
+# The attributes that a fused activation's parameters stand for.
+_PARAMETERS = {
+    **dict.fromkeys(
+        [b"", b"HardSwish", b"Relu", b"Sigmoid", b"Softplus", b"Softsign", b"Tanh"], ()
+    ),
+    **dict.fromkeys([b"Elu", b"LeakyRelu", b"ThresholdedRelu"], ("alpha",)),
+    b"Clip": ("min", "max"),
+    b"HardSigmoid": ("alpha", "beta"),
+    b"Selu": ("alpha", "gamma"),
+}
 
 
 def _activated(y: Array, activation: bytes, parameters: tuple[float, ...]) -> Array:
-    needed = len(ACTIVATION_PARAMETERS.get(activation.decode(), ()))
+    needed = len(_PARAMETERS[activation])
     decline_unless(len(parameters) == needed, "an activation with other parameters than it needs")
     if activation == b"Clip":
         low, high = parameters
         return y.clip(low, high)
     if not activation:
         return y
-    named = dict(zip(ACTIVATIONS[activation], parameters, strict=False))
+    named = dict(zip(_PARAMETERS[activation], parameters, strict=False))
     return np.asarray(elementwise.KERNELS[activation.decode()](y, **named))
 
 
@@ -52,11 +60,20 @@ def _fused_conv(
     auto_pad: bytes = b"NOTSET",
     dilations: Ints = (),
     group: int = 1,
+    kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
     y = conv(
-        x, w, bias, group=group, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
+        x,
+        w,
+        bias,
+        group=group,
+        auto_pad=auto_pad,
+        kernel_shape=kernel_shape,
+        dilations=dilations,
+        pads=pads,
+        strides=strides,
     )
     y = y if z is None else y + shaped(z, "Z", *y.shape)
     return _activated(y, activation, activation_params)
@@ -70,13 +87,16 @@ def _fused_gemm(
     activation: bytes,
     activation_alpha: float = nan,
     activation_beta: float = nan,
+    activation_gamma: float = nan,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
     y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    parameters = tuple(p for p in (activation_alpha, activation_beta) if not isnan(p))
+    parameters = tuple(
+        p for p in (activation_alpha, activation_beta, activation_gamma) if not isnan(p)
+    )
     return _activated(y, activation, parameters)
 
 
@@ -129,9 +149,43 @@ def _skipped(x: Array, skip: Array, scale: Array, bias: Array | None, epsilon: f
     return _biased(x + skip, bias)
 
 
+def _group_norm(
+    x: Array,
+    gamma: Array,
+    beta: Array,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> Array:
+    axis = -1 if channels_last else 1
+    y = np.moveaxis(ranked(x, "X", 4), axis, 1)
+    y = np.moveaxis(group_norm(y, gamma, beta, num_groups=groups, epsilon=epsilon), 1, axis)
+    return y * sigmoid(y) if activation else y
+
+
+def _bias_split_gelu(x: Array, bias: Array) -> Array:
+    half = quotient(ranked(x, "X", 3).shape[2], "the width of X", 2, "the number of halves")
+    y = _biased(x, bias)
+    return np.asarray(y[..., :half] * gelu(y[..., half:]))
+
+
+def _fast_gelu(x: Array, bias: Array | None = None) -> Array:
+    return gelu(_biased(x, bias), approximate=b"tanh")
+
+
+# onnxruntime runs these on GPUs only.
+FOR_GPUS: Table = {
+    "BiasAdd": lambda x, bias, skip: _biased(x, bias) + shaped(skip, "skip", *x.shape),
+    "BiasSplitGelu": _bias_split_gelu,
+    "GemmFastGelu": lambda x, w, bias=None: _fast_gelu(matmul(x, w), bias),
+    "GroupNorm": _group_norm,
+}
 _MICROSOFT: Table = {
+    **FOR_GPUS,
     "BiasGelu": lambda x, bias: gelu(_biased(x, bias)),
-    "FastGelu": lambda x, bias=None: gelu(_biased(x, bias), approximate=b"tanh"),
+    "FastGelu": _fast_gelu,
     "FusedConv": _fused_conv,
     "FusedGemm": _fused_gemm,
     "FusedMatMul": _fused_matmul,

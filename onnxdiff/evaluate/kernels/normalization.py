@@ -11,6 +11,7 @@ from onnxdiff.evaluate.kernels.operands import (
     Table,
     along,
     at_least,
+    axes_of,
     axis_of,
     onto,
     quotient,
@@ -83,7 +84,7 @@ def rms_norm(
     return [x * inverse * onto(scale, "Scale", x.shape), inverse]
 
 
-def _group_norm(
+def group_norm(
     x: Array, scale: Array, bias: Array, *, num_groups: int, epsilon: float, stash_type: int = 1
 ) -> Array:
     decline_unless(x.size, "runtimes disagree on the groups of an empty tensor")
@@ -132,7 +133,7 @@ KERNELS: Table = {
     **_SOFTMAXES,
     **{f"{op}-12": partial(_on_rows, function) for op, function in _SOFTMAXES.items()},
     "BatchNormalization": _batch_norm,
-    "GroupNormalization": _group_norm,
+    "GroupNormalization": group_norm,
     "InstanceNormalization": _instance_norm,
     "LayerNormalization": layer_norm,
     "LpNormalization": _lp_norm,

@@ -187,6 +187,7 @@ KERNELS: Table = {
     "Expand": _expand,
     "EyeLike": _eye_like,
     "Flatten": flatten,
+    "Identity": lambda x: x,
     "Pad": _pad,
     "Range": _range,
     "Reshape": _reshape,

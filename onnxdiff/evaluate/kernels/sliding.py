@@ -14,6 +14,7 @@ from onnxdiff.evaluate.kernels.operands import (
     at_least,
     quotient,
     ranked,
+    shaped,
 )
 from onnxdiff.evaluate.kernels.reductions import integer_product
 from onnxdiff.inspection.dtypes import Array
@@ -102,8 +103,12 @@ def _windows(padded: Array, axes: list[_Axis]) -> Array:
     return np.moveaxis(view, range(padded.ndim, view.ndim), spatial)
 
 
+def _taps_of(w: Array, kernel_shape: Ints) -> Ints:
+    decline_unless(at_least(w, "W", 3).size, "an empty weight")
+    return (shaped(w, "W", None, None, *kernel_shape) if kernel_shape else w).shape[2:]
+
+
 def _check_channels(x: Array, needed: int, w: Array, group: int) -> None:
-    decline_unless(w.size, "an empty weight")
     reject_unless(x.shape[1] == needed, f"X has {x.shape[1]} channels, and W needs {needed}")
     quotient(len(w), "the first axis of W", group, "group")
 
@@ -115,9 +120,10 @@ def conv(
     *,
     group: int = 1,
     auto_pad: bytes = b"NOTSET",
+    kernel_shape: Ints = (),
     **window: Ints,
 ) -> Array:
-    axes = _sliding_axes(x, at_least(w, "W", 3).shape[2:], auto_pad, spare=1, **window)
+    axes = _sliding_axes(x, _taps_of(w, kernel_shape), auto_pad, spare=1, **window)
     _check_channels(x, w.shape[1] * group, w, group)
     for a in axes:
         length = a.size + a.before + a.after
@@ -137,9 +143,10 @@ def _conv_transpose(
     group: int,
     auto_pad: bytes,
     output_padding: Ints = (),
+    kernel_shape: Ints = (),
     **window: Ints,
 ) -> Array:
-    axes = _axes(x, at_least(w, "W", 3).shape[2:], **window)
+    axes = _axes(x, _taps_of(w, kernel_shape), **window)
     _check_channels(x, len(w), w, group)
     extras = output_padding or (0,) * len(axes)
     reject_unless(len(extras) == len(axes), "output_padding needs one value for each axis")

@@ -2,7 +2,7 @@
 
 from onnx import TensorProto
 
-from onnxdiff.evaluate.kernels import catalogue, fusions, sampling
+from onnxdiff.evaluate.kernels import catalogue, resizing, tabular
 from onnxdiff.evaluate.kernels.signatures import signature
 from onnxdiff.inspection.graph import Attributes
 
@@ -16,20 +16,19 @@ _STASH: Choices = {"stash_type": (TensorProto.FLOAT,)}
 _SCATTER: Choices = {"reduction": (b"none", b"add", b"mul", b"max", b"min")}
 
 
-def _recurrent(*activations: bytes) -> Choices:
-    return {
-        **dict.fromkeys(["activation_alpha", "activation_beta", "clip"], ()),
-        "activations": (activations, activations * 2),
-        "direction": (b"forward", b"reverse", b"bidirectional"),
-        "layout": (0,),
-    }
+_RECURRENT: Choices = {
+    **dict.fromkeys(["activation_alpha", "activation_beta", "clip"], ()),
+    "direction": (b"forward", b"reverse", b"bidirectional"),
+    "layout": (0,),
+}
+_FUSED = (b"HardSigmoid", b"LeakyRelu", b"Relu", b"Sigmoid", b"Tanh")
+_UNSHARED: Choices = {"past_present_share_buffer": (0,)}
 
 
 ONLY: dict[str, Choices] = {
     "Attention": {
-        "qk_matmul_output_mode": (0,),
+        "qk_matmul_output_mode": (0, 1, 2, 3),
         "softmax_precision": (TensorProto.FLOAT,),
-        **dict.fromkeys(["left_window_size", "right_window_size"], (-1,)),
     },
     "AveragePool": _PADDING,
     "BatchNormalization": {"training_mode": (0,), "momentum": ()},
@@ -38,7 +37,7 @@ ONLY: dict[str, Choices] = {
     "ConvInteger": _PADDING,
     "ConvTranspose": {**_PADDING, "output_shape": ()},
     "DepthToSpace": {"mode": (b"DCR", b"CRD")},
-    "DequantizeLinear": {"output_dtype": (0,)},
+    "DequantizeLinear": {"output_dtype": (0, TensorProto.FLOAT)},
     "EyeLike": {"dtype": (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64)},
     "Gelu": {"approximate": (b"none", b"tanh")},
     "GridSample": {
@@ -46,26 +45,29 @@ ONLY: dict[str, Choices] = {
         "padding_mode": (b"zeros", b"border"),
     },
     "GroupNormalization": _STASH,
-    "GRU": _recurrent(b"Sigmoid", b"Tanh"),
+    "GRU": _RECURRENT,
     "LayerNormalization": _STASH,
     "LpNormalization": {"p": (1, 2)},
     "GlobalLpPool": {"p": (1, 2, 3)},
     "LpPool": {"auto_pad": (*_PADDING["auto_pad"], b"VALID"), "p": (1, 2, 3)},
-    "LSTM": {**_recurrent(b"Sigmoid", b"Tanh", b"Tanh"), "input_forget": (0,)},
+    "LSTM": {**_RECURRENT, "input_forget": (0,)},
     "MaxPool": _PADDING,
     "Pad": {"mode": (b"constant", b"reflect", b"edge", b"wrap")},
-    "QuantizeLinear": {"output_dtype": (0, TensorProto.INT8, TensorProto.UINT8), "precision": (0,)},
+    "QuantizeLinear": {
+        "output_dtype": (0, TensorProto.INT8, TensorProto.UINT8),
+        "precision": (0, TensorProto.FLOAT, TensorProto.FLOAT16),
+    },
     "Range": _STASH,
     "Resize": {
-        "antialias": (0,),
-        "coordinate_transformation_mode": tuple(map(str.encode, sampling.COORDINATES)),
-        "exclude_outside": (0,),
-        "keep_aspect_ratio_policy": (b"stretch",),
+        "antialias": (0, 1),
+        "coordinate_transformation_mode": tuple(map(str.encode, resizing.COORDINATES)),
+        "exclude_outside": (0, 1),
+        "keep_aspect_ratio_policy": (b"stretch", b"not_larger", b"not_smaller"),
         "mode": (b"nearest", b"linear", b"cubic"),
-        "nearest_mode": tuple(map(str.encode, sampling.ROUNDINGS)),
+        "nearest_mode": tuple(map(str.encode, resizing.ROUNDINGS)),
     },
     "RMSNormalization": _STASH,
-    "RNN": _recurrent(b"Tanh"),
+    "RNN": _RECURRENT,
     "RoiAlign": {
         "coordinate_transformation_mode": (b"half_pixel", b"output_half_pixel"),
         "mode": (b"avg",),
@@ -77,8 +79,18 @@ ONLY: dict[str, Choices] = {
     "Split": {"num_outputs": ()},
     "TensorScatter": {"mode": (b"linear", b"circular")},
     "Upsample": {"mode": (b"nearest", b"linear")},
-    "com.microsoft::FusedConv": {**_PADDING, "activation": (*fusions.ACTIVATIONS, b"Clip")},
-    "com.microsoft::FusedGemm": {"activation": tuple(fusions.ACTIVATIONS)},
+    "ai.onnx.ml::Normalizer": {"norm": tuple(map(str.encode, tabular.NORMS))},
+    "com.microsoft::Attention": _UNSHARED,
+    "com.microsoft::FusedConv": {**_PADDING, "activation": (*_FUSED, b"Clip", b"HardSwish")},
+    "com.microsoft::FusedGemm": {
+        "activation": (*_FUSED, b"Elu", b"Selu", b"Softplus", b"Softsign", b"ThresholdedRelu")
+    },
+    "com.microsoft::GroupQueryAttention": {
+        **dict.fromkeys(["k_quant_type", "v_quant_type"], (b"NONE",)),
+        **dict.fromkeys(["qk_output", "sliding_window_cache"], (0,)),
+    },
+    "com.microsoft::ProjectedAttention": _UNSHARED,
+    "com.microsoft::RotaryEmbedding": {"is_packed_batching": (0,)},
 }
 
 
