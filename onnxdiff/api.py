@@ -35,6 +35,7 @@ def compare(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
     save_inputs: "PathName | None" = None,
     hashes: bool = True,
@@ -45,6 +46,7 @@ def compare(
     Each is a path, git's `REV:path`, an hf:// address or a ModelProto. `base` may be a snapshot.
     `quick` skips graph alignment and weight values. `run` also measures both models' outputs.
     `policy` is a TOML file; none is searched for. `select` names the only rules or groups to apply.
+    `target` names the runtimes that the candidate must load on.
     `costs` counts the work of both models, and may be the sizes of their dynamic axes.
     `save_inputs` is an .npz file for the inputs that show a proven fault, or a run's worst feed.
     Without `hashes`, which only JSON and HTML show, each `sha256` is empty.
@@ -53,7 +55,7 @@ def compare(
         from onnxdiff.pipeline import pair
         from onnxdiff.pipeline.plan import plan
 
-        asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
+        asked = plan(quick, run, policy, select, target, costs, save_inputs, hashes, progress)
         report = pair.compare_files(base_file, candidate_file, asked)
         return pair.with_idle_waivers(report, asked.policy)
 
@@ -66,6 +68,7 @@ def compare_variants(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
     save_inputs: "PathName | None" = None,
     hashes: bool = True,
@@ -78,7 +81,7 @@ def compare_variants(
     from onnxdiff.pipeline import variants
     from onnxdiff.pipeline.plan import plan
 
-    asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
+    asked = plan(quick, run, policy, select, target, costs, save_inputs, hashes, progress)
     return variants.compare_variants(base, candidates, asked)
 
 
@@ -91,6 +94,7 @@ def compare_directories(
     run: "bool | RunOptions" = False,
     policy: "PathName | None" = None,
     select: Sequence[str] = (),
+    target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
     save_inputs: "PathName | None" = None,
     hashes: bool = True,
@@ -103,5 +107,5 @@ def compare_directories(
     from onnxdiff.pipeline import folders
     from onnxdiff.pipeline.plan import plan
 
-    asked = plan(quick, run, policy, select, costs, save_inputs, hashes, progress)
+    asked = plan(quick, run, policy, select, target, costs, save_inputs, hashes, progress)
     return folders.compare_folders(os.fspath(base), os.fspath(candidate), asked, changed_only)

@@ -11,7 +11,7 @@ import onnxdiff
 
 MANUAL = (Path(__file__).parent.parent / "docs/commands.md").read_text("utf-8")
 COMMANDS = ["diff", "inspect", "ops", "script", "comment", "git-diff", "rules", "schema"]
-OPTIONS = "quick, run, policy, select, costs, save_inputs, hashes, progress"
+OPTIONS = "quick, run, policy, select, target, costs, save_inputs, hashes, progress"
 SIGNATURES = {
     "compare": f"base, candidate, *, {OPTIONS}",
     "compare_variants": f"base, candidates, *, {OPTIONS}",

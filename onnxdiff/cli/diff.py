@@ -48,6 +48,10 @@ def diff(
         Option("--output", "-o", metavar="FILE", help="Also write a report, by its extension."),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Skip the graph and weight values.")] = False,
+    targets: Annotated[
+        list[str] | None,
+        Option("--target", metavar="NAME", help="A runtime to load on, such as onnxruntime-web."),
+    ] = None,
     cost: cost_flags.Cost = None,
     dims: cost_flags.Dims = None,
     save_inputs: Annotated[
@@ -110,6 +114,7 @@ def diff(
             run=options or False,
             policy=policy,
             select=[name.strip() for names in select or [] for name in names.split(",")],
+            target=targets or [],
             costs=cost_flags.wanted(cost, dims, (is_detailed or verbose) and not (quick or select)),
             save_inputs=save_inputs,
             hashes=is_detailed,

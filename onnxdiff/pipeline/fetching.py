@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
@@ -51,8 +51,9 @@ def absent_data(file: ModelFile) -> list[str]:
 def fetch_preprocessing(file: ModelFile) -> None:
     """A model from git or the Hub gets the tokenizer and the like of its folder and the parent."""
     if is_on_hub(file.label):
-        address = HubPath.parse(file.label)
-        paths = [posixpath.split(path) for path in address._replace(path="").files_below()]
+        address, paths = HubPath.parse(file.label), []
+        with suppress(OnnxdiffError):  # with no network, the cache has to do, as for the model
+            paths = [posixpath.split(path) for path in address._replace(path="").files_below()]
         for step, folder in _folders_near(address.path).items():
             names = [name for home, name in paths if home == folder and is_preprocessing(name)]
             address.download_beside(file.path, [step + name for name in names])

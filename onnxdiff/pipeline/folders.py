@@ -11,7 +11,7 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.profile import characterize
 from onnxdiff.pipeline.changes import Changes
 from onnxdiff.pipeline.opening import open_model, read_model
-from onnxdiff.pipeline.pair import compare_files
+from onnxdiff.pipeline.pair import compare_files, hold_to_targets
 from onnxdiff.pipeline.plan import Plan
 from onnxdiff.pipeline.snapshot import NotASnapshotError, read_snapshot
 from onnxdiff.rules import directory, engine
@@ -87,8 +87,9 @@ def _changed_pairs(base: str, candidate: str) -> list[Pair]:
 def _findings_without_base(source: str, name: str, policy: Policy) -> list[Finding]:
     """A model differs in nothing from a flawless copy of itself, so what is found is its own."""
     with open_model(source) as file:
-        profile = characterize(read_model(file))
-    diff = compare_profiles(replace(profile, problems=[]), profile)
+        profile = characterize(model := read_model(file))
+        diff = compare_profiles(replace(profile, problems=[]), profile)
+        hold_to_targets(diff, None, model, policy)
     absolute = replace(policy, budgets=Budgets(max_size=policy.budgets.max_size))
     findings = engine.judge(Facts(diff, Scope.QUICK, None, absolute)).findings
     return [replace(finding, message=f"{code(name)}: {finding.message}") for finding in findings]

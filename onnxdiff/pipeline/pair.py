@@ -52,6 +52,16 @@ def compare_files(base: ModelFile, candidate: ModelFile, plan: Plan) -> Report:
         return compare(candidate)
 
 
+def hold_to_targets(
+    diff: differ.Diff, base: Model | None, candidate: Model, policy: Policy
+) -> None:
+    if policy.targets:
+        from onnxdiff.targets.fit import compare_targets
+
+        sides = (base, diff.base) if base else None, (candidate, diff.candidate)
+        diff.targets = compare_targets(policy.targets, *sides, policy.allowed_domains or ())
+
+
 def with_idle_waivers(report: Report, policy: Policy) -> Report:
     idle = engine.idle_waivers(policy, {report.candidate.path: report.findings}, [report])
     findings = engine.ordered([*report.findings, *idle])
@@ -67,10 +77,11 @@ class _Base:
         old, new, plan = self._model, _read_candidate(file), self._plan
         needs = selection.needs(plan.policy)
         with self._bench.started(new) if self._bench else nullcontext() as finish_run:
-            diff = self._compare_profiles(new, needs.inference or plan.run is not None)
+            diff = self._compare_profiles(new, _infers(plan))
             differ.compare_storage(diff, old, new)
             if self._scope is Scope.FULL and (needs.contents or plan.run):
                 differ.compare_contents(diff, old, new, plan.progress)
+            hold_to_targets(diff, old, new, plan.policy)
             measured = finish_run(diff, plan.progress) if finish_run else None
         # The candidate first: if a hash is still waiting for a core, it is that one.
         diff.candidate.sha256, diff.base.sha256 = file.sha256(), old.source.sha256()
@@ -84,18 +95,25 @@ class _Base:
         return report
 
     def _compare_profiles(self, candidate: Model, infer: bool) -> differ.Diff:
-        """The base's conflicts matter only as an excuse for the candidate's, or for a new shape."""
+        """The base's conflicts only excuse the candidate's or a new shape, or concern a target."""
         after = characterize(candidate, infer)
         shapes = [port(info).shape for info in self._model.proto.graph.output]
-        needs_excuse = bool(after.problems) or shapes != [output.shape for output in after.outputs]
-        return differ.compare_profiles(self._profile(infer and needs_excuse), after)
+        is_new = shapes != [output.shape for output in after.outputs]
+        matters = bool(after.problems or is_new or self._plan.policy.targets)
+        return differ.compare_profiles(self._profile(infer and matters), after)
 
 
 def _against_snapshot(before: Profile, plan: Plan, file: ModelFile) -> Report:
-    after = profile_of(model := _read_candidate(file), selection.needs(plan.policy).inference)
+    after = profile_of(model := _read_candidate(file), _infers(plan))
     diff = differ.compare_profiles(before, after)
+    hold_to_targets(diff, None, model, plan.policy)
     report = engine.judge(Facts(diff, Scope.SNAPSHOT, None, plan.policy))
     return replace(report, costs=_costs(None, model, plan), has_paths=file.has_folder)
+
+
+def _infers(plan: Plan) -> bool:
+    """A conflict of types is why a run fails, or why a target refuses a model."""
+    return bool(selection.needs(plan.policy).inference or plan.run or plan.policy.targets)
 
 
 def _read_candidate(file: ModelFile) -> Model:

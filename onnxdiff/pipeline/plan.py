@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.progress import Progress, silent
 from onnxdiff.rules.policy import Policy
+from onnxdiff.rules.policy_file import read_policy, require_known_targets
 from onnxdiff.runtime.measure import require_runtime
 from onnxdiff.runtime.options import RunOptions
 from onnxdiff.sources.atomic import require_writable
@@ -35,6 +36,7 @@ def plan(
     run: bool | RunOptions = False,
     policy: str | os.PathLike[str] | None = None,
     select: Sequence[str] = (),
+    target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
     save_inputs: str | os.PathLike[str] | None = None,
     hashes: bool = False,
@@ -43,7 +45,7 @@ def plan(
     """Takes the options of the API, and refuses what cannot be done."""
     if quick and run:
         raise OnnxdiffError("a comparison is either quick or has a run, not both")
-    in_force = _policy(policy, select)
+    in_force = _policy(policy, _listed(select), _listed(target))
     options = RunOptions() if run is True else run or None
     kept = _inputs_file(save_inputs or (options.save_inputs if options else None), quick)
     if options:
@@ -53,14 +55,17 @@ def plan(
     return Plan(quick, options, in_force, None if costs is False else costs, kept, hashes, progress)
 
 
-def _policy(path: str | os.PathLike[str] | None, select: Sequence[str]) -> Policy:
-    policy = Policy()
-    if path is not None:
-        from onnxdiff.rules.policy_file import read_policy
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
-        policy = read_policy(path)
-    if select:
-        policy = replace(policy, select=[select] if isinstance(select, str) else list(select))
+
+def _policy(path: str | os.PathLike[str] | None, select: list[str], targets: list[str]) -> Policy:
+    """The options replace the file's keys. No selection drops a target that an option names."""
+    policy = Policy() if path is None else read_policy(path)
+    policy = replace(policy, select=select or policy.select, target=targets or policy.target)
+    if targets and policy.select and not any(name.startswith("target") for name in policy.select):
+        policy = replace(policy, select=[*policy.select, "target"])
+    require_known_targets(policy)
     return policy
 
 

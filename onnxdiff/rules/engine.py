@@ -93,6 +93,7 @@ def judge(facts: Facts) -> Report:
         graph=diff.graph,
         weights=diff.weights or WeightsDiff(),
         run=facts.run,
+        targets=diff.targets,
     )
 
 

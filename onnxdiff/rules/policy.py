@@ -63,13 +63,17 @@ class Settings(_Section, frozen=True):
     """The content of `onnxdiff.toml`, or of `[tool.onnxdiff]` in `pyproject.toml`."""
 
     select: list[str] = []
-    target: str | None = None
+    target: str | Annotated[list[str], Meta(min_length=1)] | None = None
     max_opset: Annotated[int, Meta(gt=0)] | None = None
     allowed_domains: list[str] | None = None
     severity: dict[str, Severity] = {}  # by rule or group
     budgets: Budgets = Budgets()
     tolerances: Tolerances = Tolerances()
     waivers: list[WaiverEntry] = []
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target or []
 
 
 class Policy(Settings, frozen=True):

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.rules import target
 from onnxdiff.rules.engine import all_rules, rules_named
 from onnxdiff.rules.policy import Budgets, Policy, Settings, WaiverEntry
 from onnxdiff.rules.report import Severity
@@ -90,5 +89,11 @@ def _require_known_names(settings: Settings) -> None:
         if waiver.rule not in ids:
             nearest = rules_named(waiver.rule)[0].id
             raise OnnxdiffError(f"a waiver names one rule, such as {code(nearest)}, not a group.")
-    if settings.target is not None:
-        target.version_of(settings.target)
+    require_known_targets(settings)
+
+
+def require_known_targets(settings: Settings) -> None:
+    for name in settings.targets:
+        from onnxdiff.targets.table import target_named
+
+        target_named(name)

@@ -24,8 +24,9 @@ def is_on_hub(source: object) -> bool:
 
 def is_preprocessing(name: str) -> bool:
     """Whether Hugging Face's libraries name a configuration or a part of a tokenizer so."""
-    parts = r"(.*config|.*token.*|.*vocab.*|merges|normalizer)\.(json|txt)|.*\.(model|spm)"
-    return "/" not in name and bool(re.fullmatch(parts, name))
+    texts = r".*config|tokenizer|.*_tokens(_map)?|.*vocab|merges|normalizer"
+    pieces = r"(spiece|sentencepiece.*|tokenizer|spm)\.model|.*\.spm"
+    return "/" not in name and bool(re.fullmatch(rf"({texts})\.(json|txt)|{pieces}", name))
 
 
 def is_model(name: str) -> bool:

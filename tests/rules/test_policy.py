@@ -4,17 +4,14 @@ import sys
 from datetime import date
 
 import numpy as np
-import onnxruntime
 import pytest
 from models import finding, model, notices
-from onnxruntime.capi._pybind_state import get_all_operator_schema
 from samples import dense, save
 
 import onnxdiff
 from onnxdiff import OnnxdiffError
 from onnxdiff.differ import diff as differ
-from onnxdiff.inspection import runtimes
-from onnxdiff.rules import target, waivers
+from onnxdiff.rules import waivers
 
 
 @pytest.fixture
@@ -107,90 +104,20 @@ def test_a_budget_that_was_not_measured_fails(under, key):
     assert under(f"budgets.{key} = 1", dense(), select=["contract"]).verdict == "pass"
 
 
-@pytest.mark.parametrize(
-    ("policy", "versions", "beyond"),
-    [
-        ("target = 'onnxruntime 1.17'", {"opset": 20, "ir_version": 9}, []),
-        ("target = 'onnxruntime 1.16.3'", {"opset": 20, "ir_version": 9}, ["ai.onnx"]),
-        ("target = 'onnxruntime 1.17'", {"opset": 20, "ir_version": 10}, ["ir_version"]),
-        ("target = 'onnxruntime 1.20'", {"imports": {"ai.onnx.ml": 5}}, []),
-        ("target = 'onnxruntime 1.9'", {"opset": 15, "ir_version": 8}, []),
-        ("max-opset = 16", {}, ["ai.onnx"]),
-    ],
-)
-def test_versions_beyond_the_target(under, policy, versions, beyond):
-    report = under(policy, dense(**versions))
-    assert [subject for f in report.findings for subject in f.subjects] == beyond
-    assert notices(report) == ({"target.version"} if beyond else set())
+def test_the_option_replaces_the_policys_targets(under):
+    def targets(policy, **options):
+        return [each.target for each in under(policy, dense(), **options).targets]
+
+    both = ["onnxruntime 1.17", "onnxruntime 1.20"]
+    assert targets(f"target = {both}") == both and targets("") == []
+    assert targets(f"target = {both}", target="onnxruntime 1.18") == ["onnxruntime 1.18"]
+    with pytest.raises(OnnxdiffError, match='the target "onxruntime" is not'):
+        targets("", target=["onxruntime"])
 
 
-def vendor(op):
-    text = f"(float[2] x) => (float[2] y) {{ y = com.microsoft.{op}(x) }}"
-    return model(text, opset=15, ir_version=8, imports={"com.microsoft": 1, "never.used": 1})
-
-
-@pytest.mark.parametrize(
-    ("release", "op", "expected"),
-    [
-        ("1.19", "GatherBlockQuantized", {"target.operator"}),
-        ("1.20", "GatherBlockQuantized", set()),
-        ("1.16", "Gelu", set()),
-        ("1.12", "Gelu", {"target.operator-unknown"}),
-        ("1.20", "Invented", {"target.operator-unknown"}),
-    ],
-)
-def test_operators_beyond_the_target(under, release, op, expected):
-    assert notices(under(f"target = 'onnxruntime {release}'", vendor(op))) == expected
-
-
-def test_the_operator_table_agrees_with_the_installed_onnxruntime():
-    try:
-        installed = target.version_of(f"onnxruntime {onnxruntime.__version__}")
-    except OnnxdiffError:
-        pytest.skip("onnxruntime is newer than the table")
-    listed = {
-        op
-        for op, release in runtimes.first_releases().items()
-        if target.version_of(f"onnxruntime {release}") <= installed
-    }
-    schemas = [s for s in get_all_operator_schema() if s.domain == "com.microsoft"]
-    assert {f"{s.domain}::{s.name}" for s in schemas} <= listed
-
-
-def test_domains_are_judged_by_use(under):
-    assert under("allowed-domains = ['com.microsoft']", vendor("Gelu")).findings == []
-    report = under("allowed-domains = []", vendor("Gelu"))
-    assert finding(report, "target.domain").subjects == ["com.microsoft::Gelu"]
-    assert under("allowed-domains = []", dense()).findings == []
-
-
-def test_a_policy_that_settles_portability_quiets_it(under):
-    plain = model("(float[2] x) => (float[2] y) { y = Relu(x) }", opset=13, ir_version=7)
-    raised, tied = "portability.runtime-raised", "portability.vendor-operator"
-    pair = plain, vendor("Gelu")
-    assert notices(under("", *pair)) == {raised, tied}
-    assert notices(under("target = 'onnxruntime 1.17'", *pair)) == {tied}
-    assert notices(under("allowed-domains = ['com.microsoft']", *pair)) == {raised}
-    unjudged = under("target = 'onnxruntime 1.6'", *pair, select=["portability"])
-    assert raised in notices(unjudged)
-
-
-def test_an_allowed_domain_does_not_excuse_a_lost_function(under):
-    text, imports = "(float[2] x) => (float[2] y) { y = own.F(x) }", {"own": 1}
-    body = '<domain: "own", opset_import: ["": 17]> F (a) => (b) { b = Relu(a) }'
-    pair = model(text, imports=imports, functions=body), model(text, imports=imports)
-    assert "portability.custom-operator" in notices(under("allowed-domains = ['own']", *pair))
-
-
-def test_a_newer_vendor_operator_raises_the_runtime(under):
-    policy = "allowed-domains = ['com.microsoft']"
-    report = under(policy, vendor("Gelu"), vendor("GatherBlockQuantized"))
-    assert finding(report, "portability.runtime-raised").message == (
-        "Raised: `com.microsoft::GatherBlockQuantized` (added in 1.20). The candidate needs "
-        "onnxruntime 1.20; the base loads on onnxruntime between 1.9 and 1.16."
-    )
-    assert "oldest onnxruntime between 1.9 and 1.16 -> 1.20" in onnxdiff.render(report)
-    assert not notices(under(policy, vendor("Gelu"), vendor("FastGelu")))
+def test_a_selection_does_not_drop_the_options_target(under):
+    report = under("select = ['contract']", dense(), target=["onnxruntime 1.10"])
+    assert (report.verdict, report.selected) == ("fail", ["contract", "target"])
 
 
 @pytest.mark.parametrize(
