@@ -64,6 +64,7 @@ class Profile(msgspec.Struct, kw_only=True):
     onnx_checker_ok: bool
     onnx_checker_error: str | None
     problems: list[Problem]
+    late_features: dict[str, str] | None = None  # each with the onnxruntime that added it
     misdeclared_outputs: list[Port] = []  # as their nodes yield them, against their declarations
 
     @property
@@ -131,6 +132,7 @@ def characterize(model: Model, infer: bool = True) -> Profile:
         onnx_checker_ok=checked.checker_error is None,
         onnx_checker_error=checked.checker_error,
         problems=checked.problems,
+        late_features=runtimes.late_features(model),
         misdeclared_outputs=checked.misdeclared_outputs,
         sha256="",  # the caller fills it in, as a comparison need not wait for it
     )

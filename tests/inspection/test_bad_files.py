@@ -15,7 +15,6 @@ import onnxdiff
 from onnxdiff import OnnxdiffError
 from onnxdiff.inspection import limits
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.profile import characterize
 from onnxdiff.inspection.wire import encode_varint
 from onnxdiff.sources.file import ModelFile
 
@@ -100,7 +99,7 @@ def test_a_file_that_shrinks_before_it_is_parsed_or_hashed(tmp_path):
     with pytest.raises(OnnxdiffError, match="is truncated"):
         Model(source)
     with pytest.raises(OnnxdiffError, match="changed while it was being read"):
-        characterize(found)
+        found.source.require_unchanged()
 
 
 def nested(depth, padding):
