@@ -377,7 +377,7 @@ case("Attention", q, k, v, None, None, None, [5, 2], is_causal=1)
 for causal, left, right in (0, 1, 2), (1, 1, -1), (0, -1, 0):
     options = {"is_causal": causal, "left_window_size": left, "right_window_size": right}
     case("Attention", q, k, v, None, r(2, 2, 2, 8), r(2, 2, 2, 6), outputs=3, **options)
-rejected("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=2, kv_num_heads=2)
+rejected("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=2, kv_num_heads=2, until=23)
 positions = n(2, 3, low=0, high=9)
 case("RotaryEmbedding", q, r(9, 4), r(9, 4, seed=1), positions)
 case("RotaryEmbedding", q, r(2, 3, 4), r(2, 3, 4, seed=1), interleaved=1)
@@ -413,7 +413,7 @@ for mask, causal in product(masks(5)[:4], [0, 1]):
     options = {"num_heads": 2, "unidirectional": causal, "outputs": 2}
     case("ms::Attention", *layer, mask, r(2, 2, 2, 2, 4), **options)
 case("ms::Attention", *layer, None, r(2, 2, 2, 0, 4), num_heads=2, scale=0.3, outputs=2)
-case("ms::Attention", *layer, num_heads=2, qkv_hidden_sizes=(6, 6, 12))
+case("ms::Attention", *layer[:2], num_heads=2, qkv_hidden_sizes=(6, 6, 12))
 options = {"do_rotary": 0, "rotary_embedding_dim": 32, "past_present_share_buffer": 0}
 case("ms::Attention", *layer, num_heads=4, outputs=2, **options)
 rejected("ms::Attention", *layer, num_heads=3)

@@ -4,7 +4,8 @@ Between the functions here, tensors are shaped [batch, head, token, width].
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from onnxdiff.evaluate.kernels.operands import (
     within,
 )
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.refusals import decline_unless, reject_unless
+from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless, reject_unless
 
 
 class Attended(NamedTuple):
@@ -130,7 +131,7 @@ def _attention(
         decline_unless(stated == heads, "numbers of heads that the operands contradict")
     reject_unless((past_key is None) == (past_value is None), "only one of the caches is given")
     reject_unless(min(left_window_size, right_window_size) >= -1, "a window's size is under -1")
-    decline_unless(scale != 0, "runtimes disagree on a scale of 0")
+    decline_unless(scale != 0 and softcap >= 0, "runtimes disagree on this scale or softcap")
     new = k.shape[2]
     k, v = after(past_key, "past_key", k), after(past_value, "past_value", ranked(v, "V", 4))
     queries, keys = q.shape[2], k.shape[2]
@@ -155,4 +156,13 @@ def _mask_bias(mask: Array, shape: Ints) -> Array:
     return onto(unless(mask) if mask.dtype == bool else mask, "attn_mask", shape)
 
 
-KERNELS: Table = {"Attention": _attention, "Attention-23": _attention}
+@wraps(_attention)
+def _expanded(*operands: Array | None, **attributes: Any) -> list[Array]:
+    """From opset 25, onnxruntime runs the operator's function body, which checks far less."""
+    try:
+        return _attention(*operands, **attributes)  # type: ignore[arg-type]
+    except RejectedError as error:
+        raise DeclinedError(str(error)) from None
+
+
+KERNELS: Table = {"Attention": _expanded, "Attention-23": _attention, "Attention-24": _attention}

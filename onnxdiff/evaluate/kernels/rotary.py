@@ -79,6 +79,7 @@ def _vendor(
     decline_unless(ranked(x, "input", 3, 4).size, "rotating nothing")
     reject_unless(num_heads or not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
     heads = _in_heads(x, num_heads if rotary_embedding_dim else 0, cos_cache)
+    decline_unless(num_heads in (0, heads.shape[1]), "heads of another width than the cache's")
     batch, _, tokens, width = heads.shape
     if position_ids.size == 1 and position_ids.ndim < 2:  # the first token's
         positions = position_ids.reshape(1, 1) + np.arange(tokens)

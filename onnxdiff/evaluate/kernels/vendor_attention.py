@@ -18,6 +18,7 @@ from onnxdiff.evaluate.kernels.operands import (
     Ints,
     Table,
     affordable,
+    at_least,
     onto,
     ranked,
     scalar,
@@ -107,7 +108,7 @@ def _summed(bias: Array | None, mask: Array | None) -> Array | None:
 def _attention(
     x: Array,
     weights: Array,
-    bias: Array,
+    bias: Array | None = None,
     mask_index: Array | None = None,
     past: Array | None = None,
     attention_bias: Array | None = None,
@@ -121,7 +122,8 @@ def _attention(
         len(sizes) == 3 and sum(sizes) == width and min(sizes) >= 0,
         f"weights has {width} columns, which are not a query, key and value of {list(sizes)}",
     )
-    q, k, v = np.split(projected + shaped(bias, "bias", width), np.cumsum(sizes[:2]), 2)
+    projected = projected if bias is None else projected + shaped(bias, "bias", width)
+    q, k, v = np.split(projected, np.cumsum(sizes[:2]), 2)
     return _projected_attention(q, k, v, mask_index, past, attention_bias, **attributes)
 
 
@@ -146,6 +148,7 @@ def _multi_head_attention(
     decline_unless(past_sequence_length is None and cache_indirection is None, "a shared cache")
     reject_unless((past_key is None) == (past_value is None), "only one of the caches is given")
     decline_unless(past_key is None or outputs > 2, "a cache that is read and not written")
+    decline_unless(value.size, "attention over nothing")
     q = in_heads(query, "query", num_heads)
     if is_cross := ranked(key, "key", 3, 4).ndim == 4:
         decline_unless(past_key is None, "a cache beside keys that are already in heads")
@@ -203,6 +206,8 @@ def _group_query_attention(
     batch, _, queries, width = q.shape
     reject_unless(not width % 8, f"a head has {width} values, and must have a multiple of 8")
     reject_unless((past_key is None) == (past_value is None), "only one of the caches is given")
+    if past_key is not None and past_value is not None:
+        shaped(past_value, "past_value", *past_key.shape)
     reject_unless(causal or local_window_size == -1, "local_window_size is set without causal")
     decline_unless(local_window_size > 0 or local_window_size == -1, "a window of no tokens")
     total = scalar(total_sequence_length, "total_sequence_length")
@@ -222,7 +227,6 @@ def _group_query_attention(
         _written(past_key, "past_key", k, first, total),
         _written(past_value, "past_value", v, first, total),
     )
-    shaped(v, "past_value", *k.shape)
     left = local_window_size - 1 if local_window_size > 0 else -1
     positions = np.minimum(counted_from(first, queries), ends[:, None] - 1)  # padding is the last
     seen = window(positions, total, left, 0 if causal else -1) & before(ends, total)
@@ -255,7 +259,10 @@ def _unpacked(
 
 def _extents(seqlens_k: Array, total: int, batch: int, queries: int) -> tuple[Array, Array]:
     """Where each sequence ends, and where its new tokens start."""
-    decline_unless(seqlens_k.size == batch, "other lengths than one for each sequence")
+    decline_unless(
+        at_least(seqlens_k, "seqlens_k", 1).size == batch,
+        "other lengths than one for each sequence",
+    )
     reject_unless(total >= queries, f"total_sequence_length is {total}, with {queries} new tokens")
     reject_unless(
         batch == 1 or queries in (1, total), "several new tokens after a past need a batch of 1"
@@ -278,8 +285,12 @@ def _written(past: Array | None, name: str, new: Array, first: Array, total: int
     """The cache with the new tokens at `first`, and zeros after them."""
     batch, heads, tokens, width = new.shape
     past = new[:, :, :0] if past is None else shaped(past, name, batch, heads, None, width)
-    decline_unless(first.max() <= past.shape[2], "a cache that is shorter than its tokens")
-    present = np.zeros(affordable((batch, heads, max(total, past.shape[2]), width)), new.dtype)
+    reject_unless(
+        total <= (room := past.shape[2]) or total == room + tokens,
+        f"total_sequence_length is {total}, with {room} tokens in {name} and {tokens} new ones",
+    )
+    decline_unless(first.max() <= room, "a cache that is shorter than its tokens")
+    present = np.zeros(affordable((batch, heads, max(total, room), width)), new.dtype)
     for row, start in enumerate(first):
         present[row, :, :start] = past[row, :, :start]
         present[row, :, start : start + tokens] = new[row]
