@@ -5,9 +5,11 @@ import numpy as np
 
 def variants(case):
     for position, operand in enumerate(case.operands):
-        for other in [] if operand is None else _other_operands(operand):
-            operands = (*case.operands[:position], other, *case.operands[position + 1 :])
-            yield case._replace(operands=operands)
+        for other in [] if operand is None or operand.dtype == object else _other_operands(operand):
+            operands = [*case.operands[:position], other, *case.operands[position + 1 :]]
+            while operands and operands[-1] is None:
+                operands.pop()
+            yield case._replace(operands=tuple(operands))
     for size in {size for x in case.operands if x is not None for size in x.shape}:
         yield case._replace(operands=tuple(_emptied(x, size) for x in case.operands))
     for name, value in case.attributes.items():

@@ -4,13 +4,15 @@ import contextlib
 import random
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import onnxruntime
 import pytest
+from models import model
 from onnx import TensorProto, checker, defs, helper, numpy_helper
 from operator_cases import CASES, COORDINATES, REJECTED, case, empty, f, r
+from operator_variants import variants
 
 from onnxdiff.evaluate.kernels import (
     catalogue,
@@ -63,6 +65,8 @@ def written_for(case, opset):
             name = defs.get_schema(case.op, min(NEWEST, case.opsets[-1])).inputs[position].name
             name = {"K": "k", "constant_value": "value"}.get(name, name)
             if (value := operands.pop()) is not None:
+                if value.ndim > 1 or (name == "k" and value.size != 1):
+                    return None
                 attributes[name] = value.item() if name == "k" else value.tolist()
         if not (attributes.keys() <= schema.attributes.keys() and takes(schema, operands)):
             return None
@@ -108,7 +112,8 @@ def by_onnxruntime(node, opset, operands):
 def canonical_form(op, node, opset, operands):
     attributes = {a.name: attribute_value(a, a.name) for a in node.attribute}
     if op == "ConstantOfShape":
-        attributes, operands = {}, [*operands, numpy_helper.to_array(node.attribute[0].t)]
+        value = numpy_helper.to_array(node.attribute[0].t) if attributes else f(0)
+        attributes, operands = {}, [*operands, value]
     form = canonical(op, opset, attributes, len(node.output))
     placed = dict(enumerate(operands)) | form.operands
     return form, [placed.get(position) for position in range(max(placed, default=-1) + 1)]
@@ -121,17 +126,31 @@ def by_kernel(op, node, opset, operands):
     return kernel(op, form.opset, form.attributes, len(node.output))(frozen)
 
 
-def assert_same(ours, theirs, note=""):
+def assert_same(ours, theirs, note="", tolerance=2e-5):
     for actual, expected in zip(ours, theirs, strict=True):
         assert type(actual) is np.ndarray, note
         if isinstance(expected, list):
             assert actual.dtype == object, note
             assert_same(actual, expected, note)
             continue
-        tolerance = 2e-5 if expected.dtype.kind == "f" else 0
-        np.testing.assert_allclose(
-            actual, expected, tolerance, tolerance, err_msg=note, strict=True
-        )
+        margin = tolerance if expected.dtype.kind == "f" else 0
+        np.testing.assert_allclose(actual, expected, margin, margin, err_msg=note, strict=True)
+
+
+def outcome(op, node, opset, operands, tolerance=2e-5):
+    """Holds the kernel to onnxruntime, in whatever it claims."""
+    note = f"opset {opset}, {node}, {[getattr(x, 'shape', None) for x in operands]}"
+    try:
+        ours = by_kernel(op, node, opset, operands)
+    except DeclinedError:
+        return "declined"
+    except RejectedError as error:
+        with contextlib.suppress(Exception):
+            by_onnxruntime(node, opset, operands)
+            pytest.fail(f"onnxruntime takes {note}, though {error}")
+        return "rejected"
+    assert_same(ours, by_onnxruntime(node, opset, operands), note, tolerance)
+    return "same"
 
 
 def runs(cases, op):
@@ -193,16 +212,94 @@ def test_random_sizes_match_onnxruntime_or_are_declined():
     cases, compared = random_cases(100), 0
     for op in {found.op for found in cases}:
         for opset, node, operands in runs(cases, op):
-            with contextlib.suppress(DeclinedError):
-                try:
-                    ours = by_kernel(op, node, opset, operands)
-                except RejectedError:
-                    with pytest.raises(Exception, match="ONNXRuntimeError"):
-                        by_onnxruntime(node, opset, operands)
-                else:
-                    assert_same(ours, by_onnxruntime(node, opset, operands), str(node))
-                    compared += 1
+            compared += outcome(op, node, opset, operands) == "same"
     assert compared > 2000
+
+
+def test_cases_with_one_thing_changed_are_computed_or_refused_as_by_onnxruntime():
+    outcomes = Counter()
+    for op in OPS:
+        changed = [variant for found in CASES if found.op == op for variant in variants(found)]
+        count = 200 if "Attention" in op else 15
+        for variant in random.Random(0).sample(changed, min(count, len(changed))):
+            opset = 24 if op == "Attention" else min(opsets(op)[-1], variant.opsets[-1])
+            if written := written_for(variant, opset):
+                node, operands = written
+                form, _ = canonical_form(op, node, opset, operands)
+                spelled = {attribute.name for attribute in node.attribute}
+                is_whole = form.operands or spelled <= form.attributes.keys()
+                is_whole = is_whole and (op != "Split" or len(operands) > 1)  # it loses its count
+                if is_whole and is_trusted(op, form.opset, form.attributes):
+                    outcomes[outcome(op, node, opset, operands, tolerance=2e-3)] += 1
+    assert min(outcomes["same"], outcomes["rejected"]) > 3 * outcomes["declined"]
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes", "complaint"),
+    [
+        ("SkipLayerNormalization", [r(2, 4), r(2, 4), r(1, 1, 4)], {}, "gamma has rank 3"),
+        ("MultiHeadAttention", [r(1, 2, 8)] * 3, {"num_heads": 3}, "num_heads is 3"),
+        ("MultiHeadAttention", [r(1, 2, 8)] * 3, {}, "attribute num_heads is missing"),
+        ("BiasGelu", [r(2, 4), None], {}, "operand bias is missing"),
+    ],
+)
+def test_a_rejection_names_what_is_wrong(op, operands, attributes, complaint):
+    with pytest.raises(RejectedError, match=complaint):
+        kernel(f"com.microsoft::{op}", 1, attributes, 1)(operands)
+
+
+def test_a_fault_in_a_kernel_is_no_refusal(monkeypatch):
+    monkeypatch.setitem(catalogue.KERNELS, "Relu", lambda x: x.reshape(5))
+    with pytest.raises(ValueError, match="reshape"):
+        kernel("Relu", 29, {}, 1)([r(4)])
+
+
+def test_projected_attention_is_attention_after_its_projection():
+    for _, node, (x, w, *rest) in runs(CASES, op := "com.microsoft::Attention"):
+        attributes = canonical_form(op, node, 1, [x])[0].attributes
+        sizes = attributes.get("qkv_hidden_sizes", [8, 8])
+        parts = np.split(x @ w + (rest[0] if rest else 0), np.cumsum(sizes[:2]), 2)
+        assert is_trusted("com.microsoft::ProjectedAttention", 1, attributes)
+        run = kernel("com.microsoft::ProjectedAttention", 1, attributes, len(node.output))
+        assert_same(run([*parts, *rest[1:]]), by_onnxruntime(node, 1, [x, w, *rest]))
+
+
+SPLIT_GELU = "s = Add(a, b) l, r = Split<axis=2, num_outputs=2>(s) g = Gelu(r) y = Mul(l, g)"
+GROUPS = "GroupNormalization<num_groups=2, epsilon=0.1>"
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes", "primitives"),
+    [
+        ("BiasAdd", [r(2, 3, 4), r(4), -r(2, 3, 4) / 2], {}, "y = Sum(a, b, c)"),
+        ("BiasSplitGelu", [r(2, 3, 4), r(4)], {}, SPLIT_GELU),
+        (
+            "GemmFastGelu",
+            [r(2, 3), r(3, 4), r(4)],
+            {},
+            'p = Gemm(a, b, c) y = Gelu<approximate="tanh">(p)',
+        ),
+        (
+            "GroupNorm",
+            [r(2, 4, 3, 3), r(4), -r(4)],
+            {"groups": 2, "activation": 0, "channels_last": 0, "epsilon": 0.1},
+            f"y = {GROUPS}(a, b, c)",
+        ),
+        (
+            "GroupNorm",
+            [r(2, 3, 3, 4), r(4), -r(4)],
+            {"groups": 2, "activation": 1, "epsilon": 0.1},
+            f"t = Transpose<perm=[0, 3, 1, 2]>(a) n = {GROUPS}(t, b, c) s = Sigmoid(n)"
+            " m = Mul(n, s) y = Transpose<perm=[0, 2, 3, 1]>(m)",
+        ),
+    ],
+)
+def test_fusions_for_gpus_match_their_primitives(op, operands, attributes, primitives):
+    weights = dict(zip("abc", operands, strict=False))
+    proto = model(f"() => (float[] y) {{ {primitives} }}", opset=21, **weights)
+    expected = onnxruntime.InferenceSession(proto.SerializeToString(), SESSION).run(None, {})
+    assert is_trusted(f"com.microsoft::{op}", 1, attributes)
+    assert_same(kernel(f"com.microsoft::{op}", 1, attributes, 1)(operands), expected)
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -290,7 +387,7 @@ def test_a_surplus_operand_is_not_written_to():
         kernel("Add", 29, {}, 1)([x, x, x])
 
 
-def test_plain_operators_do_not_import_the_reference():
+def test_kernels_do_not_import_the_reference():
     code = """if True:
         import sys, numpy
         from onnxdiff.evaluate.kernels import is_trusted, kernel, node_proto

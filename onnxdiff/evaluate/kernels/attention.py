@@ -131,7 +131,9 @@ def _attention(
         decline_unless(stated == heads, "numbers of heads that the operands contradict")
     reject_unless((past_key is None) == (past_value is None), "only one of the caches is given")
     reject_unless(min(left_window_size, right_window_size) >= -1, "a window's size is under -1")
-    decline_unless(scale != 0 and softcap >= 0, "runtimes disagree on this scale or softcap")
+    decline_unless(
+        (scale is None or scale > 0) and softcap >= 0, "runtimes disagree on this scale or softcap"
+    )
     new = k.shape[2]
     k, v = after(past_key, "past_key", k), after(past_value, "past_value", ranked(v, "V", 4))
     queries, keys = q.shape[2], k.shape[2]

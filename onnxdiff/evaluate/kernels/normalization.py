@@ -11,7 +11,6 @@ from onnxdiff.evaluate.kernels.operands import (
     Table,
     along,
     at_least,
-    axes_of,
     axis_of,
     onto,
     quotient,
@@ -121,9 +120,9 @@ def _lrn(x: Array, *, alpha: float, beta: float, bias: float, size: int) -> Arra
 
 
 def _mean_variance_norm(x: Array, *, axes: Ints, epsilon: float = 1e-9) -> Array:
-    decline_unless(set(axes) <= set(range(x.ndim)), "axes out of range")
+    decline_unless(len(set(axes) & set(range(x.ndim))) == len(axes), "odd axes")
     decline_unless(x.size and prod(x.shape[i] for i in axes) > 1, "no variance to normalize")
-    centered = x - x.mean(axes := axes_of(x, axes), keepdims=True)
+    centered = x - x.mean(axes, keepdims=True)
     return np.asarray(centered / (np.sqrt(np.square(centered).mean(axes, keepdims=True)) + epsilon))
 
 

@@ -1,6 +1,7 @@
 """Operators that turn floats into integer codes, and back."""
 
 import numpy as np
+from onnx import TensorProto
 
 from onnxdiff.evaluate.kernels.operands import (
     Table,
@@ -42,7 +43,7 @@ def _quantize(
     precision: int,
     saturate: int,
 ) -> Array:
-    kind = dtypes.dtype(output_dtype) if output_dtype else dtypes.of_array(np.uint8([]))
+    kind = dtypes.dtype(output_dtype or TensorProto.UINT8)
     if zero is not None:
         kind = dtypes.of_array(zero)
         reject_unless(output_dtype in (0, kind.code), "output_dtype is not the zero point's type")

@@ -90,7 +90,8 @@ def _targets(
         decline_unless(scales.ndim == 1 and np.isfinite(scales).all(), "scales that are no list")
         reject_unless(shaped(scales, "scales", len(before)).min() > 0, "scales must be positive")
         return tuple(map(int, before * scales)), scales
-    reject_unless(len(after := ints(sizes)) == len(before), "sizes needs one for each axis")
+    check = reject_unless if policy == b"stretch" else decline_unless
+    check(len(after := ints(sizes)) == len(before), "sizes needs one for each axis")
     scales = np.array(after, np.float32) / before
     if policy == b"stretch":
         return after, scales
@@ -136,8 +137,8 @@ def _resize(
         decline_unless(np.isfinite(ends - starts).all(), "a region without end")
     if tuple(before) == after:
         return x
-    for axis, *extent in zip(chosen, after, scales, starts, ends, strict=True):
-        if (a := _Axis(x.shape[axis], *extent)).scale == 1:
+    for axis, length, scale, start, end in zip(chosen, after, scales, starts, ends, strict=True):
+        if (a := _Axis(x.shape[axis], length, scale, start, end)).scale == 1:
             continue
         place = COORDINATES[coordinate_transformation_mode.decode()]
         at = place(np.arange(a.length, dtype=np.float32), a)

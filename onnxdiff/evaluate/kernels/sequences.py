@@ -7,10 +7,10 @@ import numpy as np
 from onnxdiff.evaluate.kernels.operands import (
     Table,
     axis_of,
-    ranked,
     scalar,
 )
 from onnxdiff.evaluate.kernels.shapes import concat, split
+from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.refusals import decline_unless, reject_unless
 
@@ -18,6 +18,11 @@ from onnxdiff.ir.refusals import decline_unless, reject_unless
 def sequence(items: Sequence[Array]) -> Array:
     reject_unless(len({item.dtype for item in items}) < 2, "the tensors differ in type")
     return np.fromiter(items, object, len(items))
+
+
+def _empty(*, dtype: int = 1) -> Array:
+    decline_unless(dtypes.dtype(dtype).bits, "a sequence of an unknown type")
+    return sequence([])
 
 
 def _position(items: Array, position: Array, spare: int = 0) -> int:
@@ -39,8 +44,8 @@ def _erase(items: Array, position: Array | None = None) -> Array:
 
 def _split(x: Array, sizes: Array | None = None, *, axis: int, keepdims: int) -> Array:
     length = x.shape[axis_of(x, axis)]
-    if sizes is not None and ranked(sizes, "split", 0, 1).ndim:
-        decline_unless(sizes.size, "a split into no parts")
+    if sizes is not None and sizes.ndim:
+        decline_unless(sizes.size and sizes.ndim == 1, "a split that is no list of sizes")
         return sequence(split(x, sizes, axis=axis, outputs=len(sizes)))
     reject_unless((step := 1 if sizes is None else sizes.item()) > 0, "split must be positive")
     parts = np.split(x, range(step, length, step), axis) if length else []
@@ -58,7 +63,7 @@ KERNELS: Table = {
     "ConcatFromSequence": _concat,
     "SequenceAt": lambda items, position: items[_position(items, position)],
     "SequenceConstruct": lambda *tensors: sequence(tensors),
-    "SequenceEmpty": lambda *, dtype=1: sequence([]),
+    "SequenceEmpty": _empty,
     "SequenceErase": _erase,
     "SequenceInsert": _insert,
     "SequenceLength": lambda items: np.int64(len(items)),

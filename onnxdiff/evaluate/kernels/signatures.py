@@ -11,7 +11,8 @@ from onnx import defs
 from onnxdiff.evaluate.kernels import catalogue
 from onnxdiff.inspection import schemas
 
-_ATTRIBUTE_TYPES = {"INT": int, "FLOAT": float, "STRING": bytes}
+_TYPE = defs.OpSchema.AttrType
+_ATTRIBUTE_TYPES = {_TYPE.INT: int, _TYPE.FLOAT: float, _TYPE.STRING: bytes}
 _KINDS = {"tensor(int": "i", "tensor(uint": "iu", "tensor(bool": "b", "seq(": "O"}
 _KINDS |= dict.fromkeys(["tensor(float", "tensor(double"], "f")
 
@@ -65,7 +66,7 @@ def signature(op: str, opset: int) -> Signature:
     least, most = max(least, schema.min_input), schema.max_input
     if op == "ConstantOfShape":  # its canonical form takes the value as an operand
         inputs, most = [*inputs, Formal("value", outputs[0], "fiub")], 2
-    types = {n: _ATTRIBUTE_TYPES.get(a.type.name, tuple) for n, a in schema.attributes.items()}
+    types = {n: _ATTRIBUTE_TYPES.get(a.type, tuple) for n, a in schema.attributes.items()}
     return Signature(inputs, outputs, least, most, types, required, counts_outputs)
 
 
@@ -78,7 +79,12 @@ def _parameters(op: str, opset: int) -> list[inspect.Parameter]:
 def _formal(declared: defs.OpSchema.FormalParameter) -> Formal:
     types = " ".join(f"/{name}" for name in declared.types)
     kinds = "".join(kind for start, kind in _KINDS.items() if f"/{start}" in types)
-    return Formal(declared.name, declared.type_str, kinds, declared.option.name == "Optional")
+    return Formal(
+        declared.name,
+        declared.type_str,
+        kinds,
+        declared.option == defs.OpSchema.FormalParameterOption.Optional,
+    )
 
 
 def _may_be_none(parameter: inspect.Parameter) -> bool:

@@ -1,5 +1,6 @@
 """Which nodes may be evaluated: those whose attributes the tests hold to onnxruntime."""
 
+import numpy as np
 from onnx import TensorProto
 
 from onnxdiff.evaluate.kernels import catalogue, resizing, tabular
@@ -52,6 +53,7 @@ ONLY: dict[str, Choices] = {
     "LpPool": {"auto_pad": (*_PADDING["auto_pad"], b"VALID"), "p": (1, 2, 3)},
     "LSTM": {**_RECURRENT, "input_forget": (0,)},
     "MaxPool": _PADDING,
+    "MeanVarianceNormalization": {"epsilon": (float(np.float32(1e-9)),)},
     "Pad": {"mode": (b"constant", b"reflect", b"edge", b"wrap")},
     "QuantizeLinear": {
         "output_dtype": (0, TensorProto.INT8, TensorProto.UINT8),
@@ -77,6 +79,7 @@ ONLY: dict[str, Choices] = {
     "SimplifiedLayerNormalization": _STASH,
     "SpaceToDepth": {"mode": (b"DCR", b"CRD")},
     "Split": {"num_outputs": ()},
+    "SplitToSequence": {"keepdims": (0, 1)},
     "TensorScatter": {"mode": (b"linear", b"circular")},
     "Upsample": {"mode": (b"nearest", b"linear")},
     "ai.onnx.ml::Normalizer": {"norm": tuple(map(str.encode, tabular.NORMS))},
