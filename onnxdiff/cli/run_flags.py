@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from onnxdiff.runtime.options import RunOptions
 
 Run = Annotated[bool, Option("--run", help="Also run both models and compare their outputs.")]
-Dims = Annotated[
-    list[str] | None,
-    Option("--dim", metavar="NAME=SIZE", help="The size of a dynamic axis, to run and to cost."),
-]
 Inputs = Annotated[
     Path | None,
     Option(help="With --run: real data, as text, images, audio, CSV, .npz or FILE.py:FUNCTION."),
@@ -36,9 +32,6 @@ ProviderLibrary = Annotated[
 CustomOps = Annotated[
     list[Path] | None, Option("--custom-ops", help="With --run: a library of custom operators.")
 ]
-SaveInputs = Annotated[
-    Path | None, Option(help="Keep the inputs that show the worst difference in this .npz.")
-]
 Provider = Annotated[str | None, Option(help="With --run: the execution provider, such as cuda.")]
 Threads = Annotated[int | None, Option(min=1, help="With --run: the threads for each model.")]
 Timing = Annotated[bool, Option(help="With --run: measure latency and memory.")]
@@ -51,7 +44,6 @@ def run_options(
     run: bool,
     dims: list[str] | None,
     inputs: Path | None,
-    save_inputs: Path | None,
     provider: str | None,
     threads: int | None,
     timing: bool,
@@ -61,6 +53,7 @@ def run_options(
     provider_options: list[str] | None = None,
     provider_library: str | None = None,
     custom_ops: list[Path] | None = None,
+    save_inputs: Path | None = None,
 ) -> "RunOptions | None":
     chosen = {
         "--dim": ("dims", sizes(dims) or None),

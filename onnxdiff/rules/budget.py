@@ -6,10 +6,11 @@ from math import prod
 from onnxdiff.inspection.model import Model
 from onnxdiff.rules.report import Scope, Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.runtime.records import Outcome, OutputDiff
+from onnxdiff.runtime.records import Outcome, OutputDiff, Symptom
 from onnxdiff.words import code, listing, names, plural, size
 
 _OR_RAISE = "or raise the budget in the policy."
+_OF_THE_TASK = (Symptom.FEW_SAMPLES, Symptom.UNCALIBRATED)  # these leave the error itself certain
 _RULE_FOR = {
     "max-size": "budget.size",
     "max-size-ratio": "budget.size",
@@ -98,7 +99,7 @@ def _is_judged(output: OutputDiff, limit: float) -> bool:
     """Whether the run settles how this output stands against `limit`."""
     if output.relative_error is None:
         return output.outcome is Outcome.WITHIN
-    if output.outcome is Outcome.INCONCLUSIVE:
+    if output.outcome is Outcome.INCONCLUSIVE and output.symptom not in _OF_THE_TASK:
         return output.relative_error <= limit
     return output.relative_error >= 0  # and so not NaN
 
@@ -163,7 +164,12 @@ def _unmeasured(facts: Facts) -> Iterator[tuple[str, str]]:
         }
         yield "min-sqnr-db", causes.get(facts.scope, "the weights were not compared")
     if (limit := budgets.max_output_error) is not None:
-        judged = {output.name for output in run.outputs if _is_judged(output, limit)} if run else ()
+        judged = {
+            name
+            for o in (run.outputs if run else ())
+            if _is_judged(o, limit)
+            for name in o.members or [o.name]
+        }
         if run is None:
             yield "max-output-error", "it needs `--run`"
         elif left := [port.name for port in facts.diff.base.outputs if port.name not in judged]:

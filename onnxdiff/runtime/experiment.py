@@ -1,185 +1,249 @@
 """The steps of a run, each taken only if the one before gives a reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from math import prod
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from onnxdiff.differ import contract
 from onnxdiff.differ.diff import Diff
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.evaluate.feeds import state
 from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.evaluate.feeds.values import quantized_ranges
 from onnxdiff.progress import Progress
-from onnxdiff.runtime import timing
-from onnxdiff.runtime.accuracy import decisions, drift, overflow
-from onnxdiff.runtime.accuracy.judge import Judge, badness
+from onnxdiff.runtime import timing, trials
+from onnxdiff.runtime.accuracy import calibration, clipping, decisions, drift, overflow, states
+from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.tolerance import tolerance_for
-from onnxdiff.runtime.inputs import recorded, synthetic
+from onnxdiff.runtime.baseline import Baseline
+from onnxdiff.runtime.data.metric import Metric
+from onnxdiff.runtime.inputs import recorded, supplied
 from onnxdiff.runtime.inputs.bridge import Bridge
+from onnxdiff.runtime.inputs.script import Script, Workload
+from onnxdiff.runtime.inputs.synthetic import Noise
+from onnxdiff.runtime.language import passages, summary
 from onnxdiff.runtime.operators import computes_in_float16
-from onnxdiff.runtime.options import CPU
-from onnxdiff.runtime.pair import Pair, Samples
-from onnxdiff.runtime.process.child import ModelError, OutOfMemoryError, StoppedError
-from onnxdiff.runtime.process.session import Session, provider_named, sessions
-from onnxdiff.runtime.records import Outcome, Overflow, RunResult, Symptom
+from onnxdiff.runtime.options import CPU, Tolerances, located
+from onnxdiff.runtime.pair import Comparison, Moment, Pair, error_at
+from onnxdiff.runtime.process.child import ModelError, OutOfMemoryError
+from onnxdiff.runtime.process.session import Session, sessions
+from onnxdiff.runtime.records import (
+    InputKind,
+    Measure,
+    Outcome,
+    OutputDiff,
+    Overflow,
+    RunResult,
+    Symptom,
+)
 
 _TELLING = 0.7  # of the worst feed's error
 _QUIET = 0.02  # of the tolerance: with less noise on the worst feed, the others are not tried
 _GREEDY = 4  # times the base's memory: beyond this, running out is the candidate's own fault
+_CLIPPING_FEEDS = 16
 
 
 class Experiment:
-    def __init__(self, base: Session, candidate: Session, diff: Diff, progress: Progress) -> None:
-        """Both sessions have started to load."""
-        self._base, self._candidate, self._diff = base.model, candidate.model, diff
+    def __init__(
+        self, base: Baseline, candidate: Session, diff: Diff, own: Tolerances, progress: Progress
+    ) -> None:
+        """The candidate has started to load."""
+        self._base, self._candidate, self._diff = base, candidate, diff
         self._options, self._progress = base.options, progress
+        self._source = located(base.options.inputs) if base.options.inputs else None
         self._bridge = Bridge(diff.ports)
-        self._pair = Pair(base, candidate, self._bridge)
+        traced = base.once("decisions", partial(decisions.trace, base.model))
+        metric = Metric(located(base.options.metric)) if base.options.metric else None
+        self._pair = Pair(base.model, base.play, candidate, self._bridge, traced, metric)
         has_floats = any(element_type(port.dtype).is_float for port in diff.base.outputs)
-        self._judge = Judge(tolerance_for(diff), decisions.trace(base.model), has_floats)
-        self._feeds: list[synthetic.LazyFeed] = []  # those that the base accepts
-        self._worst: synthetic.LazyFeed | None = None
+        self._judge = Judge(tolerance_for(diff, own), traced, has_floats)
+        self._states = set(state.fed_back(diff.base.inputs, diff.base.outputs).values())
+        self._worst: Moment | None = None
+        candidate.rival = base.session
 
     def conduct(self) -> RunResult:
-        ladders, result = self._ladders(), self._blank_result()
+        self._require_inputs_kept()
+        workload, result = self._plain_workload(), self._blank_result()
         if obstacle := self._bridge.obstacle:
             result.candidate_failure, result.candidate_at_fault = obstacle, False
-        elif found := self._compare(ladders, result):
-            self._judge_outputs(found, result)
-            self._look_for_overflow(result)
-            self._locate_drift(found, result)
-        if self._options.save_inputs and self._worst:
-            recorded.save(self._worst(), Path(self._options.save_inputs))
+            return result
+        with self._failure_noted(result, self._base.session, self._candidate):
+            self._progress("Loading both models", 0, 1)
+            self._base.session.finish_loading()
+            self._candidate.finish_loading()
+            text = passages.for_model(self._base, self._bridge, self._source)
+            workload = text or workload
+            found = self._measure(workload, result)
+            self._look_for_overflow(workload, result)
+            with suppress(ModelError):  # the verdict stands without its explanation
+                self._look_for_clipping(workload, result)
+                self._locate_drift(workload, found, result)
+        self._save(self._worst or self._pair.current)
         if self._options.timing and result.outputs:
-            self._time(result)
+            self._time(workload, result)
         return result
 
-    def _ladders(self) -> list[synthetic.Ladder]:
-        inputs, target = self._options.inputs, self._options.save_inputs
+    def _require_inputs_kept(self) -> None:
+        if not (target := self._options.save_inputs) or not Path(target).exists():
+            return
         read = [*self._diff.base.files, *self._diff.candidate.files]
-        read += recorded.files_in(Path(inputs)) if inputs else []
-        replaces = target is not None and Path(target).exists()
-        if target and replaces and any(file.exists() and file.samefile(target) for file in read):
+        read += supplied.files(self._source) if self._source else []
+        if any(file.exists() and file.samefile(target) for file in read):
             raise OnnxdiffError(f"{target}: is an input, so --save-inputs cannot replace it")
-        if inputs:
-            return recorded.ladders(Path(inputs), self._diff.base)
-        return synthetic.ladders(self._base, self._candidate, self._bridge, self._options.dims)
+
+    def _plain_workload(self) -> Workload:
+        if self._source:
+            return supplied.Data(self._source, self._base, self._candidate.model, self._bridge)
+        return Noise(self._base, self._candidate.model, self._bridge)
 
     def _blank_result(self) -> RunResult:
-        child = self._pair.base.child
-        is_synthetic = self._options.inputs is None
+        is_synthetic, models = self._source is None, (self._base.model, self._candidate.model)
         return RunResult(
-            onnxruntime=child.runtime[0],
-            provider=provider_named(self._options.provider, child),
+            onnxruntime=self._candidate.child.runtime[0],
+            provider=self._candidate.provider,
             synthetic_inputs=is_synthetic,
-            input_ranges=quantized_ranges(self._base, self._candidate) if is_synthetic else {},
+            input_kind=InputKind.NOISE if is_synthetic else InputKind.DATA,
+            input_ranges=quantized_ranges(*models) if is_synthetic else {},
             precision=self._judge.tolerance.name,
             tolerance=self._judge.tolerance.passes,
             unmeasured=self._bridge.unmeasured,
         )
 
-    def _compare(self, ladders: list[synthetic.Ladder], result: RunResult) -> Samples:
-        """Empty if a model failed."""
-        pair = self._pair
-        found: Samples = {}
-        with _failure_noted(pair, result):
-            self._progress("Loading both models", 0, 1)
-            pair.finish_loading()
-            refusal = None
-            for number, ladder in enumerate(ladders):
-                self._progress("Running both models", number, len(ladders))
-                try:
-                    self._worst, expected = pair.find_feed(ladder)
-                except ModelError as error:
-                    if isinstance(error, StoppedError) or not result.synthetic_inputs:
-                        raise
-                    refusal = refusal or error  # other sizes or values may suit the base
-                    continue
-                self._feeds.append(self._worst)
-                pair.record(found, self._worst(), expected)
-            if refusal and not found:
-                raise refusal
-            result.feeds = len(self._feeds)
-            return found
-        return {}
+    def _measure(self, workload: Workload, result: RunResult) -> Comparison:
+        """All that needs the candidate as its users load it comes first, and then the judgement."""
+        result.input_kind = workload.kind
+        self._judge = self._judge._replace(inputs=workload.kind)
+        scripts = workload.scripts()
+        trials.realign(self._base, self._pair)
+        found = self._pair.compare(self._announced(scripts))
+        self._progress("Trying padding and long inputs", 0, 1)
+        attempts = list(trials.attempts(self._pair, self._base, workload, self._diff))
+        if isinstance(workload, passages.OwnText):
+            logits = found.tallies[workload.decoder.logits]
+            result.language = summary.summarize(workload, self._base, self._pair, logits)
+        result.feeds, result.outputs = found.scripts, self._judged(found, workload.kind)
+        self._worst = found.worst(_astray(result.outputs) or list(found.tallies))[0]
+        if all(output.outcome is not Outcome.BROKEN for output in result.outputs):
+            kind = workload.kind if result.language else InputKind.NOISE
+            for attempt in attempts:
+                if trial := trials.concluded(attempt, partial(self._judged, kind=kind)):
+                    result.trials.append(trial)
+                    if attempt.found and not trial.is_excused:
+                        self._worst = attempt.found.moments[0]
+        return found
 
-    def _judge_outputs(self, found: Samples, result: RunResult) -> None:
-        result.outputs = [self._judge.output(name, found[name], None) for name in found]
-        if any(o.symptom in (Symptom.ERROR, Symptom.NOT_FINITE) for o in result.outputs):
-            own = self._own_noise(self._ranked_feeds(found, _astray(result)))
-            result.outputs = [self._judge.output(n, found[n], own.get(n)) for n in found]
-        self._worst = self._ranked_feeds(found, _astray(result) or list(found))[0]
+    def _announced(self, scripts: Iterable[Script]) -> Iterator[Script]:
+        for number, script in enumerate(scripts):
+            self._progress("Running both models", number, number + 1)
+            yield script
 
-    def _ranked_feeds(self, found: Samples, outputs: list[str]) -> list[synthetic.LazyFeed]:
-        """The worst first."""
-        ranks = badness(*(found[name] for name in outputs))
-        return [self._feeds[i] for i in sorted(range(len(ranks)), key=lambda i: -ranks[i])]
+    def _judged(self, found: Comparison, kind: InputKind) -> list[OutputDiff]:
+        def judged(own: Comparison) -> list[OutputDiff]:
+            outputs = [
+                judge.output(name, tally, own.tallies.get(name))
+                for name, tally in found.tallies.items()
+            ]
+            if kind is not InputKind.DATA and calibration.needs_data(self._base.model, self._diff):
+                outputs = [calibration.on_noise(output, self._diff) for output in outputs]
+            return states.gathered(outputs, self._states, found.fed_back)
 
-    def _own_noise(self, feeds: list[synthetic.LazyFeed]) -> Samples:
+        judge = self._judge._replace(inputs=kind)
+        outputs = judged(Comparison())
+        if any(map(_may_be_noise, outputs)):
+            return judged(self._own_noise(found.worst(_astray(outputs))))
+        return outputs
+
+    def _own_noise(self, worst: list[Moment]) -> Comparison:
         """The base against itself, with graph optimizations on and off."""
         self._progress("Measuring the base's own noise", 0, 1)
-        base, profile = self._pair.base, self._diff.base
-        twin = base.moved_to(self._pair.candidate.child)
-        itself = Pair(base, twin, Bridge(contract.compare(profile, profile)))
+        base, profile, scripts = self._base, self._diff.base, [moment.script for moment in worst]
+        twin = base.session.moved_to(self._candidate.child)
+        bridge = Bridge(contract.compare(profile, profile))
+        itself = Pair(base.model, base.play, twin, bridge, self._judge.decisions)
         with suppress(ModelError):
-            if base.is_random:
-                base.load()
+            if twin.is_random:
+                base.session.load()
             twin.load(optimized=False)
-            own = itself.compare(feeds[:1])
-            if max(badness(*own.values())) < _QUIET * self._judge.tolerance.passes:
+            own = itself.compare(scripts[:1])
+            if error_at(own.moments[0], own.tallies) < _QUIET * self._judge.tolerance.passes:
                 return own
-            rest = itself.compare(feeds[1:])
-            return {name: own[name] + rest.get(name, []) for name in own}
-        return {}
+            return itself.compare(scripts)
+        return Comparison()
 
-    def _look_for_overflow(self, result: RunResult) -> None:
-        is_broken = any(output.outcome is Outcome.BROKEN for output in result.outputs)
-        if is_broken or result.provider != CPU or not computes_in_float16(self._candidate):
+    def _look_for_overflow(self, workload: Workload, result: RunResult) -> None:
+        if result.provider != CPU or not computes_in_float16(self._candidate.model):
             return
         self._progress("Looking for float16 overflow", 0, 1)
+        usual = [output for output in result.outputs if not output.members]
         try:
-            found = overflow.find(self._pair, self._feeds, self._judge, result.outputs)
+            found = overflow.find(self._pair, self._base, workload, self._judge, usual)
         except ModelError as error:
             found = Overflow(tensors=[], outputs=[], failure=str(error))
         result.float16_overflow = found
 
-    def _locate_drift(self, found: Samples, result: RunResult) -> None:
-        if not (astray := _astray(result)):
+    def _look_for_clipping(self, workload: Workload, result: RunResult) -> None:
+        if workload.kind is InputKind.DATA and calibration.is_calibrated(self._diff):
+            self._progress("Looking for clipped activations", 0, 1)
+            feeds = (s.steps()[0].feed for s in islice(workload.scripts(), _CLIPPING_FEEDS))
+            twin = self._base.session.moved_to(self._candidate.child)
+            result.clipping = clipping.find(twin, self._candidate.model, self._diff, feeds)
+
+    def _locate_drift(self, workload: Workload, found: Comparison, result: RunResult) -> None:
+        astray = [name for name in _astray(result.outputs) if name in found.tallies]
+        if not astray or result.overflow_is_cause:
             return
         self._progress("Locating the drift", 0, 1)
         # Every inner tensor is kept, so a small feed is better, as long as it drifts.
-        ranks = badness(*(found[name] for name in astray))
-        sizes = [sum(prod(found[name][i].shape) for name in astray) for i in range(len(ranks))]
-        telling = [i for i, rank in enumerate(ranks) if rank >= _TELLING * max(ranks)]
-        feed = self._feeds[min(telling, key=lambda i: (sizes[i], -ranks[i]))]()
-        with suppress(ModelError):  # the verdict stands without its explanation
-            located = drift.locate(self._pair, self._diff, self._judge, feed, astray)
-            result.layers, result.first_divergence, result.nodes_to_exclude = located
+        worst = found.worst(astray)
+        telling = [m for m in worst if error_at(m, astray) >= _TELLING * error_at(worst[0], astray)]
+        moment = min(telling, key=lambda moment: moment.size)
+        brief = workload.brief([moment.script])[0]
+        feed = self._base.feed_at(moment.steps() if brief is moment.script else brief.steps())
+        located = drift.locate(
+            self._base.session, self._pair, self._diff, self._judge, feed, astray
+        )
+        result.layers, result.first_divergence, result.nodes_to_exclude = located
 
-    def _time(self, result: RunResult) -> None:
-        self._pair.base.child.stop()
-        self._pair.candidate.child.stop()
-        feed = self._feeds[len(self._feeds) // 2]()
-        with sessions(self._base, self._candidate, self._options) as fresh:
-            pair = Pair(*fresh, self._bridge)
-            with _failure_noted(pair, result):
-                result.performance = timing.time_both(pair, feed, self._progress)
+    def _save(self, moment: Moment | None) -> None:
+        if (target := self._options.save_inputs) and moment:
+            with suppress(ModelError):
+                recorded.save(self._base.feed_at(moment.steps()), Path(target))
+
+    def _time(self, workload: Workload, result: RunResult) -> None:
+        with self._failure_noted(result, self._base.session, self._candidate):
+            steps = workload.timed().steps()
+            tokens = workload.decoder.ids if isinstance(workload, passages.OwnText) else None
+            self._base.stop()
+            self._candidate.child.stop()
+            with (
+                sessions(self._base.model, self._candidate.model, self._options) as fresh,
+                self._failure_noted(result, *fresh),
+            ):
+                fresh[1].rival = fresh[0]
+                timed = timing.time_both(fresh, self._bridge, steps, tokens, self._progress)
+                result.performance = timed
+
+    @staticmethod
+    @contextmanager
+    def _failure_noted(result: RunResult, base: Session, candidate: Session) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            if not candidate.failed:
+                result.base_failure = str(error)
+                return
+            result.candidate_failure = str(error)
+            if isinstance(error, OutOfMemoryError):  # both models are in memory at once
+                used = candidate.child.peak_bytes / max(base.child.peak_bytes, 1)
+                result.candidate_at_fault = used > _GREEDY
 
 
-def _astray(result: RunResult) -> list[str]:
-    return [o.name for o in result.outputs if o.outcome in (Outcome.DRIFTED, Outcome.BROKEN)]
+def _astray(outputs: list[OutputDiff]) -> list[str]:
+    return [output.name for output in outputs if trials.is_astray(output)]
 
 
-@contextmanager
-def _failure_noted(pair: Pair, result: RunResult) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        if pair.base.failed:
-            result.base_failure = str(error)
-            return
-        result.candidate_failure = str(error)
-        if isinstance(error, OutOfMemoryError):  # both models are in memory at once
-            used = pair.candidate.child.peak_bytes / pair.base.child.peak_bytes
-            result.candidate_at_fault = used > _GREEDY
+def _may_be_noise(output: OutputDiff) -> bool:
+    is_distance = output.symptom is Symptom.ERROR and output.measure is Measure.RELATIVE_ERROR
+    return is_distance or output.symptom is Symptom.NOT_FINITE

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.progress import Progress
-from onnxdiff.runtime.options import CPU, RunOptions, Tolerances
+from onnxdiff.runtime.options import CPU, RunOptions, Tolerances, located
 from onnxdiff.runtime.records import RunResult
 from onnxdiff.words import code
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 def require_runtime(options: RunOptions) -> None:
     """Refuses a run that cannot work, before any time goes into the static comparison."""
     _require_valid(options)
-    if options.provider != CPU:
+    if options.provider != CPU or options.provider_library:
         from onnxdiff.runtime.process.child import Child
-        from onnxdiff.runtime.process.session import provider_named
+        from onnxdiff.runtime.process.providers import provider_named
 
         with Child() as child:
-            provider_named(options.provider, child)
+            provider_named(options, child)
 
 
 class Bench:
@@ -34,43 +34,40 @@ class Bench:
     def __init__(
         self, base: "Model", options: RunOptions, tolerances: Tolerances | None = None
     ) -> None:
-        self._base, self._options, self._tolerances = base, options, tolerances or Tolerances()
+        from onnxdiff.runtime.baseline import Baseline
+
+        self._baseline, self._tolerances = Baseline(base, options), tolerances or Tolerances()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self._baseline.stop()
 
     @contextmanager
     def started(self, candidate: "Model") -> Iterator[Callable[["Diff", Progress], RunResult]]:
         """Lets the workers load both models while the caller works out the diff."""
-        with started(self._base, candidate, self._options) as finish:
-            yield finish
+        from onnxdiff.runtime.process.child import Child
+        from onnxdiff.runtime.process.session import Session
 
-
-@contextmanager
-def started(
-    base: "Model", candidate: "Model", options: RunOptions
-) -> Iterator[Callable[["Diff", Progress], RunResult]]:
-    """Lets the workers load both models while the caller works out the diff."""
-    from onnxdiff.runtime.process.session import sessions
-
-    with sessions(base, candidate, options) as loading:
-        for session in loading:
+        with Child() as child:
+            self._baseline.prepare()
+            session = Session(child, candidate, self._baseline.options)
             session.start_loading()
-        from onnxdiff.runtime.experiment import Experiment
+            from onnxdiff.runtime.experiment import Experiment
 
-        yield lambda diff, progress: Experiment(*loading, diff, progress).conduct()
+            yield lambda diff, progress: Experiment(
+                self._baseline, session, diff, self._tolerances, progress
+            ).conduct()
 
 
 def _require_valid(options: RunOptions) -> None:
-    for package in ("onnxruntime", "psutil"):
-        if find_spec(package) is None:
-            raise OnnxdiffError(
-                f"`--run` needs {package}, from the extra `onnxdiff[run]`. Install it with "
-                '`pip install ".[run]"` in a clone, or with `pip install onnxruntime psutil`.'
-            )
+    # Only what is missing is named: the plain package would overwrite onnxruntime-gpu.
+    if missing := [name for name in ("onnxruntime", "psutil") if find_spec(name) is None]:
+        raise OnnxdiffError(
+            f"`--run` needs {' and '.join(missing)}, from the extra `onnxdiff[run]`. "
+            f"Install with `pip install {' '.join(missing)}`."
+        )
     if not options.timeout > 0:
         raise OnnxdiffError("--timeout: must be more than 0 seconds")
     if options.threads is not None and options.threads < 1:
@@ -80,9 +77,16 @@ def _require_valid(options: RunOptions) -> None:
             raise OnnxdiffError(f"--dim: the size of {code(name)} cannot be negative")
     if options.inputs and options.dims:
         raise OnnxdiffError("--dim sizes synthetic inputs, so it cannot go with --inputs")
-    if options.inputs and not Path(options.inputs).exists():
-        raise OnnxdiffError(f"{options.inputs}: there is no such file or folder of inputs")
-    if options.save_inputs and Path(options.save_inputs).suffix != ".npz":
-        raise OnnxdiffError(f"{options.save_inputs}: --save-inputs needs a name that ends in .npz")
-    if options.save_inputs and not Path(options.save_inputs).parent.is_dir():
-        raise OnnxdiffError(f"{options.save_inputs}: cannot be written: there is no such folder")
+    if options.processor and not Path(options.processor).is_dir():
+        raise OnnxdiffError(f"{options.processor}: --processor needs a folder")
+    for library in options.custom_ops:
+        if not Path(library).is_file():
+            raise OnnxdiffError(f"{library}: there is no such library of custom operators")
+    if options.inputs:
+        from onnxdiff.runtime.data import reading
+
+        reading.require_valid(located(options.inputs))
+    if options.metric:
+        from onnxdiff.runtime.data.metric import Metric
+
+        Metric(located(options.metric))

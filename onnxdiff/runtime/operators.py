@@ -3,12 +3,12 @@
 from onnx import NodeProto, TensorProto
 
 from onnxdiff.inspection.model import Model
+from onnxdiff.ir import traits
 
-_NOT_TENSORS = ("Sequence", "Optional", "Map")
-_ROUNDS_NOTHING = {
-    *("Constant", "Identity", "Shape", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"),
-    *("Gather", "Slice", "Split", "Concat", "Expand", "Tile", "QuantizeLinear"),
-    *("If", "Loop", "Scan"),
+QUANTIZERS = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
+_GIVES_NO_TENSOR = {
+    *("SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SequenceErase", "SplitToSequence"),
+    *("Optional", "OptionalGetElement", "ZipMap"),
 }
 
 
@@ -16,7 +16,9 @@ def may_round(node: NodeProto) -> bool:
     """It works out new tensors, which may be float16."""
     if node.op_type == "Cast":
         return any(each.name == "to" and each.i == TensorProto.FLOAT16 for each in node.attribute)
-    return node.op_type not in _ROUNDS_NOTHING and not any(x in node.op_type for x in _NOT_TENSORS)
+    nature = traits.of(node.op_type)
+    copies = nature.picks or nature.rearranges or nature.measures or nature.is_control
+    return not copies and node.op_type not in {"Constant", "QuantizeLinear", *_GIVES_NO_TENSOR}
 
 
 def computes_in_float16(model: Model) -> bool:

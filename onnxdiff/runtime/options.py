@@ -29,6 +29,11 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float = 120.0  # seconds, for each load and each run
 
 
+def located(source: Path | str | Callable[..., Any]) -> Path | Callable[..., Any]:
+    """`inputs` or `metric`, as the readers take it."""
+    return source if callable(source) else Path(source)
+
+
 class OwnLevels(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Without `fails`, the default holds, unless `passes` lies beyond it."""
 

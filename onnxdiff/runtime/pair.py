@@ -1,68 +1,148 @@
-"""Two sessions, fed alike."""
+"""Two models, given the same scripts."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.runtime.accuracy import samples
+from onnxdiff.runtime.accuracy.decisions import Decisions
+from onnxdiff.runtime.accuracy.means import Mean
 from onnxdiff.runtime.accuracy.padding import Padding
+from onnxdiff.runtime.accuracy.tally import Tally
+from onnxdiff.runtime.baseline import play
+from onnxdiff.runtime.data.metric import Metric
 from onnxdiff.runtime.inputs.bridge import Bridge
-from onnxdiff.runtime.inputs.synthetic import Ladder, LazyFeed
-from onnxdiff.runtime.process.child import ModelError, StoppedError
-from onnxdiff.runtime.process.requests import Edit, Values
+from onnxdiff.runtime.inputs.script import Script
+from onnxdiff.runtime.language.decoder import vocabulary
+from onnxdiff.runtime.process.requests import Step, Values
 from onnxdiff.runtime.process.session import Session
+from onnxdiff.runtime.records import Measure
 
-Samples = dict[str, list[samples.Sample]]  # for each output of the base, one for each feed
+_SPOILED = 1e30  # a new NaN or infinity is worse than any error
+_MOST_MOMENTS = 8
+
+Player = Callable[[list[Step]], Iterator[Values]]
+
+
+class Moment(NamedTuple):
+    """The step of a script at which the models were furthest apart."""
+
+    script: Script
+    step: int
+    errors: dict[str, float]  # by output
+    size: int  # of the outputs
+
+    def steps(self) -> list[Step]:
+        return self.script.steps()[: self.step + 1]
+
+
+class Comparison:
+    def __init__(self) -> None:
+        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.scripts = 0
+        self.fed_back: set[str] = set()  # the outputs whose effect a later step showed
+        self.moments: list[Moment] = []  # the worst few
+
+    def worst(self, outputs: list[str]) -> list[Moment]:
+        """The worst first."""
+        return sorted(self.moments, key=lambda moment: -error_at(moment, outputs))
+
+    def note(self, moment: Moment) -> None:
+        self.scripts += 1
+        self.moments.append(moment)
+        self.moments = self.worst([n for n in self.tallies if n not in self.fed_back])
+        del self.moments[_MOST_MOMENTS:]
+
+
+def error_at(moment: Moment, outputs: Iterable[str]) -> float:
+    return max((moment.errors.get(name, 0.0) for name in outputs), default=0.0)
 
 
 class Pair:
-    def __init__(self, base: Session, candidate: Session, bridge: Bridge) -> None:
-        self.base, self.candidate, self.bridge = base, candidate, bridge
-        candidate.rival = base
-        declared = {info.name: port(info) for info in base.model.proto.graph.output}
-        self._ports = [declared[name] for name in bridge.outputs]
+    def __init__(
+        self,
+        model: Model,
+        base: Player,
+        candidate: Session,
+        bridge: Bridge,
+        decisions: Decisions,
+        metric: Metric | None = None,
+    ) -> None:
+        """`model` is the base's."""
+        self.model, self.base, self.candidate, self.bridge = model, base, candidate, bridge
+        self._decisions, self._metric = decisions, metric
+        self.current: Moment | None = None  # where it is, should the candidate fail
+        logits = words.logits.name if (words := vocabulary(model)) else None
+        self._outputs = [
+            samples.Output(each, each.name == logits, each.name in decisions.unordered)
+            for each in map(port, model.proto.graph.output)
+            if each.name in bridge.outputs
+        ]
 
-    def load(self, edits: tuple[Edit, Edit] = (Edit(), Edit()), optimized: bool = True) -> None:
-        """Both at once. If both fail, the error is the base's."""
-        self.base.start_loading(edits[0], optimized)
-        self.candidate.start_loading(edits[1], optimized)
-        self.finish_loading()
+    def against(self, base: Session) -> "Pair":
+        """With another session of the base."""
+        player = partial(play, base)
+        return Pair(self.model, player, self.candidate, self.bridge, self._decisions, self._metric)
 
-    def finish_loading(self) -> None:
-        self.base.finish_loading()
-        self.candidate.finish_loading()
-
-    def find_feed(self, ladder: Ladder) -> tuple[LazyFeed, Values]:
-        """The first feed that the base accepts, and its outputs. Else the first feed's error."""
-        refusal = None
-        for make in ladder:
-            try:
-                outputs = self._expected(make())
-            except StoppedError:
-                raise
-            except ModelError as error:
-                refusal = refusal or error
-                continue
-            if refusal and self.base.is_random:  # the failed runs drew random numbers
-                self.load()
-                outputs = self._expected(make())
-            return make, outputs
-        self.base.failed = True
-        raise refusal or ModelError("has inputs that are too large to generate")
-
-    def record(self, found: Samples, feed: Values, expected: Values) -> None:
-        names = self.bridge.outputs
-        actual = self.candidate.ask("run", self.bridge.feed(feed), list(names.values()))
-        padding = Padding(self.base.model, feed)
-        for each in self._ports:
-            sample = samples.compare(expected[each.name], actual[names[each.name]], each, padding)
-            found.setdefault(each.name, []).append(sample)
-
-    def compare(self, feeds: Iterable[LazyFeed]) -> Samples:
-        found: Samples = {}
-        for feed in (make() for make in feeds):
-            self.record(found, feed, self._expected(feed))
+    def compare(self, scripts: Iterable[Script]) -> Comparison:
+        found = Comparison()
+        for script in scripts:
+            steps = script.steps()
+            steps = steps if self.bridge.carries(steps[0]) else steps[:1]
+            fed_back = {*steps[0].keeps.values()} if steps[1:] else set()
+            found.fed_back |= fed_back
+            moments = []
+            for number, expected in enumerate(self.base(steps)):
+                self.current = Moment(script, number, {}, 0)
+                moments.append(self._take(found, self.current, steps[number], expected))
+            judged = [name for name in self.bridge.outputs if name not in fed_back]
+            found.note(max(moments, key=lambda moment: error_at(moment, judged)))
         return found
 
-    def _expected(self, feed: Values) -> Values:
-        outputs: Values = self.base.ask("run", feed, list(self.bridge.outputs))
-        return outputs
+    def _take(self, found: Comparison, moment: Moment, step: Step, expected: Values) -> Moment:
+        names = {old: new for old, new in self.bridge.outputs.items() if old in expected}
+        given = self.candidate.take(self.bridge.step(step), list(names.values()))
+        actual = {old: given[new] for old, new in names.items()}
+        padding, script, size = Padding(self.model, step.feed), moment.script, 0
+        agreement = self._agreement(expected, actual, script, step)
+        for output in (output for output in self._outputs if output.port.name in names):
+            name = output.port.name
+            old, new = (_real_rows(each[name], script, step) for each in (expected, actual))
+            labels = () if step.resumes else _labels(script, old)
+            targets = None if step.targets is None else step.targets[: len(script.rows)]
+            sample = samples.compare(old, new, output, padding, targets)
+            tally = found.tallies[name]
+            tally.add(sample, labels, step.resumes)
+            is_spoiled = sample.new_nans or sample.new_infinities
+            moment.errors[name] = _SPOILED if is_spoiled else sample.error
+            size += sample.count
+            if agreement is not None:
+                mean = tally.means.setdefault(Measure.METRIC, Mean(Measure.METRIC))
+                mean.add(np.array([[agreement]]), [script.name] if script.name else ())
+        return moment._replace(size=size)
+
+    def _agreement(self, old: Values, new: Values, script: Script, step: Step) -> float | None:
+        """The base's score against itself is the perfect one, so a metric may count either way."""
+        if self._metric is None:
+            return None
+        score = partial(self._metric.score, name=script.name or "a synthetic feed", feed=step.feed)
+        return 1 - abs(score(old, new) - score(old, old))
+
+
+def _real_rows(value: Any, script: Script, step: Step) -> Any:
+    """Less the copies that only fill a fixed batch."""
+    batch = np.shape(next(iter(step.feed.values())))[:1] if script.rows else None
+    is_batched = isinstance(value, np.ndarray) and value.shape[:1] == batch != ()
+    return value[: len(script.rows)] if is_batched else value
+
+
+def _labels(script: Script, value: Any) -> tuple[str, ...]:
+    if script.rows or not script.name:
+        return script.rows
+    rows = len(value) if isinstance(value, list) or np.ndim(value) else 1
+    return tuple(f"{script.name}[{row}]" for row in range(rows)) if rows > 1 else (script.name,)

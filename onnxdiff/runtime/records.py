@@ -187,6 +187,7 @@ class Overflow(msgspec.Struct, kw_only=True):
     tensors: list[str]  # of the candidate, where an infinity first appears
     outputs: list[OutputDiff]  # those that it spoils
     failure: str | None = None  # why this could not be tried
+    nodes: list[str] = []  # that compute or read such a value, to keep in float32
 
 
 class RunResult(msgspec.Struct, kw_only=True):
@@ -218,6 +219,13 @@ class RunResult(msgspec.Struct, kw_only=True):
         """The output that stands for the run: the worst outcome, then the most of its allowance."""
         judged = [output for output in self.outputs if output.measure is not Measure.EFFECT]
         return max(judged, key=lambda o: (o.outcome.rank, o.strain), default=None)
+
+    @property
+    def overflow_is_cause(self) -> bool:
+        """A float16 overflow is why outputs are not finite, even on the CPU."""
+        found = self.float16_overflow
+        is_spoiled = any(output.symptom is Symptom.NOT_FINITE for output in self.outputs)
+        return is_spoiled and found is not None and bool(found.tensors)
 
     @property
     def measured(self) -> list[str]:

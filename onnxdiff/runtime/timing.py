@@ -4,10 +4,11 @@ from math import sqrt
 from time import monotonic
 
 import numpy as np
+import psutil
 
 from onnxdiff.progress import Progress
-from onnxdiff.runtime.pair import Pair
-from onnxdiff.runtime.process.requests import Values
+from onnxdiff.runtime.inputs.bridge import Bridge
+from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import Performance, Timing
 
@@ -17,35 +18,90 @@ _TURN_SECONDS = 0.01
 _MOST_REPEATS = 50
 _STANDARD_ERRORS = 3
 _LEAST_DIFFERENCE = 0.05  # two processes with the same model differ by a few percent
+_BUSY = 0.25  # of all cores, taken by other programs
+_UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
+
+Turns = list[list[float]]
+Call = tuple[Step, list[str]]
 
 
-def time_both(pair: Pair, feed: Values, progress: Progress) -> Performance:
-    """`pair` needs fresh workers, so that their peak memory is that of one plain load."""
-    names = pair.bridge.outputs
-    sessions = pair.base, pair.candidate
-    calls = (feed, list(names)), (pair.bridge.feed(feed), list(names.values()))
+def time_both(
+    sessions: tuple[Session, Session],
+    bridge: Bridge,
+    steps: list[Step],
+    tokens: str | None,
+    progress: Progress,
+) -> Performance:
+    """Times the first step. `tokens` names a language model's ids: its last step is timed too.
+
+    The sessions need fresh workers, so that their peak memory is that of one plain load.
+    """
+
+    def calls(step: Step) -> tuple[Call, Call]:
+        return (step, list(bridge.outputs)), (bridge.step(step), list(bridge.outputs.values()))
+
     for session in sessions:
         _ = session.child.runtime  # neither may still be starting while the other is timed
+    for session in sessions:
+        session.load()
+    start, others = monotonic(), _other_programs_seconds(sessions)
+    turns, feed = _take_turns(sessions, calls(steps[0]), progress), steps[0].feed
+    load = (_other_programs_seconds(sessions) - others) / (monotonic() - start)
+    timings = [_timing(*each) for each in zip(sessions, turns, strict=True)]
+    if tokens:
+        for timing in timings:
+            timing.prefill_tokens_per_second = feed[tokens].size / timing.median_ms * 1e3
+    if tokens and steps[1:] and bridge.carries(steps[0]):
+        for step in steps[:-1]:
+            for session, (own, _) in zip(sessions, calls(step), strict=True):
+                session.take(own, [])
+        decoding = _take_turns(sessions, calls(steps[-1]), progress)
+        for timing, each in zip(timings, decoding, strict=True):
+            timing.decode_tokens_per_second = len(feed[tokens]) / float(np.median(each))
+    return Performance(
+        base=timings[0],
+        candidate=timings[1],
+        within_noise=is_within_noise(*turns),
+        shapes={
+            name: list(value.shape)
+            for name, value in feed.items()
+            if isinstance(value, np.ndarray) and not (tokens and name in steps[0].keeps)
+        },
+        is_unreliable=is_unreliable(load / (psutil.cpu_count() or 1), *turns),
+    )
+
+
+def _take_turns(
+    sessions: tuple[Session, Session], calls: tuple[Call, Call], progress: Progress
+) -> tuple[Turns, Turns]:
     repeats = []
     for session, call in zip(sessions, calls, strict=True):
-        session.load()
-        session.ask("time", *call, 1)
-        (warm,) = session.ask("time", *call, 1)
+        _, warm = session.call("time", *call, 2)
         repeats.append(int(np.clip(_TURN_SECONDS / max(warm, 1e-9), 1, _MOST_REPEATS)))
-    turns: tuple[list[list[float]], list[list[float]]] = [], []
+    turns: tuple[Turns, Turns] = [], []
     deadline = monotonic() + _BUDGET_SECONDS
     for number in range(_ROUNDS[1]):
         if number >= _ROUNDS[0] and monotonic() > deadline:
             break
         progress("Timing", number, max(_ROUNDS[0], number + 1))
         for side in (0, 1) if number % 2 else (1, 0):
-            turns[side].append(sessions[side].ask("time", *calls[side], repeats[side]))
-    return Performance(
-        base=_timing(pair.base, turns[0]),
-        candidate=_timing(pair.candidate, turns[1]),
-        within_noise=is_within_noise(*turns),
-        shapes={name: list(v.shape) for name, v in feed.items() if isinstance(v, np.ndarray)},
+            turns[side].append(sessions[side].call("time", *calls[side], repeats[side]))
+    return turns
+
+
+def _other_programs_seconds(sessions: tuple[Session, Session]) -> float:
+    """Of processor time, from an arbitrary start."""
+    machine, own = psutil.cpu_times(), sum(psutil.Process().cpu_times()[:2])
+    busy = (
+        machine.user + machine.system + getattr(machine, "nice", 0) + getattr(machine, "steal", 0)
     )
+    return float(busy - own - sum(session.child.cpu_seconds for session in sessions))
+
+
+def is_unreliable(load: float, *models: Turns) -> bool:
+    """`load` is the share of the machine that other programs took meanwhile."""
+    quartiles = (np.percentile(np.median(turns, axis=1), [25, 75]) for turns in models)
+    return load > _BUSY or any(high > _UNSTEADY * low for low, high in quartiles)
 
 
 def is_within_noise(base: list[list[float]], candidate: list[list[float]]) -> bool:

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from models import finding, model, normal, saved
+from models import finding, model, normal, notices, saved
 from runs import run, run_rules, scaled, unary
 
 import onnxdiff
@@ -28,11 +28,11 @@ def test_a_change_of_scale_is_seen_though_the_cosine_is_one(factor, rule):
     assert not report.run.within_tolerance
 
 
-def test_a_run_clears_sound_quantization(fixtures):
+def test_only_data_clears_a_calibration(fixtures):
     base, candidate = fixtures / "base.onnx", fixtures / "quantized.onnx"
-    assert finding(onnxdiff.compare(base, candidate), "precision.lossy").severity == "warning"
-    report = run(base, candidate)
-    assert report.run.precision == "integer"
+    assert notices(run(base, candidate)) == {"precision.lossy", "outputs.needs-data"}
+    report = run(base, candidate, inputs=fixtures / "images.npz")
+    assert (report.verdict, report.run.precision) == ("pass", "integer")
     assert finding(report, "precision.lossy").severity == "info"
 
 

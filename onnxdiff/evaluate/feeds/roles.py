@@ -6,18 +6,17 @@ from enum import Enum, auto
 from functools import cache
 from math import isclose, isfinite
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from onnx import TensorProto
 
 from onnxdiff.evaluate.feeds import axes
-from onnxdiff.evaluate.feeds.uses import Scope, Use
+from onnxdiff.evaluate.feeds.uses import Use, uses_of
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Port, port
 
 
-class Kind(Enum):
+class Meaning(Enum):
     DATA = auto()
     INDEX = auto()
     MASK = auto()  # 1 for a token, and 0 for padding
@@ -30,10 +29,13 @@ class Kind(Enum):
     TOTAL_LENGTH = auto()
 
 
+Kind = Meaning
+
+
 class Role(NamedTuple):
     port: Port
     dtype: dtypes.DType  # of the innermost tensor
-    kind: Kind
+    kind: Meaning
     tables: list[int | axes.Axis]  # the sizes of what it indexes
     choices: list[Any]  # the values that the graph looks for
     domain: tuple[float, float] | None  # where the operators that read it are defined
@@ -41,21 +43,21 @@ class Role(NamedTuple):
 
 
 _KINDS_BY_OPERAND = {
-    ("Attention", 3): Kind.MASK,
-    ("QAttention", 5): Kind.MASK,
-    ("MultiHeadAttention", 4): Kind.MASK,
-    ("EmbedLayerNormalization", 7): Kind.MASK,
-    ("EmbedLayerNormalization", 8): Kind.POSITIONS,
-    ("GroupQueryAttention", 5): Kind.LAST_POSITIONS,
-    ("GroupQueryAttention", 6): Kind.TOTAL_LENGTH,
-    ("ReverseSequence", 1): Kind.LENGTHS,
-    **{(op, 4): Kind.LENGTHS for op in ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")},
+    ("Attention", 3): Meaning.MASK,
+    ("QAttention", 5): Meaning.MASK,
+    ("MultiHeadAttention", 4): Meaning.MASK,
+    ("EmbedLayerNormalization", 7): Meaning.MASK,
+    ("EmbedLayerNormalization", 8): Meaning.POSITIONS,
+    ("GroupQueryAttention", 5): Meaning.LAST_POSITIONS,
+    ("GroupQueryAttention", 6): Meaning.TOTAL_LENGTH,
+    ("ReverseSequence", 1): Meaning.LENGTHS,
+    **{(op, 4): Meaning.LENGTHS for op in ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")},
 }
 _KINDS_BY_NAME = {
-    r"position|pos_ids": Kind.POSITIONS,
-    r"past.*len": Kind.PAST_LENGTH,
-    r"total.*len": Kind.TOTAL_LENGTH,
-    r"lengths|lens$|(seq|input|audio|text|^x).*len|^length$": Kind.LENGTHS,
+    r"position|pos_ids": Meaning.POSITIONS,
+    r"past.*len": Meaning.PAST_LENGTH,
+    r"total.*len": Meaning.TOTAL_LENGTH,
+    r"lengths|lens$|(seq|input|audio|text|^x).*len|^length$": Meaning.LENGTHS,
 }
 # An operand that is an index: the operand that it indexes, and the attribute that has the axis.
 _TABLES = {
@@ -80,21 +82,21 @@ _DOMAINS = {
 }
 _CATEGORIES = ("cats_int64s", "cats_strings", "keys_int64s", "keys_strings", "pool_strings")
 
-_known: WeakKeyDictionary[Model, dict[str, Role]] = WeakKeyDictionary()
-
 
 def roles(model: Model) -> dict[str, Role]:
     """The role of each required input."""
-    if model not in _known:
-        scope, required = Scope(model, model.graph), set(model.required_inputs)
-        ports = [port(info) for info in model.proto.graph.input if info.name in required]
-        found = {p.name: _role(p, list(scope.uses(p.name)), required) for p in ports}
-        tokens = {role.port.shape for role in found.values() if role.kind is Kind.INDEX}
-        for name, role in found.items():
-            if role.port.shape in tokens and _looks_like_mask(role, scope):
-                found[name] = role._replace(kind=Kind.MASK)
-        _known[model] = found
-    return _known[model]
+    return model.derived(_roles)
+
+
+def _roles(model: Model) -> dict[str, Role]:
+    required = set(model.required_inputs)
+    ports = [port(info) for info in model.proto.graph.input if info.name in required]
+    found = {p.name: _role(p, uses_of(model, p.name), required) for p in ports}
+    tokens = {role.port.shape for role in found.values() if role.kind is Meaning.INDEX}
+    for name, role in found.items():
+        if role.port.shape in tokens and _looks_like_mask(role, model):
+            found[name] = role._replace(kind=Meaning.MASK)
+    return found
 
 
 def _role(port: Port, uses: list[Use], inputs: set[str]) -> Role:
@@ -112,37 +114,37 @@ def element_type(text: str) -> dtypes.DType:
     return dtypes.dtype(dict(TensorProto.DataType.items()).get(name, 0))
 
 
-def _kind(port: Port, dtype: dtypes.DType, uses: list[Use], tables: list[Any]) -> Kind:
+def _kind(port: Port, dtype: dtypes.DType, uses: list[Use], tables: list[Any]) -> Meaning:
     name, rank = port.name.lower(), len(port.shape or ())
     fused = [_KINDS_BY_OPERAND.get(use.operand) for use in uses if use.gain == 1]
     kind = next(filter(None, fused), None)
-    if kind is Kind.MASK and rank == 1:
-        return Kind.LENGTHS
-    if kind is Kind.MASK or (axes.is_mask(port) and rank and (rank < 4 or "att" in name)):
+    if kind is Meaning.MASK and rank == 1:
+        return Meaning.LENGTHS
+    if kind is Meaning.MASK or (axes.is_mask(port) and rank and (rank < 4 or "att" in name)):
         is_added = any(u.node.op in ("Add", "Attention") and u.gain == 1 for u in uses)
         if dtype.is_float and rank > 2 and is_added:
-            return Kind.ADDITIVE_MASK
-        return Kind.PADDING_MASK if "pad" in name else Kind.MASK
+            return Meaning.ADDITIVE_MASK
+        return Meaning.PADDING_MASK if "pad" in name else Meaning.MASK
     if dtype.is_integer and kind is None:
         kind = next((k for pattern, k in _KINDS_BY_NAME.items() if re.search(pattern, name)), None)
-        if kind is Kind.LENGTHS and rank > 1 and (port.shape or ())[-1] != 1:
+        if kind is Meaning.LENGTHS and rank > 1 and (port.shape or ())[-1] != 1:
             kind = None
         if kind is None and rank == 1 and any(map(_is_compared_with_range, uses)):
-            kind = Kind.LENGTHS
-    return kind or (Kind.INDEX if tables else Kind.DATA)
+            kind = Meaning.LENGTHS
+    return kind or (Meaning.INDEX if tables else Meaning.DATA)
 
 
 def _is_compared_with_range(use: Use) -> bool:
     if not use.node.op.startswith(("Less", "Greater")):
         return False
-    return any(use.scope.is_range(name) for name in use.node.inputs)
+    return any(use.is_range(name) for name in use.node.inputs)
 
 
-def _looks_like_mask(role: Role, scope: Scope) -> bool:
+def _looks_like_mask(role: Role, model: Model) -> bool:
     """For an input with the shape of the token ids. A float mask is read as `1 - mask`."""
-    if role.kind is not Kind.DATA or len(role.port.shape or ()) != 2:
+    if role.kind is not Meaning.DATA or len(role.port.shape or ()) != 2:
         return False
-    uses = scope.uses(role.port.name)
+    uses = uses_of(model, role.port.name)
     return not role.dtype.is_float or any(
         u.operand == ("Sub", 1) and u.scalar(0) == 1 for u in uses
     )
@@ -155,7 +157,7 @@ def _table_sizes(use: Use, inputs: set[str]) -> Iterator[int | axes.Axis]:
         return
     position, attribute = _TABLES[use.operand]
     table = use.node.inputs[position]
-    shape, (_, origin) = use.scope.shape(table), use.scope.origin(table)
+    shape, (_, origin) = use.shape(table), use.origin(table)
     if not shape:
         yield 2 if use.gain == 1 and not use.shift else 1  # a guess that nearly any table allows
         return
@@ -187,7 +189,7 @@ def _domain(use: Use) -> tuple[float, float] | None:
 def _quantized_range(use: Use) -> tuple[float, float] | None:
     if use.operand != ("QuantizeLinear", 0) or not (scale := use.scalar(1)):
         return None
-    zero = use.scope.constant(use.node.inputs[2]) if len(use.node.inputs) > 2 else None
+    zero = use.constant(use.node.inputs[2]) if len(use.node.inputs) > 2 else None
     stated = use.node.attributes.get("output_dtype") or TensorProto.UINT8
     encoding = zero.dtype if zero else dtypes.dtype(stated)
     if not encoding.is_integer or not 0 < scale < 1e30:

@@ -7,7 +7,7 @@ from math import prod
 from types import MappingProxyType
 from typing import NamedTuple
 
-from onnxdiff.evaluate.feeds import axes
+from onnxdiff.evaluate.feeds import axes, state
 from onnxdiff.evaluate.feeds.axes import Axis, Shapes
 from onnxdiff.inspection.ports import Port
 
@@ -15,7 +15,10 @@ _BATCHES = (2, 3, 1, 4, 5)  # by variant
 _LENGTHS = (7, 10, 17, 24, 32)
 _SMALL_ROW = 256  # elements: a table this narrow is cheap, and needs more rows to be tested
 _CLASSIC_IMAGES = (224, 256, 384)
+_TEXT_LINES = ((48, 320), (32, 320))
 _WHISPER_FEATURES = (80, 3000)
+_CHUNKS = (576, 512, 288, 256)  # samples, as streaming detectors take them at 16 and 8 kHz
+_WAVEFORM = re.compile(r"audio|wav|speech|pcm|samples|input_values", re.I)
 
 
 class _Rung(NamedTuple):
@@ -31,16 +34,20 @@ class _Rung(NamedTuple):
 
 
 def plans(
-    inputs: list[Port], variant: int, dims: Mapping[str, int] = MappingProxyType({})
+    inputs: list[Port],
+    variant: int,
+    dims: Mapping[str, int] = MappingProxyType({}),
+    realistic: bool = False,
 ) -> Iterator[Shapes]:
     """Shapes to try in order, until the model accepts one. `dims` is keyed as `axis_names` is.
 
     Each variant has other sizes, except on the last rungs, which try the sizes that models with
     a falsely dynamic axis usually need. Inputs that are not tensors of known rank are left out.
+    `realistic` starts with images and sound of the sizes that a model is made for.
     """
     ports = [port for port in inputs if port.shape is not None and "(" not in port.dtype]
     sizer, seen = _Sizer(ports, variant, dims), []
-    for rung in _ladder(ports, variant):
+    for rung in [*(_realistic(ports, variant) if realistic else ()), *_ladder(ports, variant)]:
         if (shapes := sizer.shapes(rung)) not in seen:
             seen.append(shapes)
             yield shapes
@@ -70,6 +77,34 @@ def _ladder(ports: list[Port], variant: int) -> list[_Rung]:
     return [r._replace(batch=b) for group in (rungs, usual) for b in (None, 1) for r in group]
 
 
+def _realistic(ports: list[Port], variant: int) -> list[_Rung]:
+    rungs = []
+    if any(map(_is_image, ports)):
+        side = 32 * (variant + 4)
+        rungs += [_Rung(image=(side + 5, side + 27))] * (variant < 2)  # fits no stride
+        rungs += [_Rung(image=size) for size in ((side, side + 32), (side, side))]
+        rungs += [_Rung(image=(high, wide + 16 * variant)) for high, wide in _TEXT_LINES]
+    if _is_sound(ports) and any(map(state.is_recurrent, ports)):
+        rungs += [_Rung(signal=(size,)) for size in _CHUNKS]
+    elif _is_sound(ports):
+        rungs.append(_Rung(signal=(16000 + 1600 * variant,)))
+    return rungs
+
+
+def _is_image(port: Port) -> bool:
+    shape = port.shape or ()
+    has_channels = len(shape) == 4 and any(
+        dim in (1, 3, 4) or "channel" in str(dim).lower() for dim in (shape[1], shape[3])
+    )
+    return has_channels and not axes.is_cache(port) and not axes.is_mask(port)
+
+
+def _is_sound(ports: list[Port]) -> bool:
+    has_rate = any(port.name in ("sr", "sample_rate", "sampling_rate") for port in ports)
+    flat = (port for port in ports if len(port.shape or ()) == 2)
+    return has_rate or any(_WAVEFORM.search(f"{port.name} {port.shape}") for port in flat)
+
+
 def _terms(symbol: str) -> list[list[str]]:
     """A symbol as a sum of products."""
     return [[f.strip() for f in term.split("*")] for term in re.split(r"\+|_plus_", symbol)]
@@ -90,6 +125,10 @@ class _Sizer:
             is_past = axis == self._axes.past or self._is_like_past(axis)
             unnamed = "#past" if is_past else by_position.get(axis.position, f"#{axis.position}")
             self._symbols[axis] = str(dim or unnamed)
+        for port in filter(state.is_recurrent, ports):
+            for axis in axes.dynamic_axes(port):  # a state has one row for each of the batch
+                if not declared[axis] and not axes.is_cache(port) and self._axes.batch:
+                    self._symbols[axis] = self._symbols[self._axes.batch]
 
     def shapes(self, rung: _Rung) -> Shapes:
         sizes = self._preset(rung)
@@ -119,7 +158,7 @@ class _Sizer:
             self._axes.past: rung.past,
         }
         for port in self._ports:
-            if not axes.is_cache(port) and not axes.is_mask(port):
+            if not (axes.is_cache(port) or axes.is_mask(port) or state.is_recurrent(port)):
                 wanted |= _media_sizes(port, rung)
         sizes = {
             self._symbols[axis]: size

@@ -1,13 +1,13 @@
 """Seeded values for each input, consistent with one another and valid for the graph."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import Enum
 from math import prod
 
 import numpy as np
 
 from onnxdiff.evaluate.feeds import axes
-from onnxdiff.evaluate.feeds.roles import Kind, Role, roles
+from onnxdiff.evaluate.feeds.roles import Meaning, Role, roles
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
@@ -34,8 +34,9 @@ def generate(
     seed: int,
     counterpart: Model | None = None,
     padding: Padding = Padding.RIGHT,
+    only: Container[str] | None = None,
 ) -> Feed:
-    """A value for each required input in `shapes`.
+    """A value for each required input in `shapes`, or `only` for some of them.
 
     If only `counterpart` quantizes an input, its values keep to the range that is encoded there.
     """
@@ -43,7 +44,7 @@ def generate(
     ranges = quantized_ranges(model, counterpart)
     drawer = _Drawer(wanted, shapes, seed, padding)
     feed = {}
-    for role in wanted:
+    for role in (role for role in wanted if only is None or role.port.name in only):
         name = role.port.name
         values = drawer.draw(role._replace(quantized_range=ranges.get(name)), shapes[name])
         feed[name] = np.broadcast_to(values, shapes[name]).astype(role.dtype.numpy, order="C")
@@ -69,31 +70,31 @@ class _Drawer:
         self._past = found.past.size(shapes) if found.past else 0
         self._length = found.sequence.size(shapes) if found.sequence else 1
         # Graphs take the longest of the lengths for the size of the axis.
-        self._pads_only_row = seed % 2 == 0 and all(r.kind is not Kind.LENGTHS for r in wanted)
+        self._pads_only_row = seed % 2 == 0 and all(r.kind is not Meaning.LENGTHS for r in wanted)
         self._flags = 0
 
     def draw(self, role: Role, shape: Shape) -> Array:
         sizes = [t if isinstance(t, int) else t.size(self._shapes) for t in role.tables]
         table = max(1, min(sizes)) if sizes else None
         match role.kind:
-            case Kind.MASK:
+            case Meaning.MASK:
                 return self._mask(role, shape)
-            case Kind.PADDING_MASK:
+            case Meaning.PADDING_MASK:
                 return ~self._mask(role, shape)
-            case Kind.ADDITIVE_MASK:
+            case Meaning.ADDITIVE_MASK:
                 return np.where(self._mask(role, shape), 0.0, _MASKED)
-            case Kind.LENGTHS:
+            case Meaning.LENGTHS:
                 return self._lengths(prod(shape), self._length).reshape(shape)
-            case Kind.LAST_POSITIONS:
+            case Meaning.LAST_POSITIONS:
                 return np.reshape(self._past + self._lengths(prod(shape), self._length) - 1, shape)
-            case Kind.POSITIONS:
+            case Meaning.POSITIONS:
                 positions = self._past + (np.arange(shape[-1]) if shape else 0)
                 return np.asarray(positions % table if table else positions)
-            case Kind.PAST_LENGTH:
+            case Meaning.PAST_LENGTH:
                 return np.array(self._past)
-            case Kind.TOTAL_LENGTH:
+            case Meaning.TOTAL_LENGTH:
                 return np.array(self._past + self._length)
-            case Kind.INDEX:
+            case Meaning.INDEX:
                 highest = role.dtype.integer_range[1] if role.dtype.is_integer else 2048
                 return self._rng.integers(0, min(table or 1, highest), shape)
         return self._data(role, shape)

@@ -1,6 +1,6 @@
-"""Channels that mattered and became constant, as scores do when they share a scale with boxes."""
+"""Channels that mattered and were ruined, as scores are when they share a scale with boxes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ _ENOUGH_ROWS = 16
 _MOST_CHANNELS = 4096  # of a vocabulary, only the sum of the errors tells anything
 _SCORE_SPREAD = 0.1
 _TYPICAL_SHARE = 0.5
+_FEW_COLUMNS = 16  # as of a table, where each has a meaning and a unit of its own
+_DWARFED = 0.5  # of the whole output's size
 
 
 class Channels(NamedTuple):
@@ -22,6 +24,8 @@ class Channels(NamedTuple):
     high: Array
     candidate_low: Array
     candidate_high: Array
+    energy: Array  # the base's sum of squares
+    error: Array  # that of the differences
 
 
 def channels(
@@ -39,24 +43,49 @@ def channels(
             a, b = a[real], b[real]
         if len(a):
             ends = (end.astype(np.float64) for end in (a.min(0), a.max(0), b.min(0), b.max(0)))
-            found[axis] = Channels(len(a), np.count_nonzero(a, axis=0), *ends)
+            with np.errstate(all="ignore"):
+                pairs = a.astype(np.float64), np.subtract(b, a, dtype=np.float64)
+                sums = [np.nan_to_num(np.einsum("ij,ij->j", x, x), posinf=0) for x in pairs]
+            found[axis] = Channels(len(a), np.count_nonzero(a, axis=0), *ends, *sums)
     return found
 
 
-def collapsed(feeds: list[Channels]) -> list[int]:
+def merged(one: Channels | None, other: Channels) -> Channels | None:
+    if one is None or one.low.size != other.low.size:
+        return None
+    joins: list[Any] = [np.add, np.add, *[np.minimum, np.maximum] * 2, np.add, np.add]
+    return Channels(*(join(a, b) for join, a, b in zip(joins, one, other, strict=True)))
+
+
+def collapsed(found: Channels) -> list[int]:
     """Faint channels vanish in sound 8-bit models too, so a channel has to have mattered."""
-    rows = sum(feed.rows for feed in feeds)
-    if rows < _ENOUGH_ROWS or len({feed.low.size for feed in feeds}) > 1:
+    if found.rows < _ENOUGH_ROWS:
         return []
-    low, high = np.min([f.low for f in feeds], 0), np.max([f.high for f in feeds], 0)
-    lowest = np.min([feed.candidate_low for feed in feeds], 0)
-    is_constant = lowest == np.max([feed.candidate_high for feed in feeds], 0)
-    with np.errstate(all="ignore"):
-        spread = np.nan_to_num(high - low, posinf=0)
+    spread, is_score = _spread(found), _is_score(found)
     is_typical = spread >= _TYPICAL_SHARE * np.sqrt(np.mean(spread**2))
     # Among much larger values, a score that is never exactly zero matters however small it is.
-    is_dense = np.sum([feed.active for feed in feeds], 0) == rows
-    is_score = is_dense & (low >= 0) & (high <= 1)
-    is_dwarfed = high.max() > 2 and (is_score | (high > 2)).all()
+    is_dwarfed = found.high.max() > 2 and (is_score | (found.high > 2)).all()
     matters = is_typical | (is_score & ((spread >= _SCORE_SPREAD) | is_dwarfed))
+    is_constant = found.candidate_low == found.candidate_high
     return [int(channel) for channel in np.flatnonzero(is_constant & (spread > 0) & matters)]
+
+
+def ruined(found: Channels, level: float) -> dict[int, float]:
+    """The small channels whose own relative error is beyond `level`, though the whole's is not."""
+    if found.rows < _ENOUGH_ROWS or found.error.sum() > level**2 * found.energy.sum():
+        return {}
+    is_dwarfed = found.energy < _DWARFED**2 * found.energy.mean()
+    is_score = _is_score(found) & (_spread(found) >= _SCORE_SPREAD) & (found.high.max() > 2)
+    is_column = (found.active == found.rows) & (found.low.size <= _FEW_COLUMNS)
+    errors = np.sqrt(found.error / np.where(found.energy > 0, found.energy, np.inf))
+    lost = np.flatnonzero(is_dwarfed & (is_score | is_column) & (errors > level))
+    return {int(channel): float(errors[channel]) for channel in lost}
+
+
+def _spread(found: Channels) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num(found.high - found.low, posinf=0))
+
+
+def _is_score(found: Channels) -> Array:
+    return np.asarray((found.active == found.rows) & (found.low >= 0) & (found.high <= 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Checkpoint
-from onnxdiff.runtime.accuracy import exclusions
+from onnxdiff.runtime.accuracy import branches, exclusions
 from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import relative_error
@@ -17,6 +17,7 @@ from onnxdiff.runtime.accuracy.taps import TappedBase
 from onnxdiff.runtime.pair import Pair
 from onnxdiff.runtime.process.child import ModelError
 from onnxdiff.runtime.process.requests import Edit, Values
+from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import LayerError
 
 _MOST_BYTES = 512 << 20  # of inner tensors, from each model
@@ -30,14 +31,17 @@ class Drift(NamedTuple):
     nodes_to_exclude: list[str]
 
 
-def locate(pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str]) -> Drift:
+def locate(
+    base: Session, pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str]
+) -> Drift:
     if not (points := diff.checkpoints()):
         return Drift([], None, [])
+    branch = branches.taken(base.model, feed)
     narrowed = exclusions.narrowed_nodes(diff, points, pair.candidate.model, judge.tolerance)
     expected, actual = _inner_values(
-        pair, sorted(points, key=lambda p: p.node not in narrowed), feed
+        base, pair, sorted(points, key=lambda p: p.node not in narrowed), feed
     )
-    padding, layers = Padding(pair.base.model, feed), {}
+    padding, layers = Padding(base.model, feed), {}
     for point in points:
         name = point.base
         if (
@@ -47,7 +51,7 @@ def locate(pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str
             layers[name] = LayerError(
                 tensor=name, node=point.node, op=point.op, relative_error=error, added_error=0.0
             )
-    forced = _forcible(pair, judge, expected, actual)
+    forced = _forcible(judge, expected, actual)
     for point in points:  # for those that cannot be forced, the growth has to do
         if point.base in layers and point.base not in forced:
             before = [layers.get(points[index].base) for index in point.upstream]
@@ -55,7 +59,7 @@ def locate(pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str
             layers[point.base].added_error = max(0.0, layers[point.base].relative_error - inherited)
     with suppress(ModelError):
         if tapped := [layer for name, layer in layers.items() if name in forced]:
-            _attribute(TappedBase(pair.base, feed, forced, outputs), tapped, narrowed)
+            _attribute(TappedBase(base, feed, forced, outputs, branch), tapped, narrowed)
     first = _first_divergence(points, layers, judge.tolerance.passes)
     # If all their errors together stay well within tolerance, the cause lies elsewhere.
     total = hypot(*(layer.output_error or 0 for layer in layers.values()))
@@ -65,22 +69,28 @@ def locate(pair: Pair, diff: Diff, judge: Judge, feed: Values, outputs: list[str
     return Drift(list(layers.values()), first, excluded)
 
 
-def _inner_values(pair: Pair, points: list[Checkpoint], feed: Values) -> tuple[Values, Values]:
+def _inner_values(
+    base: Session, pair: Pair, points: list[Checkpoint], feed: Values
+) -> tuple[Values, Values]:
     """Both under the base's names. If they are too many to keep, the first points are kept."""
-    names = {point.base: point.candidate for point in points}
-    pair.load((Edit(tuple(names)), Edit(tuple(names.values()))), optimized=False)
-    expected = pair.base.ask("floats", feed, list(names), _MOST_BYTES)
+    sides = (base, feed), (pair.candidate, pair.bridge.feed(feed))
+    taken = [branches.taken(session.model, values) for session, values in sides]
+    old, new = map(branches.computed, (base.model, pair.candidate.model), taken)
+    names = {p.base: p.candidate for p in points if p.base in old and p.candidate in new}
+    base.start_loading(Edit(tuple(names), branch=taken[0]), optimized=False)
+    pair.candidate.load(Edit(tuple(names.values()), branch=taken[1]), optimized=False)
+    base.finish_loading()
+    expected = base.ask("floats", feed, list(names), _MOST_BYTES)
     wanted = list({names[name]: None for name in expected})
     actual = pair.candidate.ask("floats", pair.bridge.feed(feed), wanted, 2 * _MOST_BYTES)
     return expected, {name: actual[names[name]] for name in expected if names[name] in actual}
 
 
-def _forcible(pair: Pair, judge: Judge, expected: Values, actual: Values) -> Values:
+def _forcible(judge: Judge, expected: Values, actual: Values) -> Values:
     """The candidate's values that the base can take in place of its own."""
     alike = {name for name, value in actual.items() if value.shape == expected[name].shape}
     if len(alike) < len(actual):  # forcing the earlier values changes the sizes that follow
         alike -= judge.decisions.resized
-    alike &= {name for node in pair.base.model.graph.nodes for name in node.outputs}
     with np.errstate(over="ignore"):
         cast = {n: v.astype(expected[n].dtype, copy=False) for n, v in actual.items() if n in alike}
     return {

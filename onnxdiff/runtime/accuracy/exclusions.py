@@ -3,7 +3,9 @@
 from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Checkpoint
 from onnxdiff.inspection.model import Model
-from onnxdiff.runtime.accuracy.tolerance import INTEGER, Tolerance, is_coarse
+from onnxdiff.ir.encodings import Grade
+from onnxdiff.runtime.accuracy.tolerance import INTEGER, Tolerance
+from onnxdiff.runtime.operators import QUANTIZERS
 from onnxdiff.runtime.records import LayerError
 
 _MOST = 12
@@ -14,11 +16,11 @@ def narrowed_nodes(
     diff: Diff, points: list[Checkpoint], candidate: Model, tolerance: Tolerance
 ) -> set[str]:
     """The base's nodes that a quantizer or a converter can be told to leave alone."""
-    if tolerance is not INTEGER:
+    if tolerance.name != INTEGER.name:
         is_converted = diff.graph is not None and bool(diff.graph.precision)
         return {point.node for point in points if is_converted and point.node}
     tensors = diff.weights.tensors if diff.weights else []
-    weighted = {tensor.layer for tensor in tensors if is_coarse(tensor.candidate_encoding)}
+    weighted = {tensor.layer for tensor in tensors if tensor.candidate_grade is Grade.COARSE}
     rounded = _after_rounded_activations(candidate)
     return {p.node for p in points if p.node and (p.node in weighted or p.candidate in rounded)}
 
@@ -46,15 +48,9 @@ def _neighbours(point: Checkpoint, points: list[Checkpoint]) -> list[Checkpoint]
 
 def _after_rounded_activations(model: Model) -> set[str]:
     """The results of a quantize and dequantize pair, and of the nodes that read one."""
-    reached = {
-        name for node in model.graph.nodes for name in node.outputs if _is_quantizer(node.op)
-    }
+    reached = {name for node in model.graph.nodes for name in node.outputs if node.op in QUANTIZERS}
     decoded = _results(model, reached)
     return decoded | _results(model, decoded)
-
-
-def _is_quantizer(op: str) -> bool:
-    return op.rpartition("::")[2] == "QuantizeLinear"
 
 
 def _results(model: Model, read: set[str]) -> set[str]:

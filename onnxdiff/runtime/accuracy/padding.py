@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxdiff.evaluate.feeds import axes
-from onnxdiff.evaluate.feeds.roles import Kind, roles
+from onnxdiff.evaluate.feeds.roles import Meaning, roles
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Dim
@@ -18,14 +18,16 @@ class Padding:
         is_fed = sequence is not None and isinstance(feed.get(sequence.input), np.ndarray)
         length = feed[sequence.input].shape[sequence.position] if sequence and is_fed else 0
         self._masks: list[tuple[Array, bool]] = []  # true for tokens; whether its length is fixed
+        self.is_leading = False
         for name, role in found.items():
             value = feed.get(name)
             if not isinstance(value, np.ndarray) or axes.is_cross_attention(role.port):
                 continue
-            if role.kind in (Kind.MASK, Kind.PADDING_MASK) and value.ndim == 2:
-                tokens = value.astype(bool) ^ (role.kind is Kind.PADDING_MASK)
+            if role.kind in (Meaning.MASK, Meaning.PADDING_MASK) and value.ndim == 2:
+                tokens = value.astype(bool) ^ (role.kind is Meaning.PADDING_MASK)
                 is_fixed = isinstance((role.port.shape or (None,))[-1], int)
                 if tokens.any() and not tokens.all():
+                    self.is_leading |= not tokens[:, 0].all()
                     self._masks += [(tokens, is_fixed), (tokens[:, -length:], is_fixed)]
 
     def tokens(self, shape: Shape, declared: tuple[Dim, ...] | None = None) -> Array | None:

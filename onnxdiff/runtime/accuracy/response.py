@@ -1,13 +1,12 @@
 """Whether an output still follows the input.
 
-A trained classifier gives nearly the same logits for any noise image, and a mask is mostly
-background. A candidate that has lost its input then has a small error, and only the part that
-varies shows the loss.
+A trained classifier gives nearly the same logits for any noise image. A candidate that has lost
+its input then has a small error, and only the part that varies shows the loss.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,23 +23,6 @@ class Excerpt(NamedTuple):
 
     row_shape: tuple[int, ...]
     values: Array  # base and candidate, by row, by place
-
-
-class Labels(NamedTuple):
-    commonest: Any  # in the base
-    others: int  # how many of the base's values are not that one
-    kept: int  # and of those, how many the candidate has too
-
-
-def labels(old: Array, differs: Array) -> Labels:
-    values, counts = np.unique(old, return_counts=True)
-    is_other = old != (commonest := values[counts.argmax()])
-    return Labels(commonest, int(is_other.sum()), int((is_other & ~differs).sum()))
-
-
-def labels_kept(feeds: list[Labels]) -> float | None:
-    others = sum(feed.others for feed in feeds)
-    return sum(feed.kept for feed in feeds) / others if others >= _ENOUGH_VALUES else None
 
 
 def excerpt(old: Array, new: Array, mask_level: float) -> Excerpt:

@@ -1,22 +1,28 @@
 """One output on one feed: the figures that remain once its values are dropped."""
 
-import re
 from math import sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.ports import Port
+from onnxdiff.runtime.accuracy import scores
 from onnxdiff.runtime.accuracy.channels import Channels, channels
 from onnxdiff.runtime.accuracy.padding import Padding
-from onnxdiff.runtime.accuracy.response import Excerpt, Labels, excerpt, labels
+from onnxdiff.runtime.accuracy.response import Excerpt, excerpt
+from onnxdiff.runtime.accuracy.scores import Scores
 
-_SCORES = re.compile(r"logit|prob|score|class|pred|softmax", re.I)
-_VECTORS = re.compile(r"emb|hidden|feat|pool|latent|state|wav|audio|pcm|box", re.I)
 _HUGE_MASK = -1e9  # in an output, a smaller value could be a real one
+_CHUNK = 1 << 16  # float32 sums of this many squares stay accurate
 MASK_LEVEL = -5e3
+
+
+class Output(NamedTuple):
+    port: Port
+    scores_tokens: bool = False  # logits over the model's vocabulary
+    is_unordered: bool = False
 
 
 class Sample(msgspec.Struct):
@@ -28,39 +34,69 @@ class Sample(msgspec.Struct):
     max_error: float = 0.0
     cosine: float | None = None
     mismatches: int | None = None  # for labels, indices, flags and text, which have no distance
+    rare: int = 0  # labels of the base other than its commonest
+    rare_kept: int = 0
     new_nans: int = 0
     new_infinities: int = 0
-    top1: tuple[int, int] | None = None  # the rows that agree, and all rows
     channels: dict[int, Channels] = {}
     excerpt: Excerpt | None = None
-    labels: Labels | None = None
+    scores: Scores = msgspec.field(default_factory=Scores)
+
+    @property
+    def is_reshaped(self) -> bool:
+        return self.shape != self.candidate_shape
+
+    @property
+    def error(self) -> float:
+        """On this feed alone."""
+        if self.mismatches:
+            return self.mismatches / self.count
+        return self.distance / self.norm if self.norm else float(self.is_reshaped or self.distance)
 
 
-def compare(base: Any, candidate: Any, port: Port, padding: Padding) -> Sample:
+def compare(
+    base: Any,
+    candidate: Any,
+    output: Output,
+    padding: Padding,
+    targets: Array | None = None,
+) -> Sample:
     (old, shape), (new, candidate_shape) = _as_array(base), _as_array(candidate)
-    sample = Sample(shape, candidate_shape)
-    if shape != candidate_shape:
+    sample, port = Sample(shape, candidate_shape), output.port
+    if sample.is_reshaped:
         if _is_quantity(old) and _is_quantity(new) and old.size and np.isfinite(old).all():
             sample.new_nans = int(np.isnan(new).sum())
         return sample
+    if output.is_unordered:
+        old, new = np.sort(old, axis=None), np.sort(new, axis=None)
     is_tensor = isinstance(base, np.ndarray)
     tokens = padding.tokens(old.shape, port.shape) if is_tensor else None
+    real = np.broadcast_to(True, old.shape) if tokens is None else tokens
     if not (_is_quantity(old) and new.dtype.kind in "biuf"):
-        differs = np.asarray(old != new)
-        if tokens is not None:
-            old, differs = old[tokens], differs[tokens]
-        sample.count, sample.mismatches = differs.size, int(differs.sum())
-        sample.labels = labels(old, differs) if old.size else None
+        _count(sample, old, new, real)
         return sample
+    if tokens is not None and padding.is_leading:  # such a token has nothing to attend to
+        old, new = np.where(tokens, old, 0), np.where(tokens, new, 0)
     _measure(sample, old, new, tokens, _HUGE_MASK)
-    if old.size and not (sample.new_nans or sample.new_infinities):
-        sample.channels = channels(old, new, port.shape if is_tensor else None, tokens)
-        sample.excerpt = excerpt(old, new, MASK_LEVEL) if tokens is None else None
-        if _holds_scores(port, old):
-            agrees = old.argmax(-1) == new.argmax(-1)
-            rows = agrees if tokens is None else agrees[tokens.any(-1)]
-            sample.top1 = int(rows.sum()), rows.size
+    if not sample.count or sample.new_nans or sample.new_infinities:
+        return sample
+    if output.scores_tokens and old.ndim > 1:
+        sample.scores = scores.of_tokens(old, new, real[..., 0], targets)
+        return sample
+    sample.channels = channels(old, new, port.shape if is_tensor else None, tokens)
+    sample.excerpt = excerpt(old, new, MASK_LEVEL) if tokens is None else None
+    sample.scores = scores.of_floats(port, old, new, real)
     return sample
+
+
+def _count(sample: Sample, old: Array, new: Array, real: Array) -> None:
+    differs = np.asarray(old != new)[real]
+    sample.count, sample.mismatches = differs.size, int(differs.sum())
+    if differs.size:
+        sample.scores = scores.of_labels(old, new, real)
+        values, counts = np.unique(old[real], return_counts=True)
+        is_rare = old[real] != values[counts.argmax()]
+        sample.rare, sample.rare_kept = int(is_rare.sum()), int((is_rare & ~differs).sum())
 
 
 def relative_error(old: Array, new: Array, padding: Padding) -> float | None:
@@ -69,11 +105,6 @@ def relative_error(old: Array, new: Array, padding: Padding) -> float | None:
         return None
     if (tokens := padding.tokens(old.shape)) is not None:
         old, new = old[tokens], new[tokens]
-    if old.dtype == new.dtype == np.float32 and old.min(initial=0) > MASK_LEVEL:
-        with np.errstate(all="ignore"):  # the usual case, at a fifth of the cost
-            distance, norm = float(np.linalg.norm(new - old)), float(np.linalg.norm(old))
-        if distance < np.inf and 1e-9 < norm < np.inf:
-            return distance / norm
     sample = Sample([], [])
     _measure(sample, old, new, None, MASK_LEVEL)
     error = sample.distance / sample.norm if sample.norm else None
@@ -84,6 +115,8 @@ def _measure(
     sample: Sample, old: Array, new: Array, tokens: Array | None, mask_level: float
 ) -> None:
     """Fills in the distances. Masked scores are left out: their size would drown the rest."""
+    if tokens is None and _measure_ordinary(sample, old, new):
+        return
     with np.errstate(all="ignore"):
         old, new = old.astype(np.float64), new.astype(np.float64)
         is_masked = (old <= mask_level) & (new <= MASK_LEVEL)
@@ -107,6 +140,25 @@ def _measure(
             sample.cosine = min(1.0, float(old @ new) / norms[0] / norms[1])
 
 
+def _measure_ordinary(sample: Sample, old: Array, new: Array) -> bool:
+    """At a fifth of the cost, if the values are finite, not masked, and of moderate size."""
+    if not (old.dtype == new.dtype == np.float32 and old.min(initial=0) > MASK_LEVEL):
+        return False
+    sums, largest, old, new = np.zeros(3), 0.0, old.ravel(), new.ravel()
+    with np.errstate(all="ignore"):
+        for start in range(0, old.size, _CHUNK):
+            a, b = old[start : start + _CHUNK], new[start : start + _CHUNK]
+            apart = b - a
+            sums += a @ a, b @ b, apart @ apart
+            largest = max(largest, float(np.abs(apart).max()))
+    if not (np.isfinite(sums).all() and sums[:2].min() > 1e-12):
+        return False
+    sample.count, sample.max_error = old.size, largest
+    sample.norm, sample.distance = sqrt(sums[0]), sqrt(sums[2])
+    sample.cosine = min(1.0, float(sums[0] + sums[1] - sums[2]) / 2 / sqrt(sums[0] * sums[1]))
+    return True
+
+
 def _as_array(value: Any) -> tuple[Array, list[int]]:
     """A sequence's shape is its length, then the shapes of its elements."""
     if isinstance(value, np.ndarray):
@@ -125,12 +177,3 @@ def _as_array(value: Any) -> tuple[Array, list[int]]:
 def _is_quantity(array: Array) -> bool:
     """Narrow integers are quantized values or pixels. Wide ones are labels or indices."""
     return array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.itemsize <= 2)
-
-
-def _holds_scores(port: Port, array: Array) -> bool:
-    if array.ndim < 2 or array.shape[-1] < 2 or _VECTORS.search(port.name):
-        return False
-    if _SCORES.search(port.name):
-        return True
-    with np.errstate(all="ignore"):
-        return bool(array.min() >= 0 and np.allclose(array.sum(-1, np.float64), 1, atol=1e-2))

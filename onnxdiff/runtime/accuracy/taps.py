@@ -8,6 +8,7 @@ base shows what it costs at the outputs.
 import numpy as np
 
 from onnxdiff.inspection import dtypes
+from onnxdiff.runtime.accuracy.branches import Branch
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import MASK_LEVEL, relative_error
 from onnxdiff.runtime.process.requests import Edit, Tap, Values
@@ -15,12 +16,14 @@ from onnxdiff.runtime.process.session import Session
 
 
 class TappedBase:
-    def __init__(self, base: Session, feed: Values, forced: Values, outputs: list[str]) -> None:
+    def __init__(
+        self, base: Session, feed: Values, forced: Values, outputs: list[str], branch: Branch
+    ) -> None:
         """`forced` has the candidate's values, under the base's names and in the base's types."""
         self._base, self._forced, self._outputs = base, forced, outputs
         self._taps = {name: Tap(name, dtypes.of_array(v).code) for name, v in forced.items()}
         self._padding = Padding(base.model, feed)
-        self._edit = Edit(taps=tuple(self._taps.values()))
+        self._edit = Edit(taps=tuple(self._taps.values()), branch=branch)
         self._feed, forcing = feed, dict(feed)
         for name, tap in self._taps.items():
             forcing |= {tap.keep: np.zeros((), forced[name].dtype), tap.offset: forced[name]}

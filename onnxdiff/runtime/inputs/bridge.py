@@ -7,7 +7,7 @@ import numpy as np
 from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.inspection.ports import Dim, Port
-from onnxdiff.runtime.process.requests import Values
+from onnxdiff.runtime.process.requests import Step, Values
 from onnxdiff.words import names
 
 _NEWLY_NEEDED = {Change.ADDED, Change.REQUIRED}
@@ -63,6 +63,19 @@ class Bridge:
             for diff in self._inputs
             if diff.candidate and diff.base and diff.name in values
         }
+
+    def step(self, step: Step) -> Step:
+        inputs = {diff.name: diff.candidate.name for diff in self._inputs if diff.candidate}
+        keeps = {
+            inputs[name]: self.outputs[output]
+            for name, output in step.keeps.items()
+            if name in inputs and output in self.outputs
+        }
+        return step._replace(feed=self.feed(step.feed), keeps=keeps)
+
+    def carries(self, step: Step) -> bool:
+        """Whether the candidate can feed back all that the base does."""
+        return len(self.step(step._replace(feed={})).keeps) == len(step.keeps)
 
 
 def _is_comparable(diff: PortDiff) -> bool:

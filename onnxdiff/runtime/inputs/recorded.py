@@ -1,9 +1,9 @@
 """Feeds in files: read from .npz, .npy and ONNX test data, and saved as .npz. Never with pickle."""
 
 import io
-import re
 import zipfile
 import zlib
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,15 +12,16 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.ports import Port
-from onnxdiff.inspection.profile import Profile
-from onnxdiff.runtime.inputs.synthetic import Ladder
+from onnxdiff.inspection.model import Model
+from onnxdiff.runtime.data.feeds import fitted, input_ports
+from onnxdiff.runtime.data.folders import natural_order
+from onnxdiff.runtime.data.sample import Sample
 from onnxdiff.runtime.process.requests import Values
 from onnxdiff.sources.atomic import replace_file
-from onnxdiff.words import code, names, suggestion
+from onnxdiff.sources.names import printable
+from onnxdiff.words import code, names
 
 _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 
@@ -31,15 +32,16 @@ def files_in(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise OnnxdiffError(f"{path}: there is no such file or folder of inputs")
-    found = [file for file in path.glob("*.np[yz]") if not file.name.startswith(".")]
+    found = list(path.glob("[!.]*.[nN][pP][yYzZ]"))
     found += [folder for folder in path.glob("test_data_set_*") if folder.is_dir()]
     if not found:
         raise OnnxdiffError(f"{path}: holds no .npz or .npy file, and no test_data_set_* folder")
-    return sorted(found, key=_natural_order)
+    return sorted(found, key=natural_order)
 
 
-def ladders(path: Path, base: Profile) -> list[Ladder]:
-    return [iter([partial(_read, file, base)]) for file in files_in(path)]
+def samples(path: Path, base: Model, carried: Collection[str] = ()) -> Iterator[Sample]:
+    for file in files_in(path):
+        yield Sample(printable(file.name), partial(_read, file, base, carried))
 
 
 def save(feed: Values, path: Path) -> None:
@@ -57,37 +59,25 @@ def save(feed: Values, path: Path) -> None:
     replace_file(path, content.getvalue())
 
 
-def _natural_order(path: Path) -> list[tuple[int, str]]:
-    return [(len(p) if p.isdecimal() else 0, p) for p in re.split(r"(\d+)", path.name)]
-
-
-def _read(path: Path, base: Profile) -> Values:
-    ports = {port.name: port for port in base.inputs + base.overridable_inputs}
+def _read(path: Path, base: Model, carried: Collection[str]) -> Values:
+    ports = input_ports(base)
     arrays = _read_test_data(path, list(ports)) if path.is_dir() else _read_numpy(path)
-    if path.suffix == ".npy" and len(needed := [p.name for p in base.inputs]) > 1:
+    needed = [name for name in base.required_inputs if name not in carried]
+    if path.suffix.lower() == ".npy" and len(needed) > 1:
         raise OnnxdiffError(
             f"{path}: holds one array, but the base takes {names(needed)}. "
             "Save them together, by name, with `numpy.savez`."
         )
     if ports.keys().isdisjoint(arrays) and list(arrays) == [f"arr_{i}" for i in range(len(arrays))]:
-        arrays = dict(zip([*ports, *list(arrays)[len(ports) :]], arrays.values(), strict=False))
-    for port in base.inputs:
-        if port.name not in arrays and not port.is_optional:
-            held = f"it holds {names(arrays)}" if arrays else "it is empty"
-            raise OnnxdiffError(
-                f"{path}: lacks the input {code(port.name)}, {port.type_text}; {held}"
-            )
-    for name in arrays:
-        if name not in ports:
-            hint = suggestion(name, ports) or f" It takes {names(ports)}."
-            raise OnnxdiffError(f"{path}: {code(name)} is not an input of the base.{hint}")
-    return {name: _fitted(arrays[name], ports[name], path) for name in ports if name in arrays}
+        places = needed if len(arrays) == len(needed) else [*ports, *list(arrays)[len(ports) :]]
+        arrays = dict(zip(places, arrays.values(), strict=False))
+    return fitted(arrays, base, str(path), carried)
 
 
 def _read_numpy(path: Path) -> dict[str, Array]:
     name = "arr_0"  # what numpy calls an array that has no name
     try:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             with path.open("rb") as lone:
                 return {name: np.lib.format.read_array(lone, allow_pickle=False)}
         with zipfile.ZipFile(path) as archive:
@@ -100,7 +90,7 @@ def _read_numpy(path: Path) -> dict[str, Array]:
     except (*_UNREADABLE, RuntimeError) as error:
         if "allow_pickle" in str(error):
             cause = f"{code(name)} holds Python objects, which need pickle. Save a plain array."
-        elif path.suffix == ".npy":
+        elif path.suffix.lower() == ".npy":
             cause = f"cannot be read as an .npy file, as `numpy.save` writes: {error}"
         else:
             cause = f"cannot be read as an .npz file, as `numpy.savez` writes: {error}"
@@ -110,7 +100,7 @@ def _read_numpy(path: Path) -> dict[str, Array]:
 def _read_test_data(folder: Path, inputs: list[str]) -> dict[str, Array]:
     """A tensor goes to the input of its name, and else to the input in its place."""
     arrays = {}
-    for position, file in enumerate(sorted(folder.glob("input_*.pb"), key=_natural_order)):
+    for position, file in enumerate(sorted(folder.glob("input_*.pb"), key=natural_order)):
         try:
             tensor = TensorProto.FromString(file.read_bytes())
             if tensor.data_location == TensorProto.EXTERNAL:
@@ -121,37 +111,3 @@ def _read_test_data(folder: Path, inputs: list[str]) -> dict[str, Array]:
         is_placed = tensor.name not in inputs and position < len(inputs)
         arrays[inputs[position] if is_placed else tensor.name or file.name] = array
     return arrays
-
-
-def _fitted(array: Array, port: Port, path: Path) -> Array | list[Array]:
-    """A sequence is stored with its elements stacked."""
-    is_sequence = "sequence(" in port.dtype
-    shape, value = array.shape[is_sequence:], _converted(array, element_type(port.dtype))
-    fits = port.shape is None or (
-        len(shape) == len(port.shape)
-        and all(not isinstance(d, int) or d == n for d, n in zip(port.shape, shape, strict=True))
-    )
-    if value is None or not fits or (is_sequence and not array.ndim):
-        found = f"{array.dtype.name} {list(array.shape)}"
-        raise OnnxdiffError(
-            f"{path}: {code(port.name)} is {found}, but the base takes {port.type_text}"
-        )
-    return [np.asarray(element) for element in value] if is_sequence else value
-
-
-def _converted(array: Array, kind: dtypes.DType) -> Array | None:
-    """numpy's default types are welcome: floats may be rounded, and other values must survive."""
-    if array.dtype.kind in "USO":
-        if kind is not dtypes.STRING:
-            return None
-        text = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
-        return text.astype(object)
-    if array.dtype != kind.numpy and (array.dtype.kind not in "biuf" or not kind.bits):
-        return None
-    with np.errstate(all="ignore"):
-        value = array.astype(kind.numpy, order="C", copy=False)
-        if array.dtype == kind.numpy or (array.dtype.kind == "f" and kind.is_float):
-            return value
-        # Bytes for a float input are raw pixels, which most likely need scaling first.
-        is_raw = kind.is_float and array.dtype == np.uint8
-        return value if not is_raw and (value == array).all() else None

@@ -119,6 +119,14 @@ class Child:
         self._note_memory()
         return reply
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def cpu_seconds(self) -> float:
+        return float(sum(self._watched.cpu_times()[:2])) if self._watched else 0.0
+
     def kill(self) -> None:
         self._process.kill()
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from onnxdiff.inspection.schemas import RANDOM
+from onnxdiff.ir import traits
 from onnxdiff.runtime.operators import may_round
 from onnxdiff.runtime.process.requests import Edit, Tap
 
@@ -14,6 +14,10 @@ _FIRST_IR_WITH_DEFAULTS = 4
 
 def edited(skeleton: bytes, edit: Edit) -> bytes:
     model = ModelProto.FromString(skeleton)
+    if edit.change:
+        edit.change(model)
+    if edit.branch:
+        _open_branch(model.graph, *edit.branch)
     if edit.seeded or edit.rounded:
         fresh = (f"onnxdiff/unrounded/{number}" for number in count())
         in_functions = [graph for function in model.functions for graph in _walk(function)]
@@ -38,10 +42,30 @@ def _walk(graph: GraphProto | FunctionProto) -> Iterator[GraphProto | FunctionPr
             yield from _walk(inner)
 
 
+def _open_branch(graph: GraphProto, flag: str, value: bool) -> None:
+    """Puts the branch that is taken in place of its If, so that its tensors can be outputs."""
+    nodes: list[NodeProto] = []
+    for node in graph.node:
+        if node.op_type != "If" or node.input[0] != flag:
+            nodes.append(node)
+            continue
+        taken = "then_branch" if value else "else_branch"
+        branch = next(each.g for each in node.attribute if each.name == taken)
+        graph.initializer.extend(branch.initializer)
+        nodes += branch.node
+        for inner, outer in zip(branch.output, node.output, strict=True):
+            if inner.name != outer:
+                nodes.append(NodeProto(op_type="Identity", input=[inner.name], output=[outer]))
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+
+
 def _seed(graph: GraphProto | FunctionProto) -> None:
     """onnxruntime's own seeds depend on a node's place, which any optimizer changes."""
     for node in graph.node:
-        if node.op_type in RANDOM and all(each.name != "seed" for each in node.attribute):
+        if traits.of(node.op_type).is_random and all(
+            each.name != "seed" for each in node.attribute
+        ):
             node.attribute.append(helper.make_attribute("seed", 1.0))
 
 

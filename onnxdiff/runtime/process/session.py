@@ -1,38 +1,31 @@
 """One model in one worker."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.inspection.external import ExternalFile
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.schemas import RANDOM
+from onnxdiff.ir import traits
 from onnxdiff.runtime.options import CPU, RunOptions
 from onnxdiff.runtime.process import edits, skeleton
 from onnxdiff.runtime.process.child import Child, ModelError, StoppedError
-from onnxdiff.runtime.process.requests import Edit, Load, Skeleton, Values
+from onnxdiff.runtime.process.providers import provider_named
+from onnxdiff.runtime.process.requests import Edit, Load, Skeleton, Step, Values
 from onnxdiff.sources.file import ModelFile
-from onnxdiff.words import code, names
+from onnxdiff.words import code
 
 _SLOWER = 10  # a model that is this much slower than its rival is slow, and has not hung
 
-
-def provider_named(wanted: str, child: Child) -> str:
-    """The full name of a provider that this onnxruntime has."""
-    if wanted == CPU:  # every build has it, so there is no need to wait for the worker
-        return wanted
-    version, providers = child.runtime
-    for provider in providers:
-        if provider.lower() in (wanted.lower(), f"{wanted.lower()}executionprovider"):
-            return provider
-    raise OnnxdiffError(
-        f"--provider: onnxruntime {version} has no {code(wanted)}, only {names(providers)}. "
-        "Install the build of onnxruntime that has it."
-    )
+_providers: WeakKeyDictionary[Child, str] = WeakKeyDictionary()
 
 
 class Session:
@@ -43,10 +36,13 @@ class Session:
         self.rival: Session | None = None
         self.failed = False
         self.longest_seconds = self.load_seconds = 0.0
-        self.is_random = not RANDOM.isdisjoint(model.operators_everywhere)
+        self.is_random = any(traits.of(op).is_random for op in model.operators_everywhere)
+        self.is_plain = False  # the worker holds the model as its users load it, or soon will
+        self._is_loading = False
+        self._profile_prefix: str | None = None
         self._skeleton = cache(partial(skeleton.relocated, model))
         files = model.storage.external_files
-        self._unusable_data = [f"{file.location} {file.problem}" for file in files if file.problem]
+        self._unusable_data = [_why_unusable(file) for file in files if file.problem]
 
     def moved_to(self, child: Child) -> "Session":
         """The same model in another worker, whose own session it will replace."""
@@ -54,30 +50,40 @@ class Session:
         twin._skeleton = self._skeleton
         return twin
 
+    @property
+    def provider(self) -> str:
+        if self.child not in _providers:
+            _providers[self.child] = provider_named(self.options, self.child)
+        return _providers[self.child]
+
     def start_loading(self, edit: Edit | None = None, optimized: bool = True) -> None:
+        self._is_loading, self.is_plain = True, edit in (None, Edit()) and optimized
         if self._unusable_data:
             return
-        self._provider = provider_named(self.options.provider, self.child)
         edit = (edit or Edit())._replace(seeded=self.is_random)
         # Only a plain load of the file itself shows that it loads for its users.
-        self._is_plain = edit == Edit() and optimized
+        self._is_file = edit == Edit() and optimized
         path = str(self.model.source.path.absolute())
-        self._send_load(path if self._is_plain else self._edited(edit), optimized, bool(edit.taps))
+        self._send_load(path if self._is_file else self._edited(edit), optimized, bool(edit.taps))
 
     def finish_loading(self) -> None:
+        if not self._is_loading:
+            return
+        is_plain, self.is_plain, self._is_loading = self.is_plain, False, False
         if self._unusable_data:  # onnxruntime is not to open what onnxdiff would not
             self.failed = True
-            raise ModelError(f"does not load: {self._unusable_data[0]}")
+            raise ModelError(self._unusable_data[0])
         try:
             self.load_seconds, providers = self._receive("does not load")
         except ModelError as error:
-            if isinstance(error, StoppedError) or not (self._is_plain and self._has_linked_data()):
+            if isinstance(error, StoppedError) or not (self._is_file and self._has_linked_data()):
                 raise
             # Some releases of onnxruntime refuse the links of a Hugging Face cache.
             self._send_load(self._edited(Edit()), True)
             self.load_seconds, providers = self._receive("does not load")
         self.longest_seconds = max(self.longest_seconds, self.load_seconds)
         self._refuse_fallback(providers)
+        self.is_plain = is_plain
 
     def load(self, edit: Edit | None = None, optimized: bool = True) -> None:
         self.start_loading(edit, optimized)
@@ -87,21 +93,40 @@ class Session:
         self.child.send(method, feed, *arguments)
         return self._receive(f"fails on {_describe(feed)}" if feed else "fails")
 
+    def take(self, step: Step, names: list[str]) -> Values:
+        self.child.send("step", step._replace(targets=None), names)
+        where = f" on {_describe(step.feed)}" if step.feed else ""
+        outputs: Values = self._receive(f"fails{where}{', with its own state' * step.resumes}")
+        return outputs
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """A request that takes no feed."""
+        self.child.send(method, *arguments)
+        return self._receive("fails")
+
+    def profile(self, feed: Values, names: list[str], runs: int) -> list[dict[str, Any]]:
+        """Loads the model again, and gives the events of onnxruntime's profiler."""
+        with TemporaryDirectory() as folder:
+            self._profile_prefix = str(Path(folder, "profile"))
+            try:
+                self.load()
+            finally:
+                self._profile_prefix = None
+            self.call("time", Step(feed), names, runs)
+            events: list[dict[str, Any]] = json.loads(Path(self.call("end_profile")).read_bytes())
+        return events
+
     def _refuse_fallback(self, providers: list[str]) -> None:
-        if self._provider not in providers:
+        if self.provider not in providers:
             raise OnnxdiffError(
-                f"--provider: {code(self._provider)} is installed but does not start, so "
+                f"--provider: {code(self.provider)} is installed but does not start, so "
                 "onnxruntime would use the CPU. Check its driver and libraries."
             )
-        if self._checks_placement and self._placement() == {CPU}:
+        if self._checks_placement and self.call("placement") == {CPU}:
             raise OnnxdiffError(
-                f"--provider: {code(self._provider)} takes none of the nodes of "
+                f"--provider: {code(self.provider)} takes none of the nodes of "
                 f"{self.model.source.label}, so onnxruntime would use the CPU."
             )
-
-    def _placement(self) -> Any:
-        self.child.send("placement")
-        return self._receive("does not load")
 
     def _send_load(
         self,
@@ -109,14 +134,17 @@ class Session:
         optimized: bool,
         runs_often: bool = False,
     ) -> None:
-        self._checks_placement = optimized and self._provider != CPU
+        self._checks_placement = optimized and self.provider != CPU
         request = Load(
             model,
-            self._provider,
+            self.provider,
             self.options.threads,
             optimized,
             runs_often,
             self._checks_placement,
+            self.options.provider_options,
+            tuple(os.path.realpath(library) for library in self.options.custom_ops),
+            self._profile_prefix,
         )
         self.child.send("load", request)
 
@@ -138,6 +166,11 @@ class Session:
             raise type(error)(f"{step}: {error}") from None
         self.failed, self.longest_seconds = False, max(self.longest_seconds, monotonic() - start)
         return reply
+
+
+def _why_unusable(file: ExternalFile) -> str:
+    step = "was not run" if file.is_refused else "does not load"
+    return f"{step}: {file.location} {file.problem}"
 
 
 def _with_edit(plain: Skeleton, edit: Edit) -> Skeleton:

@@ -7,15 +7,18 @@ import queue
 import re
 import sys
 import threading
+from importlib import import_module
 from math import prod
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from onnxdiff.runtime.process.requests import Load, Skeleton, Values
+from onnxdiff.runtime.process.requests import Load, Skeleton, Step, Values
 
 _FATAL_ONLY = 4
+_NVIDIA = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 _NARROW = re.compile(r"bfloat16|float[48]e|int[24]\b")
 
 
@@ -24,6 +27,9 @@ class Worker:
 
     def __init__(self) -> None:
         self._session: Any = None
+        self._plugged: list[Any] = []  # the devices of a plugin provider
+        self._fed: Values = {}
+        self._kept: Values = {}
 
     def start(self) -> tuple[int, str, list[str]]:
         import onnxruntime
@@ -33,9 +39,38 @@ class Worker:
         onnxruntime.disable_telemetry_events()
         return os.getpid(), onnxruntime.__version__, onnxruntime.get_available_providers()
 
+    def plug(self, library: str) -> list[str]:
+        """Registers a plugin, given as a file or a module. The providers that found a device."""
+        is_module = all(map(str.isidentifier, library.split("."))) and not Path(library).is_file()
+        path = import_module(library).get_library_path() if is_module else library
+        before = {device.ep_name for device in self._ort.get_ep_devices()}
+        self._ort.register_execution_provider_library("plugin", os.path.realpath(path))
+        self._plugged = [d for d in self._ort.get_ep_devices() if d.ep_name not in before]
+        return [device.ep_name for device in self._plugged]
+
     def load(self, request: Load) -> tuple[float, list[str]]:
         """The seconds that it took, and the providers that the session has."""
-        self._session = None
+        self._session, self._fed, self._kept = None, {}, {}
+        options = self._options(request)
+        providers: Any = [(request.provider, dict(request.provider_options))]
+        if devices := [device for device in self._plugged if device.ep_name == request.provider]:
+            options.add_provider_for_devices(devices[:1], dict(request.provider_options))
+            providers = None
+        elif request.provider in _NVIDIA:
+            self._ort.preload_dlls()  # finds the CUDA libraries that pip installed
+        source = request.model() if callable(request.model) else request.model
+        if isinstance(source, Skeleton):
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, source.folder)
+        model = source.content if isinstance(source, Skeleton) else source
+        self._ort.set_seed(0)
+        start = perf_counter()
+        session = self._ort.InferenceSession(model, options, providers, enable_fallback=0)
+        seconds, self._session = perf_counter() - start, session
+        self._gives_narrow_types = any(_NARROW.search(port.type) for port in session.get_outputs())
+        return seconds, session.get_providers()
+
+    def _options(self, request: Load) -> Any:
         options = self._ort.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = request.threads or 0
@@ -47,17 +82,11 @@ class Worker:
             options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
         if request.records_placement:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        source = request.model() if callable(request.model) else request.model
-        if isinstance(source, Skeleton):
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, source.folder)
-        model = source.content if isinstance(source, Skeleton) else source
-        self._ort.set_seed(0)
-        start = perf_counter()
-        session = self._ort.InferenceSession(model, options, [request.provider], enable_fallback=0)
-        seconds, self._session = perf_counter() - start, session
-        self._gives_narrow_types = any(_NARROW.search(port.type) for port in session.get_outputs())
-        return seconds, session.get_providers()
+        if request.profile_prefix:
+            options.enable_profiling, options.profile_file_prefix = True, request.profile_prefix
+        for library in request.custom_ops:
+            options.register_custom_ops_library(library)
+        return options
 
     def placement(self) -> set[str]:
         """The providers that took nodes."""
@@ -67,6 +96,20 @@ class Worker:
         if not self._is_plain(feed):
             return self._run_with_narrow_types(feed, names)
         return dict(zip(names, self._session.run(names, feed), strict=True))
+
+    def step(self, step: Step, names: list[str]) -> Values:
+        kept = self._kept if step.resumes else {}
+        self._fed = kept | step.feed
+        found = self.run(self._fed, list(dict.fromkeys([*names, *step.keeps.values()])))
+        self._kept = kept | {
+            name: found[output].astype(self._fed[name].dtype, copy=False)
+            for name, output in step.keeps.items()
+        }
+        return {name: _tail(found[name], step.last) for name in names}
+
+    def fed(self) -> Values:
+        """The last step's whole feed."""
+        return self._fed
 
     def floats(self, feed: Values, names: list[str], most_bytes: int) -> Values:
         """The float tensors among `names` that fit the limit. Earlier names come first."""
@@ -85,13 +128,32 @@ class Worker:
             if getattr(value, "dtype", None) == np.float16 and not np.isfinite(value).all()
         }
 
-    def time(self, feed: Values, names: list[str], repeats: int) -> list[float]:
-        seconds = []
+    def beyond(
+        self, feed: Values, ranges: dict[str, tuple[float, float]]
+    ) -> dict[str, tuple[Any, ...]]:
+        """For each tensor: its ends, its size, the count outside its range, and two sums of
+        squares: of what lies outside, and of all of it.
+        """
+        found = {}
+        for name, value in self.run(feed, list(ranges)).items():
+            flat = np.asarray(value, np.float64).ravel()
+            if (flat := flat[np.isfinite(flat)]).size:
+                cut = flat - np.clip(flat, *ranges[name])
+                ends = flat.min(), flat.max()
+                found[name] = *ends, flat.size, np.count_nonzero(cut), cut @ cut, flat @ flat
+        return found
+
+    def time(self, step: Step, names: list[str], repeats: int) -> list[float]:
+        feed, seconds = (self._kept if step.resumes else {}) | step.feed, []
         for _ in range(repeats):
             start = perf_counter()
             self.run(feed, names)
             seconds.append(perf_counter() - start)
         return seconds
+
+    def end_profile(self) -> str:
+        """The path of the profiler's file."""
+        return str(self._session.end_profiling())
 
     def _is_plain(self, feed: Values) -> bool:
         return not self._gives_narrow_types and not any(map(_is_narrow, feed.values()))
@@ -101,13 +163,30 @@ class Worker:
         from onnxdiff.inspection import dtypes
 
         wrap = self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type
-        wrapped = {name: wrap(value, dtypes.of_array(value).code) for name, value in feed.items()}
+        buffers = {name: _packed(value) for name, value in feed.items()}
+        wrapped = {name: wrap(buffers[name], dtypes.of_array(feed[name]).code) for name in feed}
         results, values = {}, self._session.run_with_ort_values(names, wrapped)
         for name, value in zip(names, values, strict=True):
             raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
             flat = dtypes.decode(np.frombuffer(raw, np.uint8), dtypes.dtype(value.element_type()))
             results[name] = flat[: prod(value.shape())].reshape(value.shape())
         return results
+
+
+def _tail(value: Any, positions: int | None) -> Any:
+    return value[:, -positions:].copy() if positions and np.ndim(value) > 2 else value
+
+
+def _packed(value: Any) -> Any:
+    """numpy gives each int4 a byte. onnxruntime reads them packed, from the buffer's start."""
+    from onnx.numpy_helper import from_array
+
+    if not _is_narrow(value):
+        return value
+    raw = np.frombuffer(from_array(value).raw_data, np.uint8)
+    buffer = np.zeros(value.nbytes, np.uint8)
+    buffer[: raw.size] = raw
+    return buffer.view(value.dtype).reshape(value.shape)
 
 
 def _is_narrow(value: Any) -> bool:

@@ -3,7 +3,7 @@ import pytest
 from models import normal
 from runs import run, unary
 
-from onnxdiff.reporter.comparison import tables
+from onnxdiff.reporter.comparison import measured
 
 LAYERS = (
     "[one] a = MatMul(x, w1)  [act] b = Tanh(a)  [two] c = MatMul(b, w2)  [three] y = MatMul(c, w3)"
@@ -42,5 +42,5 @@ def test_excluding_the_listed_node_removes_the_drift():
     worst = next(layer for layer in result.layers if layer.node == "two")
     assert worst.output_error == pytest.approx(result.outputs[0].relative_error, rel=0.3)
     next(layer for layer in result.layers if layer.node == "one").added_error = 9.0
-    assert tables.layers(result, 5).rows[0][0] == "`two`"  # the outputs feel it most
+    assert measured.layers(result, 5).rows[0][0] == "`two`"  # the outputs feel it most
     assert run(base, quantized(weights, ["w1", "w3"])).verdict == "pass"

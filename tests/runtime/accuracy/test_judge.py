@@ -9,18 +9,24 @@ from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.accuracy import samples
 from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.judge import Judge
+from onnxdiff.runtime.accuracy.tally import Tally
 from onnxdiff.runtime.accuracy.tolerance import FLOAT16, INTEGER, LOSSLESS
+from onnxdiff.runtime.records import InputKind
 
 UNPADDED = SimpleNamespace(tokens=lambda *_: None)
 X = normal(40, 6)
 
 
-def judged(tolerance, feeds, name="y", own=None):
-    def sampled(pairs):
-        return [samples.compare(a, b, Port(name, "FLOAT", None), UNPADDED) for a, b in pairs]
+def tallied(pairs, name="y", **output):
+    tally, output = Tally(), samples.Output(Port(name, "FLOAT", None), **output)
+    for number, (old, new) in enumerate(pairs):
+        tally.add(samples.compare(old, new, output, UNPADDED), [f"{number}.jpg"])
+    return tally
 
-    judge = Judge(tolerance, Decisions({name}, set(), set()))
-    return judge.output(name, sampled(feeds), own and sampled(own))
+
+def judged(tolerance, feeds, name="y", own=None, inputs=InputKind.NOISE, **output):
+    judge = Judge(tolerance, Decisions({name}, set(), set()), inputs=inputs)
+    return judge.output(name, tallied(feeds, name, **output), own and tallied(own))
 
 
 def off_by(*errors):
@@ -90,8 +96,8 @@ def test_a_label_that_never_varies_clears_no_lossy_change(bias, rules):
 
 def test_a_predicted_size_does_not_excuse_a_nan():
     def outcome(value):
-        sample = samples.compare(X, X[1:] * value, Port("y", "FLOAT", None), UNPADDED)
-        return Judge(FLOAT16, Decisions({"y"}, {"y"}, {"y"})).output("y", [sample], None).outcome
+        judge = Judge(FLOAT16, Decisions({"y"}, {"y"}, {"y"}))
+        return judge.output("y", tallied([(X, X[1:] * value)])).outcome
 
     assert (outcome(1), outcome(np.nan)) == ("drifted", "broken")
 

@@ -62,7 +62,7 @@ def test_a_mismatch_names_the_input_and_what_was_expected(tmp_path, arrays, said
 
 
 def test_files_that_hold_no_feed_are_refused(tmp_path):
-    with pytest.raises(OnnxdiffError, match=r"holds no \.npz or \.npy file"):
+    with pytest.raises(OnnxdiffError, match=r"holds no .* \.npz or \.npy file"):
         run(scaled(1), scaled(1), inputs=tmp_path)
     (tmp_path / "feed.npz").write_text("text")
     with pytest.raises(OnnxdiffError, match=r"cannot be read as an \.npz"):

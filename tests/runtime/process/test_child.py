@@ -31,13 +31,13 @@ def test_a_candidate_that_hangs_is_an_error():
 def test_a_candidate_that_crashes_is_an_error(monkeypatch):
     send, runs = Child.send, []
 
-    def crash_on_second_run(self, method, *arguments):
-        runs.extend([self] * (method == "run"))
-        if len(runs) == 2:
+    def crash_in_second_worker(self, method, *arguments):
+        runs.extend([self] * (method == "step"))
+        if len(set(runs)) == 2:
             self._process.send_signal(signal.SIGSEGV)
         send(self, method, *arguments)
 
-    monkeypatch.setattr(Child, "send", crash_on_second_run)
+    monkeypatch.setattr(Child, "send", crash_in_second_worker)
     report = run(scaled(1), scaled(1))
     assert "crashed with SIGSEGV" in finding(report, "outputs.candidate-fails").message
 

@@ -79,4 +79,4 @@ def test_a_model_in_a_hugging_face_cache_runs(tmp_path, is_shared):
 
 def test_hidden_data_is_not_handed_to_onnxruntime(tmp_path):
     path = saved(dense(), tmp_path / "m.onnx", **EXTERNAL | {"location": ".hidden"})
-    assert "is hidden" in run(dense(), path).run.candidate_failure
+    assert "was not run: .hidden is a hidden file" in run(dense(), path).run.candidate_failure

@@ -1,0 +1,117 @@
+"""Why the outputs went astray, and the one thing to do about it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnxdiff.differ.diff import Diff
+from onnxdiff.differ.records import Fault
+from onnxdiff.rules.report import Table
+from onnxdiff.runtime.records import InputKind, Measure, Outcome, OutputDiff, RunResult, Symptom
+from onnxdiff.words import code, listing, names
+
+FOR_A_TRIAL = (
+    "Undo the rewrite that assumes shorter or right-padded inputs, or waive this if your callers "
+    "never send such inputs. `--save-inputs FILE.npz` keeps them."
+)
+ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
+_BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
+_BADLY_CLIPPED = 0.2  # relative error, from clipping alone
+_LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
+
+
+class Cause(NamedTuple):
+    sentence: str  # with a space before it, or empty
+    fix: str
+    nodes: Sequence[str] = ()
+    table: Table | None = None
+
+
+def context(output: OutputDiff) -> str:
+    """The level that the output missed, and the samples that missed it most."""
+    if output.symptom not in (Symptom.ERROR, Symptom.TOP1) or not output.levels:
+        return ""
+    text = f" It passes {'from' if output.measure.is_agreement else 'up to'} "
+    is_share = output.measure in (Measure.TOP1_AGREEMENT, Measure.METRIC)
+    text += f"{100 * output.levels.passes:g}%." if is_share else f"{output.levels.passes:g}."
+    if (output.count or 0) > 1 and (worst := [code(s.name) for s in output.worst_samples[:3]]):
+        text += f" The worst {'samples are' if worst[1:] else 'sample is'} {listing(worst)}."
+    return text
+
+
+def cause(diff: Diff, run: RunResult, outputs: list[OutputDiff]) -> Cause:
+    """The surest explanation that the run has."""
+    if run.overflow_is_cause and (overflow := run.float16_overflow):
+        sentence = f" Values leave the range of float16 at {names(overflow.tensors)}."
+        fix = _BLOCK if overflow.nodes else "Keep the nodes that compute and read them in float32."
+        return Cause(sentence, fix, overflow.nodes)
+    if run.clipping and (worst := run.clipping[0]).relative_error > _BADLY_CLIPPED:
+        return Cause(
+            f" {code(worst.tensor)} was calibrated for {span(worst.calibrated)}, but the data "
+            f"gives it {span(worst.seen)}.",
+            "Calibrate again, on data that is preprocessed as these samples are.",
+        )
+    where = _place(run)
+    if run.precision == "lossless":
+        step = "rewrote that place" if where else "changed the graph or the weights"
+        return Cause(where, f"No change of precision explains this. Undo the step that {step}.")
+    tensors = diff.weights.tensors if diff.weights else []
+    if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
+        return Cause(
+            where,
+            "Keep the constants that float16 cannot hold, and their nodes, in float32.",
+            list(dict.fromkeys(t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16)),
+        )
+    return Cause(where, _lower_or_accept(run, outputs), run.nodes_to_exclude, _exclusions(run))
+
+
+def when_inconclusive(run: RunResult, outputs: list[OutputDiff]) -> str | None:
+    if any(output.symptom is Symptom.FEW_SAMPLES for output in outputs):
+        return "Pass more samples. With 35 that all agree, top-1 agreement can pass."
+    if run.input_kind is InputKind.DATA:
+        return "Pass data on which the base's output varies, or judge the task with `--metric`."
+    return None
+
+
+def for_base(run: RunResult) -> str:
+    if run.input_kind is InputKind.DATA:
+        return "Check that the base runs on this data by itself. If it is slow, raise `--timeout`."
+    return (
+        "If the base rejects synthetic inputs, set sizes with `--dim` or pass real data with "
+        "`--inputs`. Custom operators need `--custom-ops`. If it is slow, raise `--timeout`."
+    )
+
+
+def span(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:.3g} to {ends[1]:.3g}"
+
+
+def _place(run: RunResult) -> str:
+    text = f" The first tensor to diverge is {code(at)}." if (at := run.first_divergence) else ""
+    worst = max(run.layers, key=lambda layer: layer.blame, default=None)
+    if worst and worst.added_error > run.tolerance / 10:
+        text += f" The most error comes from {worst.op} {code(worst.node or worst.tensor)}."
+    return text
+
+
+def _lower_or_accept(run: RunResult, outputs: list[OutputDiff]) -> str:
+    if run.precision == "float16":
+        lower = _BLOCK if run.nodes_to_exclude else "Convert less of the model to float16."
+    elif run.nodes_to_exclude:
+        lower = "Keep these nodes in full precision (`nodes_to_exclude` in the quantizer)."
+    else:
+        lower = "Quantize with more bits, or with more scales (per channel, or smaller blocks)."
+    if any(output.outcome is Outcome.BROKEN for output in outputs):
+        return lower
+    if run.input_kind is InputKind.NOISE:
+        return f"{lower} Or see with `--inputs` whether real data is hurt."
+    return f"{lower} Or, if the task bears this loss, accept it in the policy's `[tolerances]`."
+
+
+def _exclusions(run: RunResult) -> Table | None:
+    layers = {layer.node: layer for layer in sorted(run.layers, key=lambda layer: layer.blame)}
+    rows = [
+        [code(x.node), x.op, "" if x.output_error is None else f"{x.output_error:.2g}"]
+        for x in (layers[node] for node in run.nodes_to_exclude)
+    ]
+    columns = ["Node to exclude", "Operator", "Output error from it alone"]
+    return Table(columns, rows) if rows else None

@@ -1,0 +1,30 @@
+"""The branch of a merged model that a feed takes, whose tensors a run can then look at."""
+
+import numpy as np
+
+from onnxdiff.inspection.graph import Node
+from onnxdiff.inspection.model import Model
+from onnxdiff.runtime.process.requests import Values
+
+Branch = tuple[str, bool] | None
+
+
+def taken(model: Model, feed: Values) -> Branch:
+    """The input that an If of the main graph reads, and its value."""
+    flags = (node.inputs[0] for node in model.graph.nodes if node.op == "If")
+    return next(((f, bool(np.all(feed[f]))) for f in flags if f in feed), None)
+
+
+def nodes(model: Model, branch: Branch) -> list[Node]:
+    """Those of the main graph in dataflow order, with that branch's in place of its If."""
+    found = []
+    for node in model.graph.dataflow_order():
+        if branch and node.op == "If" and node.inputs[0] == branch[0]:
+            found += node.attributes["then_branch" if branch[1] else "else_branch"].dataflow_order()
+        else:
+            found.append(node)
+    return found
+
+
+def computed(model: Model, branch: Branch) -> set[str]:
+    return {name for node in nodes(model, branch) for name in node.outputs}

@@ -1,0 +1,28 @@
+"""Caches and other state: one row for all, which does not decide if their effect was seen."""
+
+from os.path import commonprefix
+
+from msgspec.structs import replace
+
+from onnxdiff.runtime.records import Measure, Outcome, OutputDiff
+
+
+def gathered(outputs: list[OutputDiff], states: set[str], fed_back: set[str]) -> list[OutputDiff]:
+    """`fed_back` are the `states` that both models went on from."""
+    members = [output for output in outputs if output.name in states]
+    others = [output for output in outputs if output.name not in states]
+    if not (members and others):
+        return outputs
+    names = [member.name for member in members]
+    prefix = commonprefix(names)  # noqa: RUF071 (they are no paths)
+    name = (
+        f"{prefix}*" if prefix and names[1:] else ", ".join(names[:2] + ["..."] * (len(names) > 2))
+    )
+    worst = max(members, key=lambda o: (o.outcome.rank, o.relative_error or 0))
+    errors = [member.relative_error for member in members if member.relative_error is not None]
+    row = replace(worst, name=name, members=names)
+    row.relative_error = max(errors) if len(errors) == len(members) else None
+    if fed_back.issuperset(names):
+        row = replace(row, outcome=Outcome.WITHIN, symptom=None, detail=None, worst_samples=[])
+        row = replace(row, measure=Measure.EFFECT, value=None, interval=None, levels=None)
+    return [*others, row]

@@ -1,0 +1,1 @@
+"""Causal language models, which write the text that they are judged on."""

@@ -1,0 +1,215 @@
+"""The text that a language model is scored on: its own, or the user's."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from onnxdiff.errors import OnnxdiffError
+from onnxdiff.evaluate.feeds import axes
+from onnxdiff.evaluate.feeds.roles import roles
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.runtime.baseline import Baseline
+from onnxdiff.runtime.data import reading, tokens
+from onnxdiff.runtime.inputs.bridge import Bridge
+from onnxdiff.runtime.inputs.script import Aimed, Script
+from onnxdiff.runtime.language import writing
+from onnxdiff.runtime.language.decoder import Decoder, vocabulary
+from onnxdiff.runtime.process.child import ModelError, StoppedError
+from onnxdiff.runtime.process.requests import Step
+from onnxdiff.runtime.records import InputKind
+
+_WITH_CACHE = (8, 48)  # sequences, and the tokens of each
+_WITHOUT_CACHE = (12, 20)  # each token then costs a run over all before it
+_CACHED_STEPS = 8
+_TEXTS_WITH_STEPS = 8  # a step costs as much as a short prefill, and a few of them tell enough
+_LONGEST_TEXT = 1024  # tokens: the logits of one text are held at once
+_BRIEF = 16
+_TAIL = 32  # tokens that are scored beyond a window
+_TIMED = 64
+
+
+class OwnText:
+    """Sampled at temperature 1 after a random first token, so that no tokenizer is needed."""
+
+    kind = InputKind.OWN_TEXT
+
+    def __init__(self, decoder: Decoder, baseline: Baseline, bridge: Bridge) -> None:
+        self.decoder, self._baseline = decoder, baseline
+        self._processor = Path(folder) if (folder := baseline.options.processor) else None
+        self._rows = decoder.rows or bridge.frozen_axes.get(decoder.batch_axis.name)
+
+    def scripts(self) -> Iterator[Script]:
+        text, most_rows = self._written
+        rows = self._asked(self.decoder.batch_axis) or self._rows
+        past = self._asked(axes.find([r.port for r in roles(self._baseline.model).values()]).past)
+        if length := (self._asked(self.decoder.sequence_axis) or 0) + (past or 0):
+            cached = _CACHED_STEPS if self.decoder.caches else 0
+            yield self._script(np.resize(text, (rows or 1, length + cached)), cached)
+            return
+        rows = rows or most_rows
+        for first in range(0, len(text), rows):
+            yield self._script(np.resize(text[first:], (rows, text.shape[1])), _CACHED_STEPS)
+
+    def brief(self, worst: list[Script]) -> list[Script]:
+        return [self._script(self._filled(row[:_BRIEF])) for row in self._passages()]
+
+    def left_padded(self) -> Aimed | None:
+        if not self.decoder.has_mask or self.decoder.length:
+            return None
+        text = np.resize(self._tokens(), (self._rows or 2, _BRIEF + 8))
+        real = np.arange(text.shape[1]) < np.linspace(_BRIEF, text.shape[1], len(text))[:, None]
+        order = np.arange(len(text))[:, None], np.argsort(real, axis=1, kind="stable")
+        # Both get two more tokens, which a model with a cache takes one by one.
+        more = np.ones((len(text), 2 * bool(self.decoder.caches)), bool)
+        left, right = (
+            self._script(np.hstack([t, text[:, : more.shape[1]]]), 2, np.hstack([m, more]))
+            for t, m in ((text[order], real[order]), (text, real))
+        )
+        script = self._baseline.any_accepted(iter([left]))
+        return script and Aimed(script, Script(lambda: right.steps()[:1]))
+
+    def beyond(self, length: int) -> Aimed | None:
+        def tail_of(total: int) -> Script:
+            text = self._filled(np.resize(self._tokens(), total))
+            return Script(lambda: [s._replace(last=_TAIL) for s in self.decoder.steps(text, 2)])
+
+        script = self._baseline.any_accepted(iter([tail_of(length + max(_TAIL, length // 4))]))
+        return script and Aimed(script, tail_of(min(length, _TAIL)))
+
+    def timed(self) -> Script:
+        asked = self._asked(self.decoder.sequence_axis)
+        rows, cached = self._asked(self.decoder.batch_axis), bool(self.decoder.caches)
+        ladder = (
+            self._script(np.resize(self._tokens(), (rows or self._rows or 1, n + cached)), 1)
+            for n in (asked or _TIMED, _BRIEF)
+        )
+        return self._baseline.first_accepted(ladder)
+
+    @cached_property
+    def tokenizer(self) -> tokens.Tokenizer | None:
+        find = partial(tokens.find, self._baseline.model, self._processor)
+        return self._baseline.once("tokenizer", find)
+
+    def prompt(self) -> Array:
+        return self._filled(self._passages()[0][:8])
+
+    def base_logits(self, step: Step) -> Array:
+        name = self.decoder.logits
+        logits: Array = self._baseline.loaded().take(step, [name])[name]
+        return logits
+
+    def check(self) -> bool:
+        """Whether the base writes at all. Raises ModelError if it rejects these feeds."""
+        return writing.is_causal(self.decoder, self.base_logits) and bool(self._written)
+
+    def _passages(self) -> list[Array]:
+        return list(self._written[0])
+
+    def _tokens(self) -> Array:
+        return np.concatenate(self._passages())
+
+    def _filled(self, row: Array) -> Array:
+        return np.tile(row, (self._rows or 1, 1))
+
+    def _script(self, text: Array, cached: int = 0, mask: Array | None = None) -> Script:
+        return Script(partial(self.decoder.steps, text, cached, mask))
+
+    def _asked(self, axis: axes.Axis | None) -> int | None:
+        """The size that `--dim` gives it."""
+        if axis is None:
+            return None
+        symbol = (roles(self._baseline.model)[axis.input].port.shape or ())[axis.position]
+        dims = self._baseline.options.dims
+        return dims.get(axis.name, dims.get(str(symbol)))
+
+    @property
+    def _written(self) -> tuple[Array, int]:
+        """The text, and how many of its rows the base takes at once."""
+        return self._baseline.once("text", self._write)
+
+    def _write(self) -> tuple[Array, int]:
+        count, length = _WITH_CACHE if self.decoder.caches else _WITHOUT_CACHE
+
+        def in_batches(rows: int) -> tuple[Array, int]:
+            shape = -(-count // rows), rows, 1
+            starts = np.random.default_rng(0).integers(0, self.decoder.vocabulary, shape)
+            write = partial(writing.continued, self.decoder, self.base_logits)
+            return np.vstack([write(s, length - 1, seed) for seed, s in enumerate(starts)]), rows
+
+        try:
+            return in_batches(self.decoder.rows or count)
+        except StoppedError:
+            raise
+        except ModelError:  # its batch is not as free as it says
+            return in_batches(self.decoder.rows or 1)
+
+
+class UserText(OwnText):
+    kind = InputKind.DATA
+
+    def __init__(self, source: Path, decoder: Decoder, baseline: Baseline, bridge: Bridge) -> None:
+        super().__init__(decoder, baseline, bridge)
+        self._source = source
+
+    @cached_property
+    def tokenizer(self) -> tokens.Tokenizer:
+        require = partial(tokens.require, self._baseline.model, self._processor)
+        return self._baseline.once("tokenizer", require)
+
+    def check(self) -> bool:
+        return writing.is_causal(self.decoder, self.base_logits)
+
+    def scripts(self) -> Iterator[Script]:
+        for number, (name, row) in enumerate(self._encoded()):
+            cached = min(_CACHED_STEPS, len(row) // 2) if number < _TEXTS_WITH_STEPS else 0
+            yield Script(partial(self._with_targets, row, cached), name, (name,))
+
+    def _with_targets(self, row: Array, cached: int) -> list[Step]:
+        steps, targets = [], self._filled(np.append(row[1:], -1))
+        for step in self.decoder.steps(self._filled(row), cached):
+            length = step.feed[self.decoder.ids].shape[1]
+            steps.append(step._replace(targets=targets[:, :length]))
+            targets = targets[:, length:]
+        return steps
+
+    def _passages(self) -> list[Array]:
+        first = zip(range(_TEXTS_WITH_STEPS), self._encoded(), strict=False)
+        return [row for _, (_, row) in first]
+
+    def _encoded(self) -> Iterator[tuple[str, Array]]:
+        is_empty = True
+        for text in reading.texts(self._source) or ():
+            if ids := self.tokenizer.encode(text.text)[:_LONGEST_TEXT]:
+                is_empty = False
+                yield text.name, np.array(ids)
+        if is_empty:
+            raise OnnxdiffError(f"{self._source}: holds no text that gives a token")
+
+
+def for_model(baseline: Baseline, bridge: Bridge, source: reading.Source | None) -> OwnText | None:
+    """None unless the base is a causal model that writes, and the candidate can follow it."""
+    if not (words := vocabulary(baseline.model)) or words.logits.name not in bridge.outputs:
+        return None
+    decoder = Decoder(baseline.model, words)
+    if not decoder.can_write or set(bridge.frozen_axes) & {decoder.sequence_axis.name}:
+        return None
+    if source is None:
+        text = OwnText(decoder, baseline, bridge)
+    elif isinstance(source, Path) and reading.texts(source) is not None:
+        text = UserText(source, decoder, baseline, bridge)
+    else:
+        return None
+
+    def writes() -> bool:
+        baseline.loaded()
+        try:
+            return text.check()
+        except StoppedError:
+            raise
+        except ModelError:  # it gets the feeds of any other model
+            baseline.session.failed = False
+            return False
+
+    return text if baseline.once("writes", writes) else None

@@ -1,0 +1,54 @@
+"""What a reader wants to know of two language models, beyond one figure."""
+
+from math import exp
+
+import numpy as np
+
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.runtime.accuracy.tally import Tally
+from onnxdiff.runtime.baseline import Baseline
+from onnxdiff.runtime.language import writing
+from onnxdiff.runtime.language.passages import OwnText
+from onnxdiff.runtime.pair import Pair
+from onnxdiff.runtime.process.requests import Step
+from onnxdiff.runtime.records import Language
+
+_GREEDY_TOKENS = 16
+_MOST_SURPRISAL = 700  # the largest that a float can raise e to
+
+
+def summarize(text: OwnText, baseline: Baseline, pair: Pair, logits: Tally) -> Language:
+    language = Language(
+        prefill_kl=logits.prefill.value if logits.prefill.count else None,
+        cached_kl=logits.cached.value if logits.cached.count else None,
+    )
+    old, new, count = logits.surprisal.tolist()
+    if count and not logits.is_spoiled:
+        before, after = (exp(min(total / count, _MOST_SURPRISAL)) for total in (old, new))
+        language.perplexity = before, after
+    prompt = text.prompt()
+    if not logits.reshaped and pair.bridge.carries(text.decoder.steps(prompt)[0]):
+        _write_greedily(language, text, prompt, baseline, pair)
+    return language
+
+
+def _write_greedily(
+    language: Language, text: OwnText, prompt: Array, baseline: Baseline, pair: Pair
+) -> None:
+    name = pair.bridge.outputs[text.decoder.logits]
+
+    def candidate_logits(step: Step) -> Array:
+        logits: Array = pair.candidate.take(pair.bridge.step(step), [name])[name]
+        return logits
+
+    def written(logits: writing.Logits) -> Array:
+        return writing.continued(text.decoder, logits, prompt, _GREEDY_TOKENS)[0, -_GREEDY_TOKENS:]
+
+    old = baseline.once("greedy text", lambda: written(text.base_logits))
+    new = written(candidate_logits)
+    parted = np.flatnonzero(old != new)
+    language.greedy_tokens = _GREEDY_TOKENS
+    language.first_parting_token = int(parted[0]) + 1 if parted.size else None
+    if tokenizer := text.tokenizer:
+        language.prompt = tokenizer.decode(prompt[0].tolist())
+        language.continuations = tokenizer.decode(old.tolist()), tokenizer.decode(new.tolist())
