@@ -73,7 +73,7 @@ UNDEFINED = dtype(TensorProto.UNDEFINED)
 def decode(raw: Array, kind: DType) -> Array:
     """Little-endian bytes as a flat array of `kind.computed_as`."""
     if kind.bits < 8:
-        return decode_codes(_unpack(raw, kind.bits), kind)
+        return decode_codes((_unpack_stream if 8 % kind.bits else unpack)(raw, kind.bits), kind)
     if kind is FLOAT16:
         return _widen_half(raw.view("<i2"))
     if kind is BFLOAT16:
@@ -87,8 +87,8 @@ def decode_codes(codes: Array, kind: DType) -> Array:
     """The values of a type of at most 8 bits, given one code per byte."""
     if kind.is_float:
         return _values_by_code(kind).take(codes)
-    spare = 8 - kind.bits if kind.integer_range[0] else 0
-    return (codes.view(np.int8) << spare) >> spare if spare else codes.view(np.int8)
+    sign = -kind.integer_range[0]
+    return ((codes ^ sign) - sign if sign else codes).view(np.int8)
 
 
 @cache
@@ -97,15 +97,25 @@ def _values_by_code(kind: DType) -> Array:
         return np.arange(1 << kind.bits, dtype=np.uint8).view(kind.numpy).astype(np.float32)
 
 
-def _unpack(raw: Array, bits: int) -> Array:
-    if 8 % bits:
-        stream = np.unpackbits(raw, bitorder="little")
-        groups = stream[: stream.size // bits * bits].reshape(-1, bits)
-        return np.packbits(groups, axis=1, bitorder="little").ravel()
-    codes = np.empty((raw.size, 8 // bits), np.uint8)
-    for place in range(8 // bits):
-        codes[:, place] = (raw >> place * bits) & ((1 << bits) - 1)
-    return codes.ravel()
+def unpack(raw: Array, bits: int, axis: int = 0) -> Array:
+    """Each byte along `axis` as its codes of 2 or 4 bits, low bits first, one in each byte."""
+    count = 8 // bits
+    if axis == raw.ndim - 1:  # a wider integer takes the codes, which is faster than a stride
+        wide = spread = raw.astype(f"<u{count}", order="C")
+        for place in range(1, count):
+            spread = spread | wide << (8 - bits) * place
+        codes = spread.view(np.uint8)
+    else:
+        shifts = np.arange(0, 8, bits, np.uint8).reshape(-1, *[1] * (raw.ndim - axis - 1))
+        codes = np.expand_dims(raw, axis + 1) >> shifts
+    codes &= (1 << bits) - 1
+    return codes.reshape(*raw.shape[:axis], raw.shape[axis] * count, *raw.shape[axis + 1 :])
+
+
+def _unpack_stream(raw: Array, bits: int) -> Array:
+    stream = np.unpackbits(raw, bitorder="little")
+    groups = stream[: stream.size // bits * bits].reshape(-1, bits)
+    return np.packbits(groups, axis=1, bitorder="little").ravel()
 
 
 def _widen_half(bits: Array) -> Array:

@@ -47,19 +47,20 @@ class FileRange:
         self.path, self.label, self.offset = path, label, offset
 
     def read(self, offsets: Sequence[int], length: int) -> Array:
-        rows = np.empty((len(offsets), length), np.uint8)
+        rows = np.empty(len(offsets) * length, np.uint8)
+        content = rows.data
         try:
             with _opened(self.path) as file:
-                for offset, row in zip(offsets, rows, strict=True):
+                for row, offset in enumerate(offsets):
                     file.seek(self.offset + offset)
-                    rest = row.data
+                    rest = content[row * length : (row + 1) * length]
                     while rest:  # one read gives at most 2 GiB
                         if not (count := file.readinto(rest)):
                             raise OSError(0, "the file ends before the tensor's data does")
                         rest = rest[count:]
         except OSError as error:
             raise UnreadableError(f"{self.label}: {error.strerror}") from None
-        return rows
+        return rows.reshape(len(offsets), length)
 
 
 class Varints:

@@ -36,6 +36,12 @@ def is_registered(op: str, opsets: dict[str, int]) -> bool:
     return bool(is_added or schema(op, opset))
 
 
+def allowed_types(of: defs.OpSchema, formal: defs.OpSchema.FormalParameter) -> list[str]:
+    """Such as "tensor(float)". `formal.types` raises in onnx 1.20."""
+    allowed = {each.type_param_str: each.allowed_type_strs for each in of.type_constraints}
+    return list(allowed.get(formal.type_str, [formal.type_str]))
+
+
 @cache
 def default_attributes(op: str, opset: int) -> dict[str, Any]:
     found = schema(op, opset)

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from models import normal
 
-from onnxdiff.differ.weights import errors, stream
+from onnxdiff.differ.weights import stream
 from onnxdiff.inspection import dtypes
+from onnxdiff.inspection.tensors import extent
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.quantized import Codebook, Dequantized, Grid, LookedUp, Quantized
@@ -50,7 +51,7 @@ def test_a_transposed_pair_is_compared_in_bounded_tiles(shape):
     stored = values.T.copy()
     stored[-1, -1] += 0.5
     pair = views.of_array(values), views.transposed(views.of_array(stored), (1, 0))
-    assert np.prod(errors.tile_for(*pair)) <= 1 << 20
+    assert max(np.prod(extent(block)) for block in stream.blocks(*pair)) <= 1 << 21
     (found,) = stream.compare_all([pair])
     assert found.unexplained == 1
     assert found.largest_error == pytest.approx(0.5)

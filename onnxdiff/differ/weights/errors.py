@@ -7,12 +7,10 @@ import numpy as np
 
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.tensors import TILE, Box, Shape, tile_shape
+from onnxdiff.inspection.tensors import Box
 from onnxdiff.ir.views.basic import View
 
 FLOAT16_LIMITS = (10000.0, 65504.0)  # where converters clamp
-_TRANSPOSED_TILE = 1 << 20  # large, because each of its rows is a separate read
-_STRIP = 16
 _SAFE_RANGE = (1e-15, 1e15)  # whose squares float32 can sum
 
 
@@ -41,27 +39,12 @@ class Errors(msgspec.Struct, gc=False):
         return not (self.largest_error or self.unexplained or self.new_nan or self.new_infinite)
 
 
-def tile_for(base: View, candidate: View) -> Shape:
-    """A block that is contiguous in both, or as square as can be if they are stored crosswise."""
-    shape = base.shape
-    first, second = ([axis for axis in v.order if shape[axis] > 1] for v in (base, candidate))
-    if first == second:
-        return tile_shape(shape, base.order, 4 * TILE)
-    side = int(_TRANSPOSED_TILE**0.5)
-    tile = tuple(map(max, tile_shape(shape, first, side), tile_shape(shape, second, side)))
-    spare = _TRANSPOSED_TILE // int(np.prod(tile))
-    more = tile_shape(tuple(-(-n // t) for n, t in zip(shape, tile, strict=True)), first, spare)
-    return tuple(t * m for t, m in zip(tile, more, strict=True))
-
-
 def measure(base: View, candidate: View, box: Box) -> Errors:
     old, new = base.read(box), candidate.read(box)
     if not box:
         old, new = old.reshape(1), new.reshape(1)
     if not (base.dtype.is_float and candidate.dtype.is_float):
         return _exact(old, new)
-    if old.size > _STRIP**3 and old.flags.c_contiguous != new.flags.c_contiguous:
-        old, new = _row_major(old), _row_major(new)
     errors, gap = Errors(), old - new
     errors.largest = max(float(old.max()), -float(old.min()))
     errors.largest_error = float(np.abs(gap, out=gap).max())
@@ -73,11 +56,9 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         gap = np.abs(old - new)
         errors.largest, errors.largest_error = float(np.abs(old).max()), float(gap.max())
     errors.signal, errors.noise = _energy(old, errors.largest), _energy(gap, errors.largest_error)
-    slack = base.slack(box) + candidate.slack(box)
-    if isinstance(slack, np.ndarray) and (
-        errors.largest_error <= slack.min() or (slack.size > 1 and (gap <= slack).all())
-    ):
+    if box and candidate.covers(gap, errors.largest_error, box):
         return errors
+    slack = base.slack(box) + candidate.slack(box)
     relative = base.relative_slack + candidate.relative_slack
     if dtypes.DOUBLE in (base.dtype, candidate.dtype) and base.dtype is not candidate.dtype:
         relative += float(np.finfo(np.float32).eps)
@@ -90,14 +71,6 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         errors.unexplained, errors.shrunk = was.size, int(smaller.sum())
         errors.clamped = int((smaller & np.isin(np.abs(now), FLOAT16_LIMITS)).sum())
     return errors
-
-
-def _row_major(values: Array) -> Array:
-    """Transposes a strip at a time. In one go, strides that are powers of two thrash the cache."""
-    if values.flags.c_contiguous or values.shape[-1] % _STRIP:
-        return values
-    strips = np.moveaxis(values.reshape(*values.shape[:-1], -1, _STRIP), -2, 0)
-    return np.moveaxis(np.ascontiguousarray(strips), 0, -2).reshape(values.shape)
 
 
 def _exact(old: Array, new: Array) -> Errors:

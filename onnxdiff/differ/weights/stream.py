@@ -3,35 +3,39 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from math import isqrt, prod
+from operator import mul
 
 import numpy as np
 
-from onnxdiff.differ.weights.errors import Errors, measure, tile_for
+from onnxdiff.differ.weights.errors import Errors, measure
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
-from onnxdiff.inspection.tensors import TILE, Box, extent, tiles, whole
+from onnxdiff.inspection.tensors import TILE, Box, Shape, extent, tile_shape, tiles, whole
+from onnxdiff.ir.views import layout
 from onnxdiff.ir.views.basic import View
 from onnxdiff.progress import Progress, silent
 
 Outcome = Errors | UnreadableError
 
-_TILES_PER_JOB = 32
+_SMALL = TILE // 2  # threads would spend longer on the interpreter lock than on such a tensor
+_TILE = 4 * TILE  # smaller ones suit the cache, but numpy's overhead outweighs that
+_BLOCK = 16 * _TILE  # one thread's job
+_HELD_BYTES = 8 << 20  # of a block stored crosswise. Large, because each row is a separate read
 _KEPT_BY_MALLOC = 24 << 20
 _MOST_THREADS = 8  # beyond this the disk or the interpreter lock is the limit
 
 
 def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent) -> list[Outcome]:
     outcomes: list[Outcome] = [Errors() for _ in pairs]
-    jobs = [(index, boxes) for index, pair in enumerate(pairs) for boxes in _batches(*pair)]
-    # Threads would spend longer on the lock than on a small tensor.
-    small = [job for job in jobs if pairs[job[0]][0].size < TILE // 2]
-    large = [job for job in jobs if pairs[job[0]][0].size >= TILE // 2]
+    jobs = [(index, block) for index, pair in enumerate(pairs) for block in blocks(*pair)]
+    small = [job for job in jobs if pairs[job[0]][0].size < _SMALL]
+    large = [job for job in jobs if pairs[job[0]][0].size >= _SMALL]
     total, done = sum(pair[0].size for pair in pairs), 0
 
-    def run(job: tuple[int, list[Box]]) -> Outcome:
+    def run(job: tuple[int, Box]) -> Outcome:
         return _compare(*pairs[job[0]], job[1])
 
-    def run_on_a_worker(job: tuple[int, list[Box]]) -> Outcome:
+    def run_on_a_worker(job: tuple[int, Box]) -> Outcome:
         with files_kept_open():  # its own: a file's position cannot be shared between threads
             return run(job)
 
@@ -49,30 +53,55 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
         for job in small:
             outcomes[job[0]] = run(job)
         running = pool.map(run_on_a_worker, large)
-        for (index, boxes), outcome in zip(large, running, strict=True):
+        for (index, block), outcome in zip(large, running, strict=True):
             record(index, outcome)
-            done += int(np.prod(extent(boxes[0]))) * len(boxes)
-            progress("Comparing weights", min(done, total), total)
+            done += prod(extent(block))
+            progress("Comparing weights", done, total)
     finally:
         pool.shutdown(cancel_futures=True)
     return outcomes
 
 
-def _batches(base: View, candidate: View) -> Iterator[list[Box]]:
-    if base.size < TILE // 2:
-        yield [whole(base.shape)] if base.size else []
-        return
-    boxes = tiles(base.shape, tile_for(base, candidate))
-    while batch := list(islice(boxes, _TILES_PER_JOB)):
-        yield batch
+def blocks(base: View, candidate: View) -> Iterator[Box]:
+    """Contiguous in both views, or as square as can be if they are stored crosswise."""
+    if base.size < _SMALL:
+        return iter([whole(base.shape)] if base.size else [])
+    shape, (wide, narrow) = base.shape, _by_width(base, candidate)
+    if layout.is_in_order(narrow, wide.order):
+        return tiles(shape, _even(shape, tile_shape(shape, wide.order, _BLOCK)))
+    elements = _HELD_BYTES * 8 // layout.held_bits(narrow)
+    side = 1 << isqrt(elements).bit_length() - 1
+    runs = tile_shape(shape, wide.order, side), tile_shape(shape, narrow.order, elements // side)
+    block = tuple(map(max, *runs))
+    counts = tuple(-(-size // length) for size, length in zip(shape, block, strict=True))
+    more = tile_shape(counts, wide.order, elements // prod(block))
+    return tiles(shape, tuple(map(mul, block, more)))
 
 
-def _compare(base: View, candidate: View, boxes: list[Box]) -> Outcome:
+def _by_width(base: View, candidate: View) -> list[View]:
+    return sorted([base, candidate], key=layout.held_bits, reverse=True)
+
+
+def _even(shape: Shape, tile: Shape) -> Shape:
+    """Cut at powers of two, as blocks of scales are."""
+    pairs = zip(shape, tile, strict=True)
+    return tuple(n if n == size else 1 << n.bit_length() - 1 for size, n in pairs)
+
+
+def _compare(base: View, candidate: View, block: Box) -> Outcome:
+    """A tile at a time, in the order in which the view with more bytes is stored."""
     try:
         with np.errstate(all="ignore"):
-            first, *others = [measure(base, candidate, box) for box in boxes] or [Errors()]
+            if base.size < _SMALL:
+                return measure(base, candidate, block)
+            perm = list(_by_width(base, candidate)[0].order)
+            base, candidate = (layout.laid_out(view, perm, block) for view in (base, candidate))
+            block, errors = tuple(block[axis] for axis in perm), Errors()
+            shape = extent(block)
+            for tile in tiles(shape, _even(shape, tile_shape(shape, range(len(shape)), _TILE))):
+                spans = zip(tile, block, strict=True)
+                box = tuple(slice(t.start + b.start, t.stop + b.start) for t, b in spans)
+                errors.add(measure(base, candidate, box))
+            return errors
     except UnreadableError as error:
         return error
-    for errors in others:
-        first.add(errors)
-    return first

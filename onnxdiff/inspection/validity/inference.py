@@ -71,7 +71,8 @@ def _is_declared(node: Node | None, model: Model) -> bool:
         info, tensor = model.declarations.get(name), model.graph.initializers.get(name)
         code = tensor.dtype.code if tensor else info.type.tensor_type.elem_type if info else 0
         kind = f"tensor({dtypes.dtype(code).name.lower()})"
-        if name and (kind not in formal.types or bound.setdefault(formal.type_str, kind) != kind):
+        is_allowed = kind in schemas.allowed_types(schema, formal)
+        if name and (not is_allowed or bound.setdefault(formal.type_str, kind) != kind):
             return False
     return len(node.outputs) <= len(schema.outputs)
 

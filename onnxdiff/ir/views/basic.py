@@ -54,6 +54,10 @@ class View:
         """The absolute error that the encoding explains, broadcastable to `box`."""
         return self.inner.slack(box)
 
+    def covers(self, gap: Array, largest: float, box: Box) -> bool:
+        """A quick way to see that `slack` explains all of `gap`. False may mean there is none."""
+        return False
+
     @property
     def relative_slack(self) -> float:
         return self.inner.relative_slack
@@ -191,6 +195,9 @@ class Converted(View):
     def slack(self, box: Box) -> Slack:
         return self.inner.slack(box) + float_error(self.dtype)[1]
 
+    def covers(self, gap: Array, largest: float, box: Box) -> bool:
+        return self.inner.covers(gap, largest, box)
+
     @property
     def relative_slack(self) -> float:
         return self.inner.relative_slack + float_error(self.dtype)[0]
@@ -212,15 +219,15 @@ class Transposed(View):
         if not is_shape(perm) or sorted(perm) != list(range(len(inner.shape))):
             raise DeclinedError(f"{perm} is no permutation of the axes")
         super().__init__(inner, tuple(inner.shape[axis] for axis in perm), tuple(perm))
-        self._perm = tuple(perm)
-        self.inverse = [self._perm.index(axis) for axis in range(len(perm))]
+        self.perm = tuple(perm)
+        self.inverse = [self.perm.index(axis) for axis in range(len(perm))]
 
     def read(self, box: Box) -> Array:
-        return self.inner.read(tuple(box[axis] for axis in self.inverse)).transpose(self._perm)
+        return self.inner.read(tuple(box[axis] for axis in self.inverse)).transpose(self.perm)
 
     def slack(self, box: Box) -> Slack:
         slack = self.inner.slack(tuple(box[axis] for axis in self.inverse))
-        return slack.transpose(self._perm) if isinstance(slack, np.ndarray) else slack
+        return slack.transpose(self.perm) if isinstance(slack, np.ndarray) else slack
 
     @property
     def order(self) -> Sequence[int]:
@@ -236,17 +243,20 @@ class Sliced(View):
             raise DeclinedError(f"{start}:{stop} on axis {axis} is outside the tensor")
         shape = (*inner.shape[:axis], stop - start, *inner.shape[axis + 1 :])
         super().__init__(inner, shape, (axis, start))
-        self._axis, self._start = axis, start
+        self.axis, self.start, self.stop = axis, start, stop
 
     def read(self, box: Box) -> Array:
-        return self.inner.read(self._shifted(box))
+        return self.inner.read(self.shifted(box))
 
     def slack(self, box: Box) -> Slack:
-        return self.inner.slack(self._shifted(box))
+        return self.inner.slack(self.shifted(box))
 
-    def _shifted(self, box: Box) -> Box:
-        span = slice(box[self._axis].start + self._start, box[self._axis].stop + self._start)
-        return (*box[: self._axis], span, *box[self._axis + 1 :])
+    def covers(self, gap: Array, largest: float, box: Box) -> bool:
+        return self.inner.covers(gap, largest, self.shifted(box))
+
+    def shifted(self, box: Box) -> Box:
+        span = slice(box[self.axis].start + self.start, box[self.axis].stop + self.start)
+        return (*box[: self.axis], span, *box[self.axis + 1 :])
 
 
 class Reshaped(View):

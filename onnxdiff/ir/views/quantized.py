@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array, DType
-from onnxdiff.inspection.tensors import Box, Shape, Tensor, extent
+from onnxdiff.inspection.tensors import Box, Shape, Tensor
 from onnxdiff.ir.encodings import Encoding, Scales
 from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views.basic import (
@@ -43,18 +43,39 @@ class Grid:
         counts = tuple(-(-max(size, 1) // b) for size, b in zip(shape, blocks, strict=True))
         return Grid(reshaped(view, counts), tuple(blocks))
 
-    def spread(self, box: Box) -> Array:
-        """The entries for `box`, broadcastable to it."""
-        pairs = list(zip(box, self.blocks, strict=True))
-        cells = tuple(slice(span.start // size, -(-span.stop // size)) for span, size in pairs)
-        if self._values is None and self.view.size <= _KEPT_IN_MEMORY:
+    @property
+    def is_small(self) -> bool:
+        return self.view.size <= _KEPT_IN_MEMORY
+
+    def cells(self, box: Box) -> Box:
+        pairs = zip(box, self.blocks, strict=True)
+        return tuple(slice(span.start // size, -(-span.stop // size)) for span, size in pairs)
+
+    def entries(self, box: Box) -> Array:
+        """One for each block that `box` touches."""
+        if self._values is None and self.is_small:
             self._values = self.view.values()
-        entries = np.asarray(self.view.read(cells) if self._values is None else self._values[cells])
-        for axis, (span, size) in enumerate(pairs):
-            if size > 1 and entries.shape[axis] > 1:
-                edges = np.arange(cells[axis].start, cells[axis].stop + 1) * size
+        cells = self.cells(box)
+        return np.asarray(self.view.read(cells) if self._values is None else self._values[cells])
+
+    def spread(self, entries: Array, box: Box) -> Array:
+        """The `entries` of `box`, repeated so that they broadcast to it."""
+        for axis, (span, size) in enumerate(zip(box, self.blocks, strict=True)):
+            if size > 1 and (count := entries.shape[axis]) > 1:
+                edges = (span.start // size + np.arange(count + 1)) * size
                 entries = entries.repeat(np.diff(edges.clip(span.start, span.stop)), axis)
         return entries
+
+    def over(self, box: Box) -> Array:
+        return self.spread(self.entries(box), box)
+
+    def beside(self, values: Array, entries: Array, box: Box) -> tuple[Array, Array]:
+        """Both of `box`, made to broadcast. Whole blocks get an axis, so nothing is copied."""
+        for axis, (count, size) in enumerate(zip(entries.shape, self.blocks, strict=True)):
+            if size > 1 and count > 1 and values.shape[axis] == count * size:
+                split = (*values.shape[:axis], count, size, *values.shape[axis + 1 :])
+                return values.reshape(split), np.expand_dims(entries, axis + 1)
+        return values, self.spread(entries, box)
 
 
 class Codebook(NamedTuple):
@@ -72,19 +93,41 @@ class Dequantized(View):
         self.scale, self.zero = scale, zero
 
     def read(self, box: Box) -> Array:
-        values = self.inner.read(box).astype(np.float32)
-        if self.zero and (zero := self.zero.spread(box)).any():
-            values -= zero.astype(np.float32)
-        values *= self.scale.spread(box)
+        values = self.inner.read(box)
+        if self.zero and (zero := self.zero.entries(box)).any():
+            is_tiny = self.inner.dtype.bits < 8 and values.dtype == np.int8 and _is_tiny(zero)
+            exact = np.int8 if is_tiny else np.float32
+            values = values.astype(exact)
+            blocks, zero = self.zero.beside(values, zero.astype(exact), box)
+            blocks -= zero
+            values = values.astype(np.float32, copy=False)
+        else:
+            values = values.astype(np.float32)
+        blocks, scale = self.scale.beside(values, self.scale.entries(box), box)
+        blocks *= scale
         return values
 
     def slack(self, box: Box) -> Slack:
-        """A whole step, since symmetric quantizers clip one extreme by that much."""
-        step = 1.0 if self.inner.dtype.is_integer else self.inner.slack(box)
-        slack = np.asarray(np.abs(self.scale.spread(box)) * step)
-        if underflow := float_error(self.scale.view.dtype)[1]:  # of a scale kept in float16
-            return slack + underflow * 2.0 ** min(self.inner.dtype.bits, 8)
-        return slack
+        if self.inner.dtype.is_integer:
+            return self.scale.spread(self._steps(box), box)
+        return np.asarray(np.abs(self.scale.over(box)) * self.inner.slack(box) + self._underflow)
+
+    def covers(self, gap: Array, largest: float, box: Box) -> bool:
+        if not self.inner.dtype.is_integer:
+            return False
+        steps = self._steps(box)
+        return bool(
+            largest <= steps.min() or np.less_equal(*self.scale.beside(gap, steps, box)).all()
+        )
+
+    def _steps(self, box: Box) -> Array:
+        """A whole step is explained, since symmetric quantizers clip one extreme by that much."""
+        return np.asarray(np.abs(self.scale.entries(box)) + self._underflow)
+
+    @property
+    def _underflow(self) -> float:
+        """That of a scale kept in float16."""
+        return float_error(self.scale.view.dtype)[1] * 2.0 ** min(self.inner.dtype.bits, 8)
 
     @property
     def relative_slack(self) -> float:
@@ -123,31 +166,61 @@ class Quantized(Encoded):
         self._scale, self._zero = scale, zero
 
     def read(self, box: Box) -> Array:
-        zero = self._zero.spread(box) if self._zero else np.zeros(())
-        return quantize(self.inner.read(box), self._scale.spread(box), zero, self.dtype)
+        zero = self._zero.over(box) if self._zero else np.zeros(())
+        return quantize(self.inner.read(box), self._scale.over(box), zero, self.dtype)
 
 
-class LookedUp(View):
+class Unpacked(Encoded):
+    """Codes of 2 or 4 bits, which lie in bytes along one axis."""
+
+    def __init__(self, packed: View, axis: int, length: int, codes: DType | Codebook) -> None:
+        shape = (*packed.shape[:axis], length, *packed.shape[axis + 1 :])
+        kind = dtypes.FLOAT if isinstance(codes, Codebook) else codes
+        super().__init__(packed, shape, (axis, codes), kind)
+        self.axis, self.codes = axis, codes
+        self.bits = self.encoding.bits
+
+    def bytes_of(self, box: Box) -> Box:
+        span, per_byte = box[self.axis], 8 // self.bits
+        covering = slice(span.start // per_byte, -(-span.stop // per_byte))
+        return (*box[: self.axis], covering, *box[self.axis + 1 :])
+
+    def read(self, box: Box) -> Array:
+        packed, span = self.inner.read(self.bytes_of(box)), box[self.axis]
+        if isinstance(self.codes, Codebook):
+            packed = (packed >> 4) | packed * np.uint8(16)
+        skipped = span.start % (8 // self.bits)
+        inside = (*[slice(None)] * self.axis, slice(skipped, skipped + span.stop - span.start))
+        codes = dtypes.unpack(packed, self.bits, self.axis)[inside]
+        if isinstance(self.codes, Codebook):
+            return np.array(self.codes.values, np.float32).take(codes, mode="wrap")
+        return dtypes.decode_codes(codes, self.codes)
+
+    def slack(self, box: Box) -> Slack:
+        if isinstance(self.codes, Codebook):
+            return float(np.diff(sorted(self.codes.values)).max())
+        return super().slack(box)
+
+    @property
+    def encoding(self) -> Encoding:
+        if isinstance(self.codes, Codebook):
+            return Encoding(dtypes.UINT8, codebook=self.codes.name)
+        return Encoding(self.codes)
+
+
+class LookedUp(Unpacked):
     """A flat run of 4-bit codes, as their values in a codebook."""
 
     def __init__(self, packed: Stored, count: int, book: Codebook) -> None:
         is_bytes = packed.dtype is dtypes.UINT8
         if not (is_bytes and is_shape([count]) and packed.size == (count + 1) // 2):
             raise DeclinedError(f"{packed.name} does not hold {count} 4-bit codes")
-        super().__init__(reshaped(packed, (packed.size,)), (count,), book, dtypes.FLOAT)
-        self._book = book
+        super().__init__(reshaped(packed, (packed.size,)), 0, count, book)
 
-    def read(self, box: Box) -> Array:
-        packed = self.inner.read((slice(box[0].start // 2, (box[0].stop + 1) // 2),))
-        codes = np.stack([packed >> 4, packed & 15], axis=1).ravel()[box[0].start % 2 :]
-        return np.array(self._book.values, np.float32).take(codes[: extent(box)[0]])
 
-    def slack(self, box: Box) -> Slack:
-        return float(np.diff(sorted(self._book.values)).max())
-
-    @property
-    def encoding(self) -> Encoding:
-        return Encoding(dtypes.UINT8, codebook=self._book.name)
+def _is_tiny(zero: Array) -> bool:
+    """Whether int8, which is four times as fast as float32, holds a 4-bit code less this."""
+    return bool(zero.dtype.kind in "iu" and zero.min() > -64 and zero.max() < 64)
 
 
 def quantize(values: Array, scale: Array, zero: Array, kind: DType) -> Array:
