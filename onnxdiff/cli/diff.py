@@ -94,7 +94,6 @@ def diff(
         run,
         dims=dims,
         inputs=inputs,
-        save_inputs=None,
         provider=provider,
         threads=threads,
         timing=timing,
