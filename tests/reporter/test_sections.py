@@ -52,7 +52,7 @@ def test_a_language_model_is_told_by_its_own_measures(read):
     timed.base.decode_tokens_per_second, timed.candidate.decode_tokens_per_second = 40, 20
     text = read(report(run=samples.language_run(language=language, performance=timed)))
     assert "prefill 2.0x faster at [1, 48], decoding 2.0x slower" in text
-    assert "logits drifted KL divergence 0.29 (0.26 to 0.32), 384 tokens up to 0.02" in text
+    assert "logits drifted KL divergence 0.29 0.26 to 0.32 up to 0.02 384" in text
     assert "present.* (2) within tolerance effect on other outputs" in text
     assert "text that the base wrote" in text and "synthetic" not in text
     assert "perplexity 10.8 -> 13.7 (+27%); greedy text parts at token 3 of 24" in text
@@ -69,13 +69,13 @@ def test_a_classifier_names_its_worst_samples_and_never_rounds_up_to_everything(
     }
     output = OutputDiff(name="y", outcome=Outcome.DRIFTED, **judged)
     text = read(report(run=run(outputs=[output])))
-    assert "top-1 agreement 90% (70% to 99.9%), n = 20 from 98%" in text
+    assert "top-1 agreement 90% 70% to 99.9% from 98% 20" in text
     assert "cat.jpg y top-1 agreement 0%" in text
 
 
 def test_what_was_not_measured_is_never_a_zero(read):
     outputs = [*run().outputs, OutputDiff(name="other", outcome=Outcome.BROKEN)]
-    assert "other broken y within tolerance 0.02" in read(report(run=run(outputs=outputs)))
+    assert "other broken y within tolerance relative error 0.02" in read(report(run=run(outputs=outputs)))
 
 
 def test_slowness_names_its_operator_and_a_busy_machine_is_said(read):

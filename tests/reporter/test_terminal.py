@@ -32,8 +32,8 @@ def test_a_typical_report():
         "Contract  1 input; none changed",
         "",
         "Outputs   8 synthetic feeds on onnxruntime 1.32.0, CPU; tolerance 0.1 (integer)",
-        "  Output  Result            Relative error  Cosine",
-        "  y       within tolerance            0.02  0.9998",
+        "  Output  Result            Measure         Value  Cosine",
+        "  y       within tolerance  relative error   0.02  0.9998",
         "",
         "Latency   12 ms -> 6 ms (within noise)",
         "",
@@ -154,6 +154,7 @@ def test_an_unknown_format_is_refused():
 def test_text_imports_no_template_engine_or_table_library(fixtures):
     program = (
         "import sys, onnxdiff; onnxdiff.render(onnxdiff.compare(*sys.argv[1:], quick=True));"
-        "assert not {'jinja2', 'rich.console', 'squarify'} & set(sys.modules)"
+        "assert not {'jinja2', 'rich.console', 'squarify'} & set(sys.modules);"
+        "assert 'onnxdiff.reporter.comparison.measured' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, *[fixtures / "base.onnx"] * 2], check=True)

@@ -1,4 +1,7 @@
-"""What a comparison's report says, in words that every format shares."""
+"""What a comparison's report says, in words that every format shares.
+
+The modules for a run, variants, targets and costs are imported where needed, to spare start-up.
+"""
 
 from onnxdiff.reporter.comparison.outline import outline
 from onnxdiff.reporter.document import Block, Document, Paragraph, Section
@@ -19,7 +22,7 @@ def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str
     if verbose or not isinstance(result, Report):
         return text
     notice = Paragraph("`--verbose` shows the tables.")
-    for label in ("Weights", "Operators", "Left", "Size", "Graph", "Cost", "Samples", "Slower"):
+    for label in ("Weights", "Operators", "Left", "Size", "Graph", "Samples", "Slower"):
         if text.count("\n") <= SCREEN_LINES:
             break
         document = [_in_short(block, label) for block in document]

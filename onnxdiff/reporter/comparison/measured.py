@@ -101,40 +101,45 @@ def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
     """Distances mislead where another measure judges, so there they need `wide`."""
 
     def row(output: OutputDiff) -> list[str]:
-        measure, is_plain = output.measure, output.measure is Measure.RELATIVE_ERROR
+        def beside(measure: Measure, value: float | None) -> str:
+            return figure(measure, None if measure is output.measure else value)
+
         symptom = f" ({output.symptom})" if output.symptom in _NAMED_SYMPTOMS else ""
+        value, interval = figure(output.measure, _value(output)), output.interval or ()
         distances = [
-            number(output.relative_error, ".2g"),
+            beside(Measure.RELATIVE_ERROR, output.relative_error),
             number(output.max_error, ".2g"),
-            figure(Measure.COSINE, None if measure is Measure.COSINE else output.cosine),
+            beside(Measure.COSINE, output.cosine),
             number(output.noise or None, ".2g"),
         ]
-        top1 = None if measure is Measure.TOP1_AGREEMENT else output.top1_agreement
+        has_distances = wide or output.measure is Measure.RELATIVE_ERROR
         return [
             code(output.name) + f" ({len(output.members):,})" * bool(output.members),
             State(output.outcome + symptom, output.outcome),
-            "" if is_plain else _judged(output),
-            _level(output),
-            figure(Measure.TOP1_AGREEMENT, top1),
+            output.measure if value or output.members else "",
+            value,
+            " to ".join(figure(output.measure, end) for end in interval),
+            _level(output) if value else "",
+            number(output.count, ","),
+            beside(Measure.TOP1_AGREEMENT, output.top1_agreement),
             figure(Measure.TOP1_AGREEMENT, output.neighbours_kept),
-            *(distances if is_plain or wide else [""] * len(distances)),
+            *(distances if has_distances else [""] * len(distances)),
         ]
 
     shown, rest = cut(_worst_first(run), most)
-    columns = ["Output", "Result", "Judged by", "Passes", "Top-1", "Neighbours kept"]
-    columns += ["Relative error", "Max error", "Cosine", "Base's noise"]
+    counted = "Tokens" if run.language else "Count"
+    columns = [
+        "Output",
+        "Result",
+        "Measure",
+        "Value",
+        "95% interval",
+        "Tolerance",
+        counted,
+        "Top-1",
+    ]
+    columns += ["Neighbours kept", "Relative error", "Max error", "Cosine", "Base's noise"]
     return pruned(Grid(columns, list(map(row, shown)), 3, more(len(rest), columns)))
-
-
-def _judged(output: OutputDiff) -> str:
-    """Such as "KL divergence 0.2 (0.17 to 0.23), 384 tokens"."""
-    text = f"{output.measure} {figure(output.measure, output.value)}".rstrip()
-    if output.interval:
-        text += " ({} to {})".format(*(figure(output.measure, end) for end in output.interval))
-    if count := output.count:
-        is_text = output.measure is Measure.KL_DIVERGENCE
-        text += f", {plural(count, 'token')}" if is_text else f", n = {count:,}"
-    return Figure(text, output.value)
 
 
 def _level(output: OutputDiff) -> str:

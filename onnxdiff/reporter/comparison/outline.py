@@ -3,15 +3,7 @@
 from collections.abc import Iterator
 
 from onnxdiff.differ.records import Agreement
-from onnxdiff.reporter.comparison import (
-    measured,
-    next_step,
-    speed,
-    tables,
-    topics,
-    variants,
-    verdict,
-)
+from onnxdiff.reporter.comparison import next_step, tables, topics, verdict
 from onnxdiff.reporter.document import (
     Details,
     Document,
@@ -44,6 +36,8 @@ def outline(result: verdict.Result, rows: int, findings: int) -> Document:
         Paragraph(verdict.byline(result)),
     ]
     if isinstance(result, VariantsReport):
+        from onnxdiff.reporter.comparison import variants
+
         document.append(variants.section(result, max(findings, 50)))
     document += _findings(result.findings, rows, findings)
     if isinstance(result, Report):
@@ -160,6 +154,8 @@ def _with(section: Section, summary: str, grid: Grid) -> Section:
 
 
 def _run(run: RunResult, rows: int) -> Iterator[Section]:
+    from onnxdiff.reporter.comparison import measured, speed
+
     yield _section("Outputs", measured.conditions(run), measured.outputs(run, rows), folded=False)
     yield from measured.details(run, rows)
     if run.layers:

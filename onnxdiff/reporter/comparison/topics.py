@@ -3,7 +3,7 @@
 from collections import Counter
 
 from onnxdiff.differ.records import GraphDiff, Rewrite, TensorDiff, WeightsDiff
-from onnxdiff.inspection.runtimes import vendor_releases
+from onnxdiff.inspection.runtimes import VENDOR
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.comparison import tables, verdict
 from onnxdiff.reporter.figures import change, count
@@ -42,8 +42,11 @@ def versions(report: Report) -> str:
         if domain in base.opset or domain in candidate.opset:
             opsets = (str(profile.opset.get(domain, "none")) for profile in (base, candidate))
             parts.append(f"{name} {change(*opsets)}")
-    has_vendor = vendor_releases(base.needed_operators | candidate.needed_operators)
-    return ", ".join(parts + ["vendor operators"] * bool(has_vendor))
+    has_vendor = any(
+        op.startswith(VENDOR) for op in base.needed_operators | candidate.needed_operators
+    )
+    is_late = has_vendor or base.late_features or candidate.late_features
+    return ", ".join(parts + ["operators"] * bool(is_late))
 
 
 def runtime(report: Report) -> str:
