@@ -282,6 +282,11 @@ flawed("operator of a later opset", "unloadable", sound("y = Gelu(h)"))
 flawed("deprecated operator", "unloadable", sound("y = Upsample(h, s)", s=np.ones(2, "f")))
 flawed("unknown attribute", "unloadable", sound("y = Relu <alpha = 1.0> (h)"))
 flawed("attribute of the wrong type", "unloadable", sound("y = Elu <alpha = 1> (h)"))
+flawed(
+    "scalar value of a ConstantOfShape",
+    "unloadable",
+    sound("s = Shape(h) y = ConstantOfShape <value = float {1}> (s)"),
+)
 flawed("attribute missing", "unloadable", sound("y = Cast(h)"))
 flawed("operand missing", "unloadable", sound("y = Add(h)"))
 flawed("branch missing", "unloadable", branching(), lambda m: m.graph.node[1].attribute.pop())

@@ -25,6 +25,10 @@ def extent(box: Box) -> Shape:
     return tuple(span.stop - span.start for span in box)
 
 
+def moved(box: Box, offsets: Sequence[int]) -> Box:
+    return tuple(slice(s.start + by, s.stop + by) for s, by in zip(box, offsets, strict=True))
+
+
 def tile_shape(shape: Shape, order: Sequence[int], elements: int = TILE) -> Shape:
     """A block of about `elements` that is contiguous when axes are stored in `order`."""
     tile = [1] * len(shape)

@@ -1,14 +1,19 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import normal
+from msgspec.structs import astuple
+from onnx import TensorProto
 
-from onnxdiff.differ.weights import stream
+from onnxdiff.differ.weights import errors, stream
 from onnxdiff.inspection import dtypes
-from onnxdiff.inspection.tensors import extent
+from onnxdiff.inspection.tensors import extent, whole
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views import basic as views
+from onnxdiff.ir.views import quantized
 from onnxdiff.ir.views.quantized import Codebook, Dequantized, Grid, LookedUp, Quantized
 
 
@@ -51,11 +56,58 @@ def test_a_transposed_pair_is_compared_in_bounded_tiles(shape):
     stored = values.T.copy()
     stored[-1, -1] += 0.5
     pair = views.of_array(values), views.transposed(views.of_array(stored), (1, 0))
-    assert max(np.prod(extent(block)) for block in stream.blocks(*pair)) <= 1 << 21
+    assert max(np.prod(extent(block)) for block in stream.blocks(*pair)) <= 1 << 22
     (found,) = stream.compare_all([pair])
     assert found.unexplained == 1
     assert found.largest_error == pytest.approx(0.5)
     assert found.signal == pytest.approx(np.square(values, dtype=np.float64).sum(), rel=1e-4)
+
+
+def packed_weight(draw, rows, length):
+    """A view of [rows, length] in one of the stored layouts."""
+    rng, layout = np.random.default_rng(0), draw(st.sampled_from(["codebook", "blocks", "blocks"]))
+    block, scale_type = draw(st.sampled_from([4, 8, 16])), draw(st.sampled_from("fe"))
+
+    def grid(shape, axis, values):
+        counts = [-(-n // block) if a == axis else n for a, n in enumerate(shape)]
+        return Grid.along(views.of_array(values(counts)), shape, (axis,), block)
+
+    def scales(counts):
+        return normal(*counts).astype(scale_type)
+
+    def stored(count):
+        return views.of_array(rng.integers(0, 256, count, np.uint8))
+
+    if layout == "codebook":
+        book = Codebook("any", tuple(normal(16).tolist()))
+        codes = LookedUp(stored((rows * length + 1) // 2), rows * length, book)
+        flat = Dequantized(codes, grid(codes.shape, 0, scales), None, dtypes.FLOAT)
+        return views.reshaped(flat, (rows, length))
+    kind = draw(st.sampled_from(["INT2", "UINT2", "INT4", "UINT4", "FLOAT4E2M1", "UINT8", "INT8"]))
+    kind, axis = dtypes.dtype(TensorProto.DataType.Value(kind)), draw(st.integers(0, 1))
+    codes = stored(kind.byte_count(rows * length)).reinterpreted(kind, (rows, length))
+    top = draw(st.sampled_from([0, 4, 128]))
+    zero = grid(codes.shape, axis, lambda n: rng.integers(0, top, n, np.uint8)) if top else None
+    return Dequantized(codes, grid(codes.shape, axis, scales), zero, dtypes.FLOAT)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_streaming_a_packed_weight_finds_what_reading_it_whole_does(data):
+    sizes = st.sampled_from([7, 16, 30, 48])
+    view = packed_weight(data.draw, data.draw(sizes), data.draw(sizes))
+    view, _, _ = stack_views(data.draw, view, np.empty(view.shape), np.empty(view.shape))
+    view = views.Converted(view, dtypes.FLOAT16) if data.draw(st.booleans()) else view
+    slack = np.broadcast_to(view.slack(whole(view.shape)), view.shape)
+    values = (view.values() + 0.9 * slack * np.sign(normal(*view.shape))).astype(np.float32)
+    values.flat[data.draw(st.integers(0, view.size - 1))] += data.draw(st.sampled_from([0, 1e4]))
+    pair = views.of_array(values), view
+    limits = {"_SMALL": 0, "_TILE": 128, "_BLOCK": 512, "_HELD_BYTES": 256}
+    with patch.multiple(stream, **limits), patch.object(quantized, "_KEPT_IN_MEMORY", 8):
+        (streamed,) = stream.compare_all([pair])
+    expected = errors.measure(*pair, whole(view.shape))
+    assert expected.unexplained <= 1
+    assert astuple(streamed) == pytest.approx(astuple(expected), rel=1e-4)
 
 
 MATRIX, ROW = views.of_array(normal(2, 3)), views.of_array(normal(3))

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxdiff.differ.weights.errors import Errors, measure
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
-from onnxdiff.inspection.tensors import TILE, Box, Shape, extent, tile_shape, tiles, whole
+from onnxdiff.inspection.tensors import TILE, Box, Shape, extent, moved, tile_shape, tiles, whole
 from onnxdiff.ir.views import layout
 from onnxdiff.ir.views.basic import View
 from onnxdiff.progress import Progress, silent
@@ -20,9 +20,9 @@ Outcome = Errors | UnreadableError
 _SMALL = TILE // 2  # threads would spend longer on the interpreter lock than on such a tensor
 _TILE = 4 * TILE  # smaller ones suit the cache, but numpy's overhead outweighs that
 _BLOCK = 16 * _TILE  # one thread's job
-_HELD_BYTES = 8 << 20  # of a block stored crosswise. Large, because each row is a separate read
+_HELD_BYTES = 16 << 20  # of a block stored crosswise. Large, because each row is a separate read
 _KEPT_BY_MALLOC = 24 << 20
-_MOST_THREADS = 8  # beyond this the disk or the interpreter lock is the limit
+_MOST_THREADS = 6  # beyond this the disk or the interpreter lock is the limit
 
 
 def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent) -> list[Outcome]:
@@ -96,12 +96,10 @@ def _compare(base: View, candidate: View, block: Box) -> Outcome:
                 return measure(base, candidate, block)
             perm = list(_by_width(base, candidate)[0].order)
             base, candidate = (layout.laid_out(view, perm, block) for view in (base, candidate))
-            block, errors = tuple(block[axis] for axis in perm), Errors()
-            shape = extent(block)
+            shape = tuple(extent(block)[axis] for axis in perm)
+            corner, errors = [block[axis].start for axis in perm], Errors()
             for tile in tiles(shape, _even(shape, tile_shape(shape, range(len(shape)), _TILE))):
-                spans = zip(tile, block, strict=True)
-                box = tuple(slice(t.start + b.start, t.stop + b.start) for t, b in spans)
-                errors.add(measure(base, candidate, box))
+                errors.add(measure(base, candidate, moved(tile, corner)))
             return errors
     except UnreadableError as error:
         return error

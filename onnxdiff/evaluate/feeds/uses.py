@@ -26,10 +26,6 @@ class Use(NamedTuple):
     call: "Use | None"  # of the function that the node is in
 
     @property
-    def scope(self) -> "Use":
-        return self
-
-    @property
     def operand(self) -> tuple[str, int]:
         return self.node.op.rpartition("::")[2], self.position
 
@@ -70,14 +66,6 @@ class Use(NamedTuple):
             if name in passed:
                 return self.call.origin(passed[name], through)
         return graph, name
-
-
-class Scope(NamedTuple):
-    model: Model
-    graph: object
-
-    def uses(self, name: str) -> list[Use]:
-        return uses_of(self.model, name)
 
 
 def uses_of(model: Model, name: str) -> list[Use]:

@@ -115,6 +115,8 @@ def _problem(model: Model, node: Node | None, cause: str) -> Iterator[Problem]:
         if stub[1] in model.storage.external_names:
             message = f"is external, but {op} needs it inside the model file"
             yield Problem(Flaw.UNLOADABLE, stub[1], message)
+    elif cause.startswith("Attribute expected to have"):  # which no shape can put right
+        yield Problem(Flaw.UNLOADABLE, subject, f"({op}): {cause}")
     elif not _KNOCK_ON.search(cause):
         flaw = Flaw.TYPE_CONFLICT if _TYPE_CONFLICT.search(cause) else Flaw.SHAPE_CONFLICT
         yield Problem(flaw, subject, f"({op}): {cause}")

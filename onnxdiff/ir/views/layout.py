@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.tensors import Box, Tensor, whole
+from onnxdiff.inspection.tensors import TILE, Box, Tensor, extent, moved, tile_shape, tiles, whole
 from onnxdiff.ir.views.basic import (
     Converted,
     Reshaped,
@@ -83,22 +83,25 @@ def _grid(grid: Grid, perm: Sequence[int], box: Box) -> Grid:
 
 
 class _Held(Transposed):
-    """Holds one box as it is stored, since each row of a thinner one would be a separate read."""
+    """Holds one box in memory, since each row of a thinner one would be a separate read."""
 
     def __init__(self, inner: View, perm: Sequence[int], box: Box) -> None:
         super().__init__(inner, perm)
-        self._values, self._corner = inner.read(box).transpose(perm), [box[a].start for a in perm]
+        shape, self._corner = extent(box), [-box[axis].start for axis in perm]
+        self._values = np.empty([shape[axis] for axis in perm], inner.dtype.computed_as)
+        as_stored = self._values.transpose(self.inverse)
+        for part in tiles(shape, tile_shape(shape, inner.order, 4 * TILE)):
+            as_stored[part] = _padded(inner.read(moved(part, [span.start for span in box])))
 
     def read(self, box: Box) -> Array:
-        spans = zip(box, self._corner, strict=True)
-        return _row_major(self._values[tuple(slice(s.start - c, s.stop - c) for s, c in spans)])
+        return self._values[moved(box, self._corner)]
 
 
-def _row_major(values: Array) -> Array:
-    """Transposes a strip at a time. In one go, strides that are powers of two thrash the cache."""
-    result, step = np.empty(values.shape, values.dtype), _CACHE_LINE // values.itemsize
-    axis = min(range(values.ndim), key=lambda a: (values.shape[a] == 1, values.strides[a]))
-    for start in range(0, values.shape[axis], step):
-        strip = (*[slice(None)] * axis, slice(start, start + step))
-        result[strip] = values[strip].copy("K")
-    return result
+def _padded(values: Array) -> Array:
+    """Rows that lie a power of two apart share a cache set, and take ten times as long to turn."""
+    *outer, length = values.shape
+    if length * values.itemsize % (4 * _CACHE_LINE):
+        return values
+    copy = np.empty((*outer, length + _CACHE_LINE // values.itemsize), values.dtype)[..., :length]
+    copy[...] = values
+    return copy

@@ -108,26 +108,23 @@ class Dequantized(View):
         return values
 
     def slack(self, box: Box) -> Slack:
-        if self.inner.dtype.is_integer:
-            return self.scale.spread(self._steps(box), box)
-        return np.asarray(np.abs(self.scale.over(box)) * self.inner.slack(box) + self._underflow)
+        return self._slack_at(self.scale.over(box), box)
 
     def covers(self, gap: Array, largest: float, box: Box) -> bool:
-        if not self.inner.dtype.is_integer:
+        if not isinstance(self._step(box), float) or self.inner.relative_slack:
             return False
-        steps = self._steps(box)
-        return bool(
-            largest <= steps.min() or np.less_equal(*self.scale.beside(gap, steps, box)).all()
-        )
+        slack = self._slack_at(self.scale.entries(box), box)
+        return bool(largest <= slack.min() or np.less_equal(*self.scale.beside(gap, slack, box)).all())
 
-    def _steps(self, box: Box) -> Array:
-        """A whole step is explained, since symmetric quantizers clip one extreme by that much."""
-        return np.asarray(np.abs(self.scale.entries(box)) + self._underflow)
+    def _step(self, box: Box) -> Slack:
+        """A whole one, since symmetric quantizers clip one extreme by that much."""
+        return 1.0 if self.inner.dtype.is_integer else self.inner.slack(box)
 
-    @property
-    def _underflow(self) -> float:
-        """That of a scale kept in float16."""
-        return float_error(self.scale.view.dtype)[1] * 2.0 ** min(self.inner.dtype.bits, 8)
+    def _slack_at(self, scales: Array, box: Box) -> Array:
+        slack = np.asarray(np.abs(scales) * self._step(box))
+        if underflow := float_error(self.scale.view.dtype)[1]:  # of a scale kept in float16
+            return slack + underflow * 2.0 ** min(self.inner.dtype.bits, 8)
+        return slack
 
     @property
     def relative_slack(self) -> float:
