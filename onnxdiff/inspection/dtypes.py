@@ -106,7 +106,7 @@ def unpack(raw: Array, bits: int, axis: int = 0) -> Array:
             spread = spread | wide << (8 - bits) * place
         codes = spread.view(np.uint8)
     else:
-        shifts = np.arange(0, 8, bits, np.uint8).reshape(-1, *[1] * (raw.ndim - axis - 1))
+        shifts = np.arange(0, 8, bits, dtype=np.uint8).reshape(-1, *[1] * (raw.ndim - axis - 1))
         codes = np.expand_dims(raw, axis + 1) >> shifts
     codes &= (1 << bits) - 1
     return codes.reshape(*raw.shape[:axis], raw.shape[axis] * count, *raw.shape[axis + 1 :])

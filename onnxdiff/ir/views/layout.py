@@ -65,7 +65,7 @@ def _in_rows(view: View) -> View:
     if type(view) is Stored and type(view.tensor) is Tensor and view.dtype.bits in (2, 4):
         count, spare = divmod(length * view.dtype.bits, 8)
         if not spare:
-            rows = view.reinterpreted(dtypes.UINT8, (*outer, count))
+            rows: View = view.reinterpreted(dtypes.UINT8, (*outer, count))
             return Unpacked(rows, len(outer), length, view.dtype)
     if isinstance(view, Reshaped) and isinstance(flat := view.inner, Dequantized) and not flat.zero:
         codes, (block, *others) = flat.inner, flat.scale.blocks or (1,)

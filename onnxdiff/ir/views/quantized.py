@@ -114,7 +114,9 @@ class Dequantized(View):
         if not isinstance(self._step(box), float) or self.inner.relative_slack:
             return False
         slack = self._slack_at(self.scale.entries(box), box)
-        return bool(largest <= slack.min() or np.less_equal(*self.scale.beside(gap, slack, box)).all())
+        return bool(
+            largest <= slack.min() or np.less_equal(*self.scale.beside(gap, slack, box)).all()
+        )
 
     def _step(self, box: Box) -> Slack:
         """A whole one, since symmetric quantizers clip one extreme by that much."""
