@@ -38,6 +38,7 @@ from onnxdiff.runtime.records import (
     RunResult,
     Symptom,
 )
+from onnxdiff.runtime.saturation.estimate import estimate
 
 _TELLING = 0.7  # of the worst feed's error
 _QUIET = 0.02  # of the tolerance: with less noise on the worst feed, the others are not tried
@@ -80,6 +81,7 @@ class Experiment:
             with suppress(ModelError):  # the verdict stands without its explanation
                 self._look_for_clipping(workload, result)
                 self._locate_drift(workload, found, result)
+            self._estimate_saturation(workload, result)
         self._save(self._worst or self._pair.current)
         if self._options.timing and result.outputs:
             self._time(workload, result)
@@ -205,6 +207,13 @@ class Experiment:
             self._base.session, self._pair, self._diff, self._judge, feed, astray
         )
         result.layers, result.first_divergence, result.nodes_to_exclude = located
+
+    def _estimate_saturation(self, workload: Workload, result: RunResult) -> None:
+        if result.provider == CPU:
+            self._progress("Estimating int8 saturation", 0, 1)
+            judged = partial(self._judged, kind=workload.kind)
+            with suppress(ModelError):
+                result.saturation = estimate(self._pair, workload.scripts(), judged)
 
     def _save(self, moment: Moment | None) -> None:
         if (target := self._options.save_inputs) and moment:

@@ -1,5 +1,6 @@
 """Load time, latency and memory, from runs that take turns."""
 
+from contextlib import suppress
 from math import sqrt
 from time import monotonic
 
@@ -7,7 +8,9 @@ import numpy as np
 import psutil
 
 from onnxdiff.progress import Progress
+from onnxdiff.runtime import slowness
 from onnxdiff.runtime.inputs.bridge import Bridge
+from onnxdiff.runtime.process.child import ModelError
 from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import Performance, Timing
@@ -18,6 +21,7 @@ _TURN_SECONDS = 0.01
 _MOST_REPEATS = 50
 _STANDARD_ERRORS = 3
 _LEAST_DIFFERENCE = 0.05  # two processes with the same model differ by a few percent
+_PROFILED_RUNS = 3
 _BUSY = 0.25  # of all cores, taken by other programs
 _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
 
@@ -58,7 +62,7 @@ def time_both(
         decoding = _take_turns(sessions, calls(steps[-1]), progress)
         for timing, each in zip(timings, decoding, strict=True):
             timing.decode_tokens_per_second = len(feed[tokens]) / float(np.median(each))
-    return Performance(
+    performance = Performance(
         base=timings[0],
         candidate=timings[1],
         within_noise=is_within_noise(*turns),
@@ -69,6 +73,22 @@ def time_both(
         },
         is_unreliable=is_unreliable(load / (psutil.cpu_count() or 1), *turns),
     )
+    if not performance.within_noise and timings[1].median_ms > timings[0].median_ms:
+        progress("Profiling", 0, 1)
+        _explain_slowness(performance, sessions, calls(steps[0]))
+    return performance
+
+
+def _explain_slowness(
+    performance: Performance, sessions: tuple[Session, Session], calls: tuple[Call, Call]
+) -> None:
+    with suppress(ModelError):  # the timing stands without its explanation
+        before, after = (
+            session.profile(step.feed, names, _PROFILED_RUNS)
+            for session, (step, names) in zip(sessions, calls, strict=True)
+        )
+        performance.slow_operators = slowness.slow_operators(before, after)
+        performance.unfused_pairs = slowness.unfused_pairs(after)
 
 
 def _take_turns(

@@ -29,9 +29,6 @@ class Meaning(Enum):
     TOTAL_LENGTH = auto()
 
 
-Kind = Meaning
-
-
 class Role(NamedTuple):
     port: Port
     dtype: dtypes.DType  # of the innermost tensor

@@ -68,5 +68,5 @@ def _opened(path: Path, mode: str) -> "Image":
 
 
 def _prepared(image: "Image", prepare: Any, **options: bool) -> dict[str, Array]:
-    pixels = np.atleast_3d(image)
+    pixels = np.atleast_3d(np.asarray(image))
     return dict(prepare(pixels, input_data_format="channels_last", return_tensors="np", **options))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.evaluate.feeds.roles import Kind, Role, roles
+from onnxdiff.evaluate.feeds.roles import Meaning, Role, roles
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Port
@@ -52,16 +52,16 @@ class Intake:
             return arrays[role.port.name]
         if role is self.main:
             return next((arrays[name] for name in _CONTENTS if name in arrays), None)
-        if role.kind is Kind.INDEX or "type" in role.port.name or "segment" in role.port.name:
+        if role.kind is Meaning.INDEX or "type" in role.port.name or "segment" in role.port.name:
             # A decoder beside the encoder reads the text again, as its own.
             return arrays.get("input_ids" if role.tables == self.main.tables else "token_type_ids")
         if (mask := next((arrays[name] for name in _MASKS if name in arrays), None)) is None:
             return None
         return {
-            Kind.MASK: mask,
-            Kind.PADDING_MASK: 1 - mask,
-            Kind.LENGTHS: mask.sum(-1, keepdims=len(role.port.shape or ()) == 2),
-            Kind.POSITIONS: np.arange(mask.shape[-1])[None],
+            Meaning.MASK: mask,
+            Meaning.PADDING_MASK: 1 - mask,
+            Meaning.LENGTHS: mask.sum(-1, keepdims=len(role.port.shape or ()) == 2),
+            Meaning.POSITIONS: np.arange(mask.shape[-1])[None],
         }.get(role.kind)
 
 
@@ -71,7 +71,7 @@ def table_size(role: Role) -> int | None:
 
 
 def _prominence(role: Role) -> tuple[bool, bool, int, int]:
-    is_content = role.kind in (Kind.DATA, Kind.INDEX)
+    is_content = role.kind in (Meaning.DATA, Meaning.INDEX)
     rank = len(role.port.shape or ())
     return role.port.name in _CONTENTS, is_content, table_size(role) or 0, rank
 

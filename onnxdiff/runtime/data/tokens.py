@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.evaluate.feeds.roles import Kind, roles
+from onnxdiff.evaluate.feeds.roles import Meaning, roles
 from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.data import processors
 from onnxdiff.runtime.data.intake import table_size
@@ -20,7 +20,7 @@ class Tokenizer:
         self.last_token: int | None = self._inner.eos_token_id
         self.padding_token: int = self._inner.pad_token_id or 0
         self._context = min(self._inner.model_max_length, _configured_context(folder))
-        tables = (table_size(role) for role in roles(base).values() if role.kind is Kind.INDEX)
+        tables = (table_size(role) for role in roles(base).values() if role.kind is Meaning.INDEX)
         self._vocabulary = max(filter(None, tables), default=_UNLIMITED)
 
     def encode(self, text: str) -> list[int]:

@@ -62,6 +62,6 @@ def _windows(codes: Array, zero: int, kernel: tuple[int, ...], attributes: Attri
         before = (total + (mode == b"SAME_LOWER")) // 2
         pads = np.array([before, total - before])
     padded = np.pad(codes, [(0, 0), (0, 0), *pads.T.tolist()], constant_values=zero)
-    view = sliding_window_view(padded, spans.tolist(), tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    view = sliding_window_view(padded, spans.tolist(), tuple(range(2, 2 + rank)))
     picked = view[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
     return np.moveaxis(picked, 1, -1)
