@@ -11,6 +11,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.ir.flatten import MalformedError, flatten
 from onnxdiff.ir.graph import Usage
+from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.targets import demands, pieces
 from onnxdiff.targets.records import Fit, Lack, Obstacle, Outcome, TargetDiff
 from onnxdiff.targets.support import merged, obstacle, support
@@ -84,7 +85,7 @@ def _running(model: Model, slow: list[tuple[Usage, Obstacle]]) -> Fit:
 def _usages(target: Target, model: Model) -> list[Usage]:
     """The flat graph's, and one with no types for each node that the flat graph left out."""
     typed: list[Usage] = []
-    with suppress(MalformedError):
+    with suppress(MalformedError, DeclinedError):
         typed = flatten(model).usages
     listed = {node for usage in typed for node in usage.nodes}
     rest = [node for node in model.nodes if node not in listed and node.op != "Constant"]
