@@ -1,12 +1,16 @@
 """Rules for which runtimes and devices can load the candidate."""
 
+from msgspec.structs import replace
+
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
+from onnxdiff.targets.records import Outcome
 from onnxdiff.words import code, listing, names
 
 _VENDOR = "com.microsoft"
+_COMMON_RELEASE = (1, 20)
 
 
 def _domain(op: str) -> str:
@@ -24,8 +28,25 @@ def _is_vendor(op: str) -> bool:
     return _domain(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
 
 
+def custom_operators(facts: Facts) -> list[str]:
+    """The new operators that no runtime brings with it."""
+    tied = facts.diff.candidate.hardware_operators
+    new = [op for op in _new_operators(facts) if not _is_vendor(op) and op not in tied]
+    return [op for op in new if _domain(op) not in runtimes.STANDARD_DOMAINS]
+
+
 def oldest_runtime(profile: Profile) -> runtimes.Oldest:
-    return runtimes.oldest(profile.ir_version, profile.opset, profile.needed_operators)
+    needed = profile.needed_operators
+    return runtimes.oldest(profile.ir_version, profile.opset, needed, profile.late_features)
+
+
+def has_targets(facts: Facts, rule: str = "target.operator") -> bool:
+    """Whether the user said which runtimes matter, so that `rule` judges by those."""
+    return bool(facts.diff.targets) and facts.policy.selects(rule)
+
+
+def targets_onnxruntime_alone(facts: Facts) -> bool:
+    return has_targets(facts) and all(target.is_onnxruntime for target in facts.diff.targets)
 
 
 def _named(oldest: runtimes.Oldest) -> str:
@@ -34,39 +55,92 @@ def _named(oldest: runtimes.Oldest) -> str:
     return f"onnxruntime {oldest}"
 
 
+def _raised_opsets(base: Profile, candidate: Profile) -> dict[str, str]:
+    return {
+        domain: f"{code(domain)} opset {base.opset.get(domain, 'none')} -> {after}"
+        for domain in ("ai.onnx", "ai.onnx.ml")
+        if (after := candidate.opset.get(domain, 0)) > base.opset.get(domain, 1)
+    }
+
+
+def _used_domains(profile: Profile) -> set[str]:
+    return {_domain(op) or "ai.onnx" for op in profile.needed_operators}
+
+
+def _harmless_imports(base: Profile, candidate: Profile) -> dict[str, str]:
+    """The raised opsets that no node uses, and that any onnxruntime still in wide use loads."""
+    common, used = runtimes.release_at(_COMMON_RELEASE), _used_domains(candidate)
+    return {
+        domain: change
+        for domain, change in _raised_opsets(base, candidate).items()
+        if domain not in used and common.loads(0, {domain: candidate.opset[domain]})
+    }
+
+
+def _new_features(base: Profile, candidate: Profile) -> dict[str, str]:
+    """An older snapshot has no features, so those of its operators are not called new."""
+    features = runtimes.vendor_releases(candidate.needed_operators) | (
+        candidate.late_features or {}
+    )
+    known = base.needed_operators if base.late_features is None else set()
+    return {
+        feature: release
+        for feature, release in features.items()
+        if runtimes.operator_of(feature) not in (*known, *candidate.hardware_operators)
+        and release != runtimes.VENDOR_RECORDS_START
+    }
+
+
 @rule(
     "portability.runtime-raised",
     Severity.WARNING,
-    why="The IR version or an opset was raised, or a newer com.microsoft operator is used, so "
-    "runtimes that load the base may refuse the candidate. An import counts even when no node "
-    "uses it.",
-    fix="Keep the base's versions and drop unused imports, or confirm that every deployment "
-    "is new enough. The `script` command resets unused imports, but lowers nothing else.",
+    why="The IR version or an opset was raised, or a newer operator, attribute or type of weight "
+    "is used, so runtimes that load the base may refuse the candidate. An import that no node uses "
+    "counts if it needs an onnxruntime after 1.20.",
+    fix="Keep the base's versions and drop unused imports, or name your runtime with `--target`. "
+    "The `script` command resets unused imports, but lowers nothing else.",
 )
 def runtime_raised(facts: Facts) -> Hits:
-    if facts.policy.target and facts.policy.selects("target.version"):
-        return  # the policy says which runtime matters, and its rules judge by that
+    if has_targets(facts, "target.version"):
+        return
     base, candidate = facts.diff.base, facts.diff.candidate
-    used = {_domain(op) or "ai.onnx" for op in candidate.needed_operators}
-    raised = {}
-    for domain in ("ai.onnx", "ai.onnx.ml"):
-        before, after = base.opset.get(domain), candidate.opset.get(domain, 0)
-        if after > (before or 1):
-            unused = "" if domain in used else " (imported, never used)"
-            raised[domain] = f"{code(domain)} opset {before or 'none'} -> {after}{unused}"
+    old, new = oldest_runtime(base), oldest_runtime(candidate)
+    used, harmless = _used_domains(candidate), _harmless_imports(base, candidate)
+    raised = {
+        domain: change if domain in used else f"{change} (imported, never used)"
+        for domain, change in _raised_opsets(base, candidate).items()
+        if domain not in harmless
+    }
     if candidate.ir_version > base.ir_version:
         raised["ir_version"] = f"IR version {base.ir_version} -> {candidate.ir_version}"
-    old, new = oldest_runtime(base), oldest_runtime(candidate)
-    portable = candidate.needed_operators.difference(candidate.hardware_operators)
-    for op, release in runtimes.vendor_releases(portable).items():
-        if release != runtimes.VENDOR_RECORDS_START and runtimes.parsed(release) > old.rank:
-            raised[op] = f"{code(op)} (added in {release})"
-    if raised and new.rank > old.rank:
+    features = sorted(_new_features(base, candidate).items(), key=lambda f: runtimes.parsed(f[1]))
+    for feature, release in features:  # each operator is dated by its latest feature
+        if runtimes.parsed(release) > old.rank:
+            op = runtimes.operator_of(feature)
+            raised[op] = f"{code(op)}{feature.removeprefix(op)} (added in {release})"
+    counted = {domain: v for domain, v in candidate.opset.items() if domain not in harmless}
+    if raised and oldest_runtime(replace(candidate, opset=counted)).rank > old.rank:
         effect = f"The candidate needs {_named(new)}; the base loads on {_named(old)}."
         yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
     elif used & raised.keys():
         effect = "Runtimes other than onnxruntime may need an upgrade."
         yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
+
+
+@rule(
+    "portability.unused-import",
+    Severity.INFO,
+    why="An opset that no node uses was imported or raised, as onnxruntime's own tools do. A "
+    "runtime refuses an import that it does not know, but onnxruntime 1.20 knows this one.",
+    fix="If an older onnxruntime must load the model, drop the import with the `script` command.",
+)
+def unused_import(facts: Facts) -> Hits:
+    base, candidate = facts.diff.base, facts.diff.candidate
+    if (harmless := _harmless_imports(base, candidate)) and not facts.diff.targets:
+        needed = runtimes.oldest(0, {domain: candidate.opset[domain] for domain in harmless}, ())
+        if needed.rank > oldest_runtime(base).rank:
+            change = listing(harmless.values())
+            yield Hit(list(harmless), f"Imported, never used: {change}. It needs {_named(needed)}.")
 
 
 @rule(
@@ -77,7 +151,10 @@ def runtime_raised(facts: Facts) -> Hits:
     fix="Save the model at level EXTENDED or BASIC, and let each machine optimize the rest.",
 )
 def hardware_operator(facts: Facts) -> Hits:
-    known = facts.diff.base.hardware_operators
+    known = set(facts.diff.base.hardware_operators)
+    if has_targets(facts):  # whose own finding names what it refuses
+        fits = (t.candidate for t in facts.diff.targets if t.candidate.outcome is Outcome.REFUSED)
+        known |= {obstacle.subject for fit in fits for obstacle in fit.obstacles}
     new = {
         op: tie for op, tie in facts.diff.candidate.hardware_operators.items() if op not in known
     }
@@ -89,14 +166,17 @@ def hardware_operator(facts: Facts) -> Hits:
 @rule(
     "portability.vendor-operator",
     Severity.WARNING,
-    why="The candidate uses operators that only onnxruntime implements. TensorRT, Core ML and "
-    "other runtimes will not load it.",
-    fix="Waive this if only onnxruntime will load the model. Otherwise turn off its fusions.",
+    why="The candidate uses operators that onnxruntime defines for itself. Other runtimes have "
+    "few of them, or none.",
+    fix="Say where the model will run, as with `--target onnxruntime`. To keep it portable, turn "
+    "off the optimizer's fusions.",
 )
 def vendor_operator(facts: Facts) -> Hits:
+    if has_targets(facts):
+        return
     tied = facts.diff.candidate.hardware_operators
     if new := [op for op in _new_operators(facts) if _is_vendor(op) and op not in tied]:
-        yield Hit(new, f"Now uses {names(new)}, which only onnxruntime implements.")
+        yield Hit(new, f"Now uses {names(new)}, which onnxruntime has and ONNX does not.")
 
 
 @rule(
@@ -107,9 +187,7 @@ def vendor_operator(facts: Facts) -> Hits:
     fix="Ship and register the operator library, or restore the lost function definition.",
 )
 def custom_operator(facts: Facts) -> Hits:
-    tied = facts.diff.candidate.hardware_operators
-    new = [op for op in _new_operators(facts) if not _is_vendor(op) and op not in tied]
-    if custom := [op for op in new if _domain(op) not in runtimes.STANDARD_DOMAINS]:
+    if custom := custom_operators(facts):
         lost = [op for op in custom if op in facts.diff.base.functions]
         cause = f" The base defined {names(lost)} as a local function." if lost else ""
         yield Hit(custom, f"Now needs a library that implements {names(custom)}.{cause}")

@@ -1,94 +1,145 @@
-"""Rules for the runtime that a policy says the model must load on."""
+"""Rules for the runtimes that the model must run on, and for a policy's limits on operators."""
 
-import re
+from collections.abc import Callable, Iterator
 
-from onnxdiff.errors import OnnxdiffError
-from onnxdiff.inspection import runtimes
-from onnxdiff.inspection.runtimes import RELEASES, Version, parsed
-from onnxdiff.rules.report import Severity
+from onnxdiff.rules import portability
+from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.words import code, listing, names
+from onnxdiff.targets.records import Lack, Obstacle, Outcome, TargetDiff
+from onnxdiff.words import listing, names, plural
 
 _DEFAULT_DOMAIN = "ai.onnx"
+_OF_OPERATORS = (Lack.OPERATOR, Lack.TYPE, Lack.ATTRIBUTE, Lack.PATTERN)
 
 
-def version_of(target: str) -> Version:
-    """The release that a policy's `target` names. A patch number makes no difference."""
-    named = re.fullmatch(r"(?i)\s*onnxruntime[\s=]*(\d{1,4}\.\d{1,4})(\.\d+)?\s*", target)
-    first, last = RELEASES[0].version, RELEASES[-1].version
-    if not named:
-        raise OnnxdiffError(f'the target "{target}" is not of the form "onnxruntime 1.17".')
-    if not parsed(first) <= parsed(named[1]) <= parsed(last):
-        raise OnnxdiffError(f'the target "{target}" is not among those known, {first} to {last}.')
-    return parsed(named[1])
+def hit_for(lead: str, obstacles: list[Obstacle], tail: str = "") -> Hit:
+    """The sentence has the first reasons, and the table has each with its nodes."""
+    reasons = listing((found.reason for found in obstacles), 3, "; ")
+    rows = [[found.reason, f"{len(found.nodes):,}", names(found.nodes[:1])] for found in obstacles]
+    has_nodes = any(found.nodes for found in obstacles)
+    table = Table(["Reason", "Nodes", "First node"], rows) if has_nodes else None
+    return Hit([found.subject for found in obstacles], f"{lead}: {reasons}.{tail}", table)
 
 
-def _vendor_operators(facts: Facts) -> tuple[list[str], list[str]]:
-    """Those that the target is known to lack, and those about which nothing is known."""
-    if facts.policy.target is None:
-        return [], []
-    target, operators = version_of(facts.policy.target), facts.diff.candidate.needed_operators
-    known = runtimes.vendor_releases(operators)
-    used = sorted(op for op in operators if op.startswith(runtimes.VENDOR))
-    doubtful = [op for op in used if op not in known or parsed(known[op]) > target]
-    lacking = [op for op in doubtful if known.get(op) not in (None, runtimes.VENDOR_RECORDS_START)]
-    return lacking, [op for op in doubtful if op not in lacking]
+def _refusals(
+    facts: Facts, counts: Callable[[Obstacle], bool]
+) -> Iterator[tuple[TargetDiff, list[Obstacle]]]:
+    for target in facts.diff.targets:
+        found = [obstacle for obstacle in target.candidate.obstacles if counts(obstacle)]
+        if found and target.candidate.outcome is Outcome.REFUSED:
+            yield target, found
+
+
+def _of_the_base(target: TargetDiff) -> str:
+    is_refused = target.base is not None and target.base.outcome is Outcome.REFUSED
+    return " The base is refused too." if is_refused else ""
 
 
 @rule(
     "target.version",
     Severity.ERROR,
-    why="The IR version or an opset is beyond the policy's `target` or `max-opset`. An import "
+    why="The IR version or an opset is beyond a target or the policy's `max-opset`. An import "
     "counts even when no node uses it.",
     fix="Export at a lower opset, set `ir_version`, or drop the unused import.",
 )
 def version(facts: Facts) -> Hits:
-    candidate, policy = facts.diff.candidate, facts.policy
-    found = {"ir_version": candidate.ir_version, **candidate.opset}
-    ceilings = {}
-    if policy.target is not None:
-        release = [r for r in RELEASES if parsed(r.version) <= version_of(policy.target)][-1]
-        limits = {
-            "ir_version": release.ir,
-            "ai.onnx": release.opset,
-            "ai.onnx.ml": release.ml_opset,
-        }
-        ceilings[policy.target] = limits
-    if policy.max_opset is not None:
-        ceilings["the policy's `max-opset`"] = {_DEFAULT_DOMAIN: policy.max_opset}
-    for source, limits in ceilings.items():
-        if over := [key for key, limit in limits.items() if found.get(key, 0) > limit]:
-            parts = (f"{_title(key)} {found[key]} (at most {limits[key]})" for key in over)
-            yield Hit(over, f"Too new for {source}: {listing(parts)}.")
-
-
-def _title(key: str) -> str:
-    return "IR version" if key == "ir_version" else f"{code(key)} opset"
+    for target, found in _refusals(facts, lambda o: o.is_confirmed and o.lack is Lack.VERSION):
+        reasons = listing(obstacle.reason for obstacle in found)
+        yield Hit([o.subject for o in found], f"Too new for {target.target}: {reasons}.")
+    opset, most = facts.diff.candidate.opset.get(_DEFAULT_DOMAIN, 0), facts.policy.max_opset
+    if most is not None and opset > most:
+        reason = f"`{_DEFAULT_DOMAIN}` opset {opset} (at most {most})"
+        yield Hit([_DEFAULT_DOMAIN], f"Too new for the policy's `max-opset`: {reason}.")
 
 
 @rule(
     "target.operator",
     Severity.ERROR,
-    why="An operator was added to onnxruntime after the policy's `target`, so the model will not "
-    "load there.",
-    fix="Optimize with the target's release of onnxruntime, or raise the target.",
+    why="A target lacks an operator, or does not take its types or attributes, so the model will "
+    "not load there. Tests see the real runtime refuse such models.",
+    fix="Optimize for the target, with its own release of the tools, or deploy a release that has "
+    "what is named.",
 )
 def operator(facts: Facts) -> Hits:
-    if lacking := _vendor_operators(facts)[0]:
-        added = runtimes.first_releases()
-        parts = listing(f"{code(op)} (added in {added[op]})" for op in lacking)
-        yield Hit(lacking, f"{facts.policy.target} does not have {parts}.")
+    for target, found in _refusals(facts, lambda o: o.is_confirmed and o.lack in _OF_OPERATORS):
+        yield hit_for(f"Does not load on {target.target}", found, _of_the_base(target))
+
+
+@rule(
+    "target.invalid",
+    Severity.ERROR,
+    why="The model has a flaw that a target refuses. It is no excuse that the base has it too.",
+    fix="Repair it where the base is exported.",
+)
+def invalid(facts: Facts) -> Hits:
+    inherited = {problem.subject for problem in facts.diff.base.problems}
+
+    def counts(found: Obstacle) -> bool:  # validity's rules report the new flaws
+        return found.is_confirmed and found.lack is Lack.VALIDITY and found.subject in inherited
+
+    for target, found in _refusals(facts, counts):
+        yield hit_for(f"Does not load on {target.target}", found, _of_the_base(target))
 
 
 @rule(
     "target.operator-unknown",
     Severity.WARNING,
-    why="onnxdiff has no record of whether the policy's `target` has a com.microsoft operator.",
-    fix="Load the model on the target, and waive this if it works.",
+    why="Nothing on record says whether a target has an operator: it is a custom one, or the "
+    "release of onnxruntime is older than its table.",
+    fix="If the application registers the operator, put its domain in `allowed-domains`. Otherwise "
+    "load the model on the target, and waive this if it works.",
 )
 def operator_unknown(facts: Facts) -> Hits:
-    if unknown := _vendor_operators(facts)[1]:
-        yield Hit(unknown, f"It is not known whether {facts.policy.target} has {names(unknown)}.")
+    reported = (
+        portability.custom_operators(facts)
+        if facts.policy.selects("portability.custom-operator")
+        else []
+    )
+
+    def counts(found: Obstacle) -> bool:
+        return found.lack in (Lack.LIBRARY, Lack.RECORD) and found.subject not in reported
+
+    for target, found in _refusals(facts, counts):
+        unknown = [obstacle.subject for obstacle in found]
+        yield Hit(unknown, f"It is not known whether {target.target} has {names(unknown)}.")
+
+
+@rule(
+    "target.unconfirmed",
+    Severity.WARNING,
+    why="A target's table refuses the model, but no test confirms that on the real runtime. So it "
+    "is for TensorRT's published list, for the GPU builds, and for limits on size.",
+    fix="Load the model on the target, and waive this if it works. Otherwise optimize it with the "
+    "target's own tools or settings.",
+)
+def unconfirmed(facts: Facts) -> Hits:
+    elsewhere = (Lack.LIBRARY, Lack.RECORD, Lack.VALIDITY)
+    for target, found in _refusals(facts, lambda o: not o.is_confirmed and o.lack not in elsewhere):
+        basis = f" No test confirms this on the real runtime. It goes by {target.source}."
+        yield hit_for(f"May not load on {target.target}", found, basis + _of_the_base(target))
+
+
+@rule(
+    "target.fallback",
+    Severity.WARNING,
+    why="More pieces of the candidate than of the base fall back to the CPU on a GPU target. Each "
+    "costs a copy there and back, so the smaller model can be the slower one.",
+    fix="Optimize for the GPU: float16 or weight-only quantization stays on it, and dynamic "
+    "quantization does not. Or time both models there, and waive this.",
+)
+def fallback(facts: Facts) -> Hits:
+    for target in facts.diff.targets:
+        before, after = target.base, target.candidate
+        if before is None:  # a snapshot
+            is_worse = not {o.subject for o in after.obstacles} <= facts.diff.base.needed_operators
+        else:
+            is_worse = (
+                before.outcome is not Outcome.REFUSED and after.cpu_pieces > before.cpu_pieces
+            )
+        if is_worse and after.outcome is Outcome.FALLS_BACK:
+            work = f"{plural(after.cpu_nodes, 'node')} in {plural(after.cpu_pieces, 'piece')}"
+            then = f" The base has {plural(before.cpu_pieces, 'such piece')}." if before else ""
+            yield hit_for(f"On {target.target}, the CPU runs {work}", after.obstacles, then)
 
 
 @rule(

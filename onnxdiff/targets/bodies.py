@@ -1,18 +1,23 @@
 """The operators that a standard one stands for. onnxruntime runs those if it has no kernel."""
 
+from contextlib import suppress
+
 from onnx import FunctionProto, NodeProto, TypeProto, checker, defs, helper, shape_inference
 
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.graph import NO_ATTRIBUTES, operator_key
 from onnxdiff.ir.graph import Usage
 
+_PREVIEW = "ai.onnx.preview"  # which onnxruntime does not register
 _UNTYPABLE = (shape_inference.InferenceError, checker.ValidationError, defs.SchemaError, ValueError)
 
 
 def body(usage: Usage) -> list[Usage] | None:
     """None if the operator has no function body. Empty if nothing can be said of its body."""
     schema = schemas.schema(usage.op, usage.opset)
-    if not schema or not (schema.has_function or schema.has_context_dependent_function):
+    if not schema or schema.domain == _PREVIEW:
+        return None
+    if not (schema.has_function or schema.has_context_dependent_function):
         return None
     if not usage.nodes or dtypes.UNDEFINED in usage.inputs:
         return []
@@ -55,10 +60,8 @@ def _usage(node: NodeProto, opset: int, typed: dict[str, TypeProto]) -> Usage:
     """Adds the types of the node's outputs to `typed`, where they can be inferred."""
     op = operator_key(node.domain, node.op_type)
     if (schema := schemas.schema(op, opset)) and all(name in typed for name in node.input if name):
-        try:
+        with suppress(*_UNTYPABLE):
             typed |= shape_inference.infer_node_outputs(schema, node, typed)
-        except _UNTYPABLE:
-            pass
     kinds = {n: dtypes.dtype(typed.get(n, TypeProto()).tensor_type.elem_type) for n in typed}
     inputs = tuple(kinds.get(name, dtypes.UNDEFINED) if name else None for name in node.input)
     outputs = tuple(kinds.get(name, dtypes.UNDEFINED) for name in node.output)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from onnxdiff.inspection import dtypes, runtimes
-from onnxdiff.inspection.graph import Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.ir.views.basic import Stored
+from onnxdiff.targets.quirks import stored_tensors
 from onnxdiff.targets.records import Lack, Obstacle
 from onnxdiff.targets.table import Target
 from onnxdiff.words import code, dtype_name, size
@@ -77,18 +77,12 @@ def zeros(target: Target, model: Model) -> Iterator[Obstacle]:
     slots = {op: target.operator(op).zero_inputs for op in model.operator_histogram}
     if not any(slots.values()):
         return
-    stored = {name: t for graph in model.graphs for name, t in graph.initializers.items()}
-    stored |= {n.outputs[0]: t for n in model.nodes if n.outputs and (t := _constant(n))}
+    stored = stored_tensors(model.graphs)
     for node in model.nodes:
         for slot in slots[node.op]:
             if slot < len(node.inputs) and _has_nonzero(stored.get(node.inputs[slot])):
                 reason = f"{code(node.op)} must be symmetric, with a zero point of 0"
                 yield Obstacle(Lack.ATTRIBUTE, node.op, reason, [node.label])
-
-
-def _constant(node: Node) -> Tensor | None:
-    value = node.attributes.get("value") if node.op == "Constant" else None
-    return value if isinstance(value, Tensor) else None
 
 
 def _has_nonzero(tensor: Tensor | None) -> bool:

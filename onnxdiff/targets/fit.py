@@ -12,7 +12,7 @@ from onnxdiff.inspection.profile import Profile
 from onnxdiff.ir.flatten import MalformedError, flatten
 from onnxdiff.ir.graph import Usage
 from onnxdiff.ir.refusals import DeclinedError
-from onnxdiff.targets import demands, pieces
+from onnxdiff.targets import demands, pieces, quirks
 from onnxdiff.targets.records import Fit, Lack, Obstacle, Outcome, TargetDiff
 from onnxdiff.targets.support import merged, obstacle, support
 from onnxdiff.targets.table import Target, target_named
@@ -42,7 +42,7 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
     refusals = [*demands.versions(target, profile), *demands.validity(target, profile)]
     slow: list[tuple[Usage, Obstacle]] = []
     if not any(found.subject != "ir_version" and found.is_confirmed for found in refusals):
-        for usage in _usages(target, model):
+        for usage in (usages := _usages(target, model)):
             found = support(target, usage)
             if found.shortfall is None:
                 refusals += _unrecorded(target, usage)
@@ -51,6 +51,7 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
             elif found.shortfall[0] is not Lack.LIBRARY or usage.nodes[0].domain not in libraries:
                 refusals.append(obstacle(target, usage, found.shortfall, is_refusal=True))
         refusals += [*demands.ports(target, model), *demands.zeros(target, model)]
+        refusals += quirks.refusals(target, quirks.Seen(model, profile, usages))
     if refusals := [*refusals, *demands.memory(target, profile)]:
         return Fit(Outcome.REFUSED, merged(_as_far_as_confirmed(target, refusals)))
     return _running(model, slow)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onnxdiff.inspection import runtimes
 from onnxdiff.ir.graph import Usage
-from onnxdiff.targets.records import Lack, Obstacle
+from onnxdiff.targets.records import Obstacle
 from onnxdiff.targets.signatures import signature
 from onnxdiff.targets.support import merged, obstacle, support
 from onnxdiff.targets.table import ONNXRUNTIME, Target, newest
@@ -43,8 +43,7 @@ def _refused(usages: Iterable[Usage]) -> list[tuple[Usage, Obstacle]]:
     for usage in usages:
         cpu = newest(ONNXRUNTIME)
         if signature(cpu, usage.op, usage.opset) and (lacks := support(cpu, usage).shortfall):
-            if lacks[0] is not Lack.LIBRARY:
-                found.append((usage, obstacle(cpu, usage, lacks, is_refusal=True)))
+            found.append((usage, obstacle(cpu, usage, lacks, is_refusal=True)))
     return found
 
 

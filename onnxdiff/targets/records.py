@@ -18,6 +18,7 @@ class Lack(StrEnum):
     OPERATOR = "operator"
     TYPE = "type"
     ATTRIBUTE = "attribute"  # or an operand that is too many, or must be zero
+    PATTERN = "pattern"  # of nodes that it runs one by one
     LIBRARY = "library"  # a custom operator, which the application may register
     RECORD = "record"  # the release is older than its table
     SIZE = "size"

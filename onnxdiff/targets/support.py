@@ -36,7 +36,8 @@ def support(target: Target, usage: Usage) -> Support:
     3. A float32 kernel of the CPU, between Casts from and to float16.
     """
     found = signatures.signature(target, usage.op, usage.opset)
-    if found and found.types and (mismatch := next(signatures.mismatches(usage, found), None)):
+    check = signatures.mismatches if target.table.is_onnxruntime else signatures.missing_operands
+    if found and found.types and (mismatch := next(check(usage, found), None)):
         return Support(mismatch)
     types = signatures.binding(usage, found) if found else []
     if (shortfall := _shortfall(target, usage, types)) is None:

@@ -50,6 +50,10 @@ class Limit(Dated):
     allowed: list[int | str]
 
 
+class Quirk(Dated):
+    name: str  # among `quirks.PATTERNS`
+
+
 class Operator(msgspec.Struct, omit_defaults=True):
     kernels: list[Kernel] = []
     signatures: list[Signature] = []  # only of an operator that onnx does not define
@@ -71,6 +75,7 @@ class Table(msgspec.Struct, kw_only=True, omit_defaults=True):
     port_types: str | None = None  # of the model's inputs and outputs
     refused_ports: list[str] = []  # "sequence", "map", "optional", or "unranked" for an input
     refused_flaws: list[Flaw] = []
+    quirks: list[Quirk] = []
     inlines_functions: bool = True
     memory_bytes: int | None = None
     operators: dict[str, msgspec.Raw] = {}  # each is decoded when a model uses it

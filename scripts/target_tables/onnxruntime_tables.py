@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
+from onnx import ModelProto
 
 from onnxdiff.inspection import schemas
 from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.targets import signatures
 from onnxdiff.targets.table import ONNXRUNTIME, Dated, Kernel, Limit, Operator, Signature, Table
 from onnxdiff.words import dtype_name
-from target_tables import installs, probes
+from target_tables import examples, installs, probes
 from target_tables.installs import Loader, Registry, release_of
 
 OPEN_END = 2**31 - 1  # of a kernel's versions
@@ -22,27 +23,29 @@ FLAWS = [Flaw.UNDEFINED, Flaw.BAD_DATA, Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE]
 _LAST_OPSET = 999
 
 Fact = TypeVar("Fact", bound=Dated)
-Facts = list[tuple[str, Fact]]  # each with its operator
+Facts = Sequence[tuple[str, Fact]]  # each with its operator
 Types = dict[str, frozenset[str]]
 Spans = dict[str, dict[int, tuple[int, int]]]  # by operator and version, the opsets that mean it
 
 
 def cpu(work: Path) -> Table:
     spans = opset_spans(installs.cpu_registry(work, installs.CPU_WHEELS[-1]))
-    kernels, vendors, limits = {}, {}, {}
+    kernels, vendors, limits, quirks = {}, {}, {}, {}
     for version in installs.CPU_WHEELS:
         registry, release = installs.cpu_registry(work, version), release_of(version)
         loader = installs.python_loader(installs.wheel(work, ONNXRUNTIME, version), ONNXRUNTIME)
         kernels[release] = list(_kernels(registry, "CPUExecutionProvider", spans))
         vendors[release] = list(_signatures(registry, loader))
         limits[release] = list(probes.limits(loader))
+        quirks[release] = [("", quirk) for quirk in examples.quirks(loader)]
     return Table(
         source="the kernel registry of each onnxruntime wheel for x86-64 Linux, and test loads",
         releases=list(kernels),
         is_confirmed=True,
         is_onnxruntime=True,
         refused_flaws=FLAWS,
-        operators=entries(_dated(kernels), _dated(vendors), _dated(limits)),
+        quirks=[quirk for _, quirk in _dated(quirks)],
+        operators=encoded(grouped(_dated(kernels), _dated(vendors), _dated(limits))),
     )
 
 
@@ -57,13 +60,13 @@ def cuda(work: Path) -> Table:
         is_onnxruntime=True,
         falls_back_to=ONNXRUNTIME,
         refused_flaws=FLAWS,
-        operators=entries(_dated(kernels)),
+        operators=encoded(grouped(_dated(kernels))),
     )
 
 
-def entries(
-    kernels: Facts[Kernel], vendors: Facts[Signature] = [], limits: Facts[Limit] = []
-) -> dict[str, msgspec.Raw]:
+def grouped(
+    kernels: Facts[Kernel], vendors: Facts[Signature] = (), limits: Facts[Limit] = ()
+) -> dict[str, Operator]:
     operators: dict[str, Operator] = defaultdict(Operator)
     for op, kernel in kernels:
         _add_kernel(operators[op].kernels, kernel)
@@ -71,7 +74,7 @@ def entries(
         operators[op].signatures.append(signature)
     for op, limit in limits:
         operators[op].limits.append(limit)
-    return encoded(operators)
+    return dict(operators)
 
 
 def encoded(operators: Mapping[str, Operator]) -> dict[str, msgspec.Raw]:
@@ -81,10 +84,10 @@ def encoded(operators: Mapping[str, Operator]) -> dict[str, msgspec.Raw]:
 def _add_kernel(known: list[Kernel], kernel: Kernel) -> None:
     """It joins one that differs only in ending at the opset before."""
     for other in known:
-        if other.opsets and kernel.opsets and other.opsets[1] + 1 == kernel.opsets[0]:
-            if replace(other, opsets=kernel.opsets) == kernel:
-                other.opsets = other.opsets[0], kernel.opsets[1]
-                return
+        is_alike = replace(other, opsets=kernel.opsets) == kernel
+        if is_alike and other.opsets and kernel.opsets and other.opsets[1] + 1 == kernel.opsets[0]:
+            other.opsets = other.opsets[0], kernel.opsets[1]
+            return
     known.append(kernel)
 
 
@@ -172,8 +175,11 @@ def _signatures(registry: Registry, loader: Loader) -> Iterator[tuple[str, Signa
 
 
 def minimal_model(
-    schema: dict[str, Any], types: Mapping[str, str], attributes: Mapping[str, Any] = {}
-) -> Any:
+    schema: dict[str, Any],
+    types: Mapping[str, str],
+    attributes: Mapping[str, Any] = {},
+    shape: Sequence[int] | None = None,
+) -> ModelProto:
     """A node with what its schema requires. A type parameter that `types` lacks gets any type."""
 
     def operands(side: str) -> list[Any]:
@@ -185,7 +191,7 @@ def minimal_model(
     required = {n: probes.filler(kind) for n, (kind, must) in schema["attributes"].items() if must}
     settings = {**required, **attributes}
     op, since = schema["op"], schema["since"]
-    return probes.one_node(op, since, operands("inputs"), operands("outputs"), settings)
+    return probes.one_node(op, since, operands("inputs"), operands("outputs"), settings, shape)
 
 
 def _preference(kind: str) -> tuple[bool, bool, bool, str]:

@@ -12,6 +12,7 @@ from onnxdiff.words import dtype_name
 from target_tables.installs import Loader
 
 CODES = {dtype_name(dtypes.dtype(code).name): code for code in helper.get_all_tensor_dtypes()}
+Choices = Mapping[tuple[str, str], tuple[Sequence[Any], Callable[[Any], ModelProto]]]
 Operand = str | np.ndarray[Any, Any] | None  # the type of an input, a weight, or nothing
 
 
@@ -72,7 +73,7 @@ _COORDINATES = (
     "tf_half_pixel_for_nn tf_crop_and_resize"
 )
 # Attributes that some runtime takes only in part: every value that they can have, and a model.
-CHOICES: dict[tuple[str, str], tuple[Sequence[Any], Callable[[Any], ModelProto]]] = {
+CHOICES: Choices = {
     (_NBITS, "bits"): (range(1, 9), matmul_nbits),
     (_NBITS, "block_size"): ([2**n for n in range(1, 15)], lambda n: matmul_nbits(block_size=n)),
     (_GATHER_BLOCKS, "bits"): (range(1, 9), _gather_blocks),
@@ -81,11 +82,11 @@ CHOICES: dict[tuple[str, str], tuple[Sequence[Any], Callable[[Any], ModelProto]]
 }
 
 
-def limits(loader: Loader) -> Iterator[tuple[str, Limit]]:
-    """Of `CHOICES`, those of which the runtime loads some values and not others."""
-    models = [make(value) for values, make in CHOICES.values() for value in values]
+def limits(loader: Loader, choices: Choices = CHOICES) -> Iterator[tuple[str, Limit]]:
+    """Of the attributes, those of which the runtime loads some values and not others."""
+    models = [make(value) for values, make in choices.values() for value in values]
     refusals = iter(loader.refusals(models))
-    for (op, attribute), (values, _) in CHOICES.items():
+    for (op, attribute), (values, _) in choices.items():
         allowed = [value for value in values if next(refusals) is None]
         if 0 < len(allowed) < len(values):
             yield op, Limit(attribute, allowed)

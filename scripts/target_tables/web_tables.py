@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from onnxdiff.targets.table import ONNXRUNTIME, Kernel, Operator, Table, newest, target_named
-from target_tables import installs, onnxruntime_tables, probes
+from target_tables import examples, installs, onnxruntime_tables, probes
 from target_tables.installs import WEB_PACKAGE, Loader, Registry, release_of
-from target_tables.onnxruntime_tables import OPEN_END
+from target_tables.onnxruntime_tables import OPEN_END, encoded, grouped
 
 _RELEASE = release_of(WEB_PACKAGE)
 _WEBASSEMBLY = "onnxruntime-web"
@@ -28,8 +28,9 @@ def webassembly(work: Path) -> Table:
         like=ONNXRUNTIME,
         port_types=probes.loading_types(loader, probes.with_port),
         refused_flaws=onnxruntime_tables.FLAWS,
+        quirks=examples.quirks(loader),
         memory_bytes=2**32,
-        operators=onnxruntime_tables.encoded(dict(_differences(_registry(work), loader))),
+        operators=encoded(dict(_differences(_registry(work), loader))),
     )
 
 
@@ -79,7 +80,7 @@ def webgpu(work: Path) -> Table:
         falls_back_to=_WEBASSEMBLY,
         like=None,
         memory_bytes=None,  # external weights go straight to the GPU
-        operators=onnxruntime_tables.entries(kernels),
+        operators=encoded(grouped(kernels)),
     )
 
 

@@ -1,0 +1,54 @@
+"""Rules for new nodes that are valid, and that onnxruntime refuses all the same."""
+
+from onnxdiff.inspection import runtimes
+from onnxdiff.inspection.validity.problem import Flaw
+from onnxdiff.rules import portability
+from onnxdiff.rules.report import Severity
+from onnxdiff.rules.rule import Facts, Hits, rule
+from onnxdiff.rules.target import hit_for
+from onnxdiff.targets.records import Obstacle
+
+_NEWEST = runtimes.RELEASES[-1]
+
+
+def _refusals(facts: Facts) -> tuple[list[Obstacle], list[Obstacle]]:
+    """Those on every provider, and those on the CPU alone. None that is reported or disproved."""
+    diff = facts.diff
+    new_flaws = {problem.flaw for problem in set(diff.candidate.problems) - set(diff.base.problems)}
+    if (
+        not diff.usages[1]
+        or portability.has_targets(facts)
+        or not _NEWEST.loads(0, diff.candidate.opset)
+        or new_flaws & {Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE}
+        or (facts.run and facts.run.outputs)
+    ):
+        return [], []
+    from onnxdiff.targets.novelty import new_refusals
+
+    tied = diff.candidate.hardware_operators
+    return new_refusals(diff.usages[0], [usage for usage in diff.usages[1] if usage.op not in tied])
+
+
+@rule(
+    "loading.refused",
+    Severity.ERROR,
+    why="The newest onnxruntime has no kernel for a new node's types or opset, on the CPU or on "
+    "CUDA, or the node does not fit the schema of its com.microsoft operator.",
+    fix="Keep the node's old form, or its Casts. If the model is for another runtime, name that "
+    "with `--target`.",
+)
+def refused(facts: Facts) -> Hits:
+    if found := _refusals(facts)[0]:
+        yield hit_for(f"The model will not load on onnxruntime {_NEWEST.version}", found)
+
+
+@rule(
+    "loading.needs-gpu",
+    Severity.WARNING,
+    why="onnxruntime runs a new node on CUDA, but has no CPU kernel for it. The base needs no GPU.",
+    fix="If the model is for a GPU, say so with `--target onnxruntime-cuda`. Otherwise optimize "
+    "it for the CPU.",
+)
+def needs_gpu(facts: Facts) -> Hits:
+    if found := _refusals(facts)[1]:
+        yield hit_for("The model now needs a GPU. On onnxruntime's CPU provider", found)
