@@ -21,7 +21,9 @@ def signature(target: Target, op: str, opset: int) -> Signature | None:
     """onnx's schema, or else onnxruntime's own. Other runtimes follow the newest of those."""
     if found := standard(op, opset):
         return found
-    owner = Target(ONNXRUNTIME, target.release) if target.table.is_onnxruntime else newest(ONNXRUNTIME)
+    owner = (
+        Target(ONNXRUNTIME, target.release) if target.table.is_onnxruntime else newest(ONNXRUNTIME)
+    )
     return next(iter(owner.operator(op).signatures), None)
 
 

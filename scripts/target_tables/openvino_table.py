@@ -22,7 +22,9 @@ def build(work: Path) -> Table:
     registry = installs.cpu_registry(work, installs.CPU_WHEELS[-1])
     schemas = sorted(registry["schemas"], key=lambda schema: (schema["op"], schema["since"]))
     refusals = loader.refusals([minimal_model(schema, {}) for schema in schemas])
-    known = [s for s, r in zip(schemas, refusals, strict=True) if not _has_no_rule(s["op"], r or "")]
+    known = [
+        s for s, r in zip(schemas, refusals, strict=True) if not _has_no_rule(s["op"], r or "")
+    ]
     port_types = probes.loading_types(loader, probes.with_port)
     kernels = _kernels(known, onnxruntime_tables.opset_spans(registry), port_types.split(), loader)
     operators = onnxruntime_tables.grouped(list(kernels))
