@@ -62,7 +62,10 @@ def signature(op: str, opset: int) -> Signature:
         return Signature(
             inputs, [inputs[0].variable], least, len(inputs), types, required, counts_outputs
         )
-    inputs, outputs = list(map(_formal, schema.inputs)), [o.type_str for o in schema.outputs]
+    inputs, outputs = (
+        [_formal(schema, i) for i in schema.inputs],
+        [o.type_str for o in schema.outputs],
+    )
     least, most = max(least, schema.min_input), schema.max_input
     if op == "ConstantOfShape":  # its canonical form takes the value as an operand
         inputs, most = [*inputs, Formal("value", outputs[0], "fiub")], 2
@@ -76,8 +79,8 @@ def _parameters(op: str, opset: int) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values()) if is_python else []
 
 
-def _formal(declared: defs.OpSchema.FormalParameter) -> Formal:
-    types = " ".join(f"/{name}" for name in declared.types)
+def _formal(schema: defs.OpSchema, declared: defs.OpSchema.FormalParameter) -> Formal:
+    types = " ".join(f"/{name}" for name in schemas.allowed_types(schema, declared))
     kinds = "".join(kind for start, kind in _KINDS.items() if f"/{start}" in types)
     return Formal(
         declared.name,

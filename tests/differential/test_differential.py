@@ -1,0 +1,31 @@
+"""A short run of the campaign, and checks that its truth can be relied on."""
+
+import numpy as np
+from models import model
+
+from differential.campaign import outcomes, summary
+from differential.generate import generate
+from differential.truth import judge
+
+
+def test_no_verdict_on_generated_pairs_contradicts_onnxruntime():
+    found = list(outcomes(f"ci-{index}" for index in range(60)))
+    faults = [o[:5] for o in found if o.miss in ("false pass", "false fail", "internal error")]
+    assert not faults, summary(found)
+    assert sum(o.truth == "wrong" and o.verdict == "fail" for o in found) >= 10, summary(found)
+    assert sum(o.truth == "sound" and not o.miss for o in found) >= 15, summary(found)
+
+
+def test_both_spellings_of_a_graph_compute_the_same():
+    for seed in range(40):
+        (base, blocks), (other, _) = generate(seed), generate(seed, respelled=True)
+        assert judge(base, other, rounds_alike=False)[0] != "wrong", blocks
+
+
+def test_the_truth_sees_a_fault_that_only_rare_inputs_show():
+    def ending(node):
+        return model(
+            f"(float[batch, length, 4] x) => (float[?, ?, 4] y) {{ y = {node} }}", c=np.float32(30)
+        )
+
+    assert judge(ending("Identity(x)"), ending("Min(x, c)"), rounds_alike=True)[0] == "wrong"
