@@ -8,6 +8,7 @@ npm, a C compiler and binutils, and no GPU. The releases are named in `target_ta
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -26,27 +27,29 @@ def write(name: str, table: Table) -> None:
     (TABLES / f"{name}.json").write_text("{\n" + ",\n".join([*fields, operators]) + "\n}\n")
 
 
+# Each may read the tables before it.
+BUILDERS: dict[str, Callable[[argparse.Namespace], Table]] = {
+    ONNXRUNTIME: lambda options: onnxruntime_tables.cpu(options.work),
+    "onnxruntime-cuda": lambda options: onnxruntime_tables.cuda(options.work),
+    "onnxruntime-web": lambda options: web_tables.webassembly(options.work),
+    "onnxruntime-webgpu": lambda options: web_tables.webgpu(options.work),
+    "openvino": lambda options: openvino_table.build(options.work),
+    "tensorrt": lambda options: tensorrt_table.build(options.tensorrt_list),
+}
+
+
 def main() -> None:
-    builders = {  # each may read the tables before it
-        ONNXRUNTIME: lambda: onnxruntime_tables.cpu(options.work),
-        "onnxruntime-cuda": lambda: onnxruntime_tables.cuda(options.work),
-        "onnxruntime-web": lambda: web_tables.webassembly(options.work),
-        "onnxruntime-webgpu": lambda: web_tables.webgpu(options.work),
-        "openvino": lambda: openvino_table.build(options.work),
-        "tensorrt": lambda: tensorrt_table.build(options.tensorrt_list),
-    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", type=lambda text: Path(text).resolve())
-    parser.add_argument("targets", nargs="*", help=f"any of {', '.join(builders)}; default: all")
+    parser.add_argument("targets", nargs="*", help=f"any of {', '.join(BUILDERS)}; default: all")
     parser.add_argument("--tensorrt-list", default=tensorrt_table.ADDRESS)
     options = parser.parse_args()
-    if unknown := set(options.targets) - builders.keys():
+    if unknown := set(options.targets) - BUILDERS.keys():
         parser.error(f"there is no target {min(unknown)}")
-    for name in (name for name in builders if name in (options.targets or builders)):
-        write(name, builders[name]())  # type: ignore[no-untyped-call]
-        if name == ONNXRUNTIME:
-            ADDITIONS.write_text(json.dumps(additions.extract(), indent=1) + "\n")
+    for name in (name for name in BUILDERS if name in (options.targets or BUILDERS)):
+        write(name, BUILDERS[name](options))
         print(f"wrote {name}")
+    ADDITIONS.write_text(json.dumps(additions.extract(), indent=1) + "\n")
 
 
 if __name__ == "__main__":

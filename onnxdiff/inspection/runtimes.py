@@ -95,7 +95,7 @@ def operator_of(feature: str) -> str:
 
 @cache
 def first_releases() -> dict[str, str]:
-    """The vendor operators and the features that came after `VENDOR_RECORDS_START`, and when.
+    """The release that added each vendor operator, and each later way to use an operator.
 
     It is an extract of the targets' table for onnxruntime, and needs no types but the weights'.
     """
@@ -104,8 +104,8 @@ def first_releases() -> dict[str, str]:
 
 
 def late_features(model: "Model") -> dict[str, str]:
-    """Those of `first_releases` that the model uses."""
-    known = first_releases()
+    """Those of `first_releases` that the model uses, and that came after the records start."""
+    known = {name: r for name, r in first_releases().items() if r != VENDOR_RECORDS_START}
     dated = model.operators_everywhere.intersection(map(operator_of, known))
     used = set(_features(model, dated)) if dated else set()
     return {name: known[name] for name in sorted(used & known.keys())}
@@ -127,9 +127,9 @@ def _features(model: "Model", operators: set[str]) -> Iterator[str]:
 
 
 def vendor_releases(operators: Iterable[str]) -> dict[str, str]:
-    """The release that added each com.microsoft operator, or else `VENDOR_RECORDS_START`."""
+    """`first_releases` of those `operators` that are on record."""
     used = sorted(op for op in operators if op.startswith(VENDOR))
-    return {op: first_releases().get(op, VENDOR_RECORDS_START) for op in used}
+    return {op: first_releases()[op] for op in used if op in first_releases()}
 
 
 class Oldest(NamedTuple):

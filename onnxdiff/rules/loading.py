@@ -11,6 +11,12 @@ from onnxdiff.targets.records import Obstacle
 _NEWEST = runtimes.RELEASES[-1]
 
 
+def _has_run(facts: Facts) -> bool:
+    """Whether a real onnxruntime has shown that the candidate loads, or that it fails."""
+    run = facts.run
+    return bool(run and (run.outputs or (run.candidate_failure and run.candidate_at_fault)))
+
+
 def _refusals(facts: Facts) -> tuple[list[Obstacle], list[Obstacle]]:
     """Those on every provider, and those on the CPU alone. None that is reported or disproved."""
     diff = facts.diff
@@ -20,7 +26,7 @@ def _refusals(facts: Facts) -> tuple[list[Obstacle], list[Obstacle]]:
         or portability.has_targets(facts)
         or not _NEWEST.loads(0, diff.candidate.opset)
         or new_flaws & {Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE}
-        or (facts.run and facts.run.outputs)
+        or _has_run(facts)
     ):
         return [], []
     from onnxdiff.targets.novelty import new_refusals

@@ -1,6 +1,7 @@
 """The operators that a standard one stands for. onnxruntime runs those if it has no kernel."""
 
 from contextlib import suppress
+from typing import Any
 
 from onnx import FunctionProto, NodeProto, TypeProto, checker, defs, helper, shape_inference
 
@@ -14,7 +15,7 @@ _UNTYPABLE = (shape_inference.InferenceError, checker.ValidationError, defs.Sche
 
 def body(usage: Usage) -> list[Usage] | None:
     """None if the operator has no function body. Empty if nothing can be said of its body."""
-    schema = schemas.schema(usage.op, usage.opset)
+    schema: Any = schemas.schema(usage.op, usage.opset)  # its stub lacks the function bodies
     if not schema or schema.domain == _PREVIEW:
         return None
     if not (schema.has_function or schema.has_context_dependent_function):
@@ -37,11 +38,11 @@ def _tensor(code: int) -> TypeProto:
     return helper.make_tensor_type_proto(code, None)
 
 
-def _function(schema: defs.OpSchema, usage: Usage, types: list[TypeProto]) -> FunctionProto:
+def _function(schema: Any, usage: Usage, types: list[TypeProto]) -> FunctionProto:
     if schema.has_function:
-        return schema.function_body  # type: ignore[attr-defined, no-any-return]
+        return FunctionProto.FromString(schema.function_body.SerializeToString())
     node = usage.nodes[0].proto.SerializeToString()
-    made = schema.get_context_dependent_function(node, [t.SerializeToString() for t in types])  # type: ignore[attr-defined]
+    made = schema.get_context_dependent_function(node, [t.SerializeToString() for t in types])
     return FunctionProto.FromString(made)
 
 

@@ -45,7 +45,7 @@ def refusals(target: Target, seen: Seen) -> Iterator[Obstacle]:
 
 def stored_tensors(graphs: Iterable[Graph]) -> dict[str, Tensor]:
     """Their initializers and the values of their Constant nodes, by name."""
-    stored = {}
+    stored: dict[str, Tensor] = {}
     for graph in graphs:
         stored |= graph.initializers
         for node in graph.nodes:

@@ -1,6 +1,6 @@
 """Which type parameter each operand of an operator has, and whether a node fits its schema."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from onnx import defs
@@ -29,11 +29,11 @@ def signature(target: Target, op: str, opset: int) -> Signature | None:
 
 @cache
 def standard(op: str, opset: int) -> Signature | None:
-    def spelled(formals: list[defs.OpSchema.FormalParameter]) -> list[str]:
+    def spelled(formals: Sequence[defs.OpSchema.FormalParameter]) -> list[str]:
         return [formal.type_str for formal in formals]
 
     found = schemas.schema(op, opset)
-    return found and Signature(spelled(found.inputs), spelled(found.outputs))
+    return Signature(spelled(found.inputs), spelled(found.outputs)) if found else None
 
 
 def binding(usage: Usage, found: Signature) -> Binding:

@@ -93,7 +93,8 @@ def _shortfall(target: Target, usage: Usage, types: Binding) -> Shortfall | None
     if not kernels:
         return Lack.OPERATOR, f"is not implemented for opset {usage.opset}"
     if all(lacking := [_lacking_types(kernel, types) for kernel in kernels]):
-        return Lack.TYPE, f"has no kernel for {listing(min(lacking, key=len))}"
+        nearest = min(lacking, key=len)
+        return Lack.TYPE, f"has no kernel for {listing(nearest)}"
     if allowed := target.table.types:
         used = (dtype_name(kind.name) for kind in (*usage.inputs, *usage.outputs) if kind)
         if barred := [kind for kind in used if kind not in (*allowed.split(), "undefined")]:

@@ -14,14 +14,14 @@ from target_tables.probes import CHOICES
 def extract() -> dict[str, list[str]]:
     """By release: the vendor operators that it added, and its new ways to use an older operator."""
     table = newest(ONNXRUNTIME).table
-    added = defaultdict(list)
-    for op in table.operators:
+    added: dict[str, list[str]] = defaultdict(list)
+    for op in sorted(table.operators):
         known: set[str] = set()
         for release in table.releases:
             features = set(_features(target_named(f"{ONNXRUNTIME} {release}"), op))
             if known:
                 added[release] += sorted(features - known)
-            elif features and op.startswith(VENDOR) and release != table.releases[0]:
+            elif features and op.startswith(VENDOR):
                 added[release].append(op)
             known |= features
     return {release: added[release] for release in table.releases if added[release]}

@@ -1,3 +1,5 @@
+import msgspec
+import numpy as np
 import pytest
 from models import finding, model
 from rule_checks import assert_covers, fired, ids
@@ -27,7 +29,23 @@ CASES = {
     "opset lowered": ("", using(), using(opset=14)),
     "IR raised": ("runtime-raised", using(), using(ir_version=10)),
     "IR raised within one release": ("", using(ir_version=7), using()),
-    "unused import too new": ("runtime-raised", using(), using(imports={ML: 5})),
+    "unused import of onnxruntime 1.18": ("unused-import", using(), using(imports={ML: 5})),
+    "unused import too new": ("runtime-raised", using(), using(imports={ML: 6})),
+    "unused import beside a harmless IR": (
+        "unused-import",
+        using(ir_version=7),
+        using(imports={ML: 5}),
+    ),
+    "used import": (
+        "runtime-raised",
+        using(f"{ML}.Binarizer"),
+        using(f"{ML}.Binarizer", imports={ML: 5}),
+    ),
+    "8-bit weights": (
+        "runtime-raised",
+        using(f"{MS}.MatMulNBits <bits = 4>"),
+        using(f"{MS}.MatMulNBits <bits = 8>"),
+    ),
     "unused imports": ("", using(), using(imports={ML: 3, MS: 1, f"{MS}.nchwc": 1})),
     "vendor operator": ("vendor-operator", using(), using(f"{MS}.Gelu")),
     "vendor operator dropped": ("", using(f"{MS}.Gelu"), using()),
@@ -35,7 +53,7 @@ CASES = {
     "blocked layout": ("hardware-operator", using(), using(f"{MS}.nchwc.ReorderInput")),
     "compiled context": ("hardware-operator", using(), using(f"{MS}.EPContext")),
     "prepacked weight": (
-        "hardware-operator",
+        "hardware-operator runtime-raised",
         using(f"{MS}.MatMulNBits"),
         using(f"{MS}.MatMulNBits <weight_prepacked = 1>"),
     ),
@@ -53,7 +71,8 @@ def test_a_change_fires_its_rule_and_no_other(name):
 
 
 def test_every_rule_has_a_case():
-    assert_covers("portability", [expected for expected, *_ in CASES.values()])
+    measured = "int8-saturation"  # it needs a run, and has its own tests
+    assert_covers("portability", [measured, *(expected for expected, *_ in CASES.values())])
 
 
 @pytest.mark.parametrize(
@@ -61,9 +80,30 @@ def test_every_rule_has_a_case():
     [
         (using(opset=21), "needs onnxruntime 1.18; the base loads on onnxruntime 1.12"),
         (using(ir_version=13), "needs onnxruntime 1.24;"),
+        (using(f"{MS}.MatMulNBits <bits = 8>"), "with bits=8 (added in 1.22). The candidate needs"),
+        (using(f"{MS}.MatMulNBits <bits = 2>"), "needs onnxruntime 1.24;"),
+        (using(f"{MS}.GatherBlockQuantized"), "needs onnxruntime 1.20;"),
         (using(opset=29), "needs a later onnxruntime than 1.32"),
     ],
 )
 def test_the_oldest_runtime_of_each_model_is_named(candidate, needs):
     report = onnxdiff.compare(using(), candidate, quick=True)
     assert needs in finding(report, "portability.runtime-raised").message
+
+
+def test_signed_weights_date_an_integer_convolution():
+    def convolving(kind):
+        text = "(uint8[1, 1, 4, 4] x) => (int32[1, 1, 4, 4] y) { y = ConvInteger(x, w) }"
+        return model(text, ir_version=8, w=np.ones((1, 1, 1, 1), kind))
+
+    report = onnxdiff.compare(convolving(np.uint8), convolving(np.int8), quick=True)
+    assert report.candidate.late_features == {"ConvInteger with int8 as input 1": "1.24"}
+    assert "needs onnxruntime 1.24;" in finding(report, "portability.runtime-raised").message
+
+
+def test_a_snapshot_without_features_does_not_make_them_new(tmp_path):
+    eight = using(f"{MS}.MatMulNBits <bits = 8>")
+    stored = msgspec.to_builtins(onnxdiff.compare(eight, eight, quick=True).base)
+    del stored["late_features"]
+    (tmp_path / "old.json").write_bytes(msgspec.json.encode(stored))
+    assert not fired(tmp_path / "old.json", eight)
