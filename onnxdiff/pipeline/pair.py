@@ -95,10 +95,10 @@ class _Base:
         return report
 
     def _compare_profiles(self, candidate: Model, infer: bool) -> differ.Diff:
-        """The base's conflicts only excuse the candidate's or a new shape, or concern a target."""
+        """The base's conflicts only excuse the candidate's or a new output, or concern a target."""
         after = characterize(candidate, infer)
-        shapes = [port(info).shape for info in self._model.proto.graph.output]
-        is_new = shapes != [output.shape for output in after.outputs]
+        before = [(p.dtype, p.shape) for p in map(port, self._model.proto.graph.output)]
+        is_new = before != [(p.dtype, p.shape) for p in after.outputs]
         matters = bool(after.problems or is_new or self._plan.policy.targets)
         return differ.compare_profiles(self._profile(infer and matters), after)
 
