@@ -114,6 +114,8 @@ rejected("Clip", x, f(0, 1), since=11)
 # Shapes
 for shape in [4, 6], [0, -1], [-1], [0, 0, 2, 2]:
     case("Reshape", x, shape)
+case("Reshape", r(0, 4), [-1, 2, 2])
+rejected("Reshape", r(0, 4), [0, -1])
 case("Reshape", f(1), [])
 case("Reshape", r(0, 3), [3, 0], allowzero=1)
 for shape in [5, 5], [-1, -1], [-2, 12], [2, 3, 4, 0], [-1, 5]:
@@ -234,6 +236,10 @@ for values, ops in (abs(x), f"{REDUCTIONS} ReduceLogSum ReduceLogSumExp"), (n(2,
     case(ops, values, [-1])
     case(ops, values, [], noop_with_empty_axes=1)
     rejected(ops, values, [3])
+for values, axes in product([r(0, 3), n(0, 3)], [[0], [1], []]):
+    case(REDUCTIONS, values, axes, since=13)
+rejected("ArgMax", r(0, 3))
+case("Einsum", r(2, 0), r(0, 3), equation="ij,jk->ik")
 case("ReduceLogSumExp", wide * 10, [1], until=27)
 case("ReduceSum", x, [0, -3], since=13)
 case("ReduceMax ReduceMin", flags, [1])
@@ -345,6 +351,7 @@ for mode, target in product(["nearest", "linear", "cubic"], [[2, 4, 5, 9], [2, 4
     case("Resize", image, region, empty, target, extrapolation_value=7.0, **options)
 for policy in "not_larger", "not_smaller":
     case("Resize", image, None, None, [4, 9], axes=(2, 3), keep_aspect_ratio_policy=policy)
+case("Resize", image[:0], empty, f(1, 1, 2, 2), since=11)
 rejected("Resize", image, empty, f(2, 2), since=11)
 for mode in "nearest", "linear":
     case("Upsample", image, f(1, 1, 2, 1.5), mode=mode, until=9)
@@ -475,11 +482,16 @@ for op, gates, activations in (
         case(op, *weights, **options)
         case(op, *weights, *state, activations=activations * d, **options)
         case(op, *weights, activations=(*activations[:-1], "Relu") * d, **options)
+        case(op, *weights, *state, clip=0.4, **options)
+        if op == "LSTM":
+            case(op, *weights, *state, input_forget=1, **options)
         if op == "GRU":
             case(op, *weights, *state, linear_before_reset=1, **options)
 case("STFT", r(2, 40, 1), 4, r(16))
 case("STFT", r(1, 40, 1), 3, None, 10, onesided=0)
 case("STFT", r(1, 40, 2), 3, r(8), 8, onesided=0)
+for periodic in 0, 1:
+    case("BlackmanWindow HammingWindow HannWindow", 10, periodic=periodic)
 case("DFT", r(2, 6, 1), onesided=1)
 case("DFT", r(2, 5, 2), 8, inverse=1)
 case("DFT", r(2, 3, 5, 1), 4, axis=2, until=19)

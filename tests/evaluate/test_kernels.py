@@ -350,7 +350,7 @@ def test_split_states_its_number_of_outputs_only_without_sizes():
         ("BatchNormalization", 15, {"training_mode": 1}, 1),
         ("GroupNormalization", 18, {"num_groups": 2}, 1),
         ("MaxPool", 12, {"auto_pad": b"SAME_UPPER", "dilations": (2, 2)}, 1),
-        ("LSTM", 14, {"clip": 1.0}, 1),
+        ("LSTM", 14, {"layout": 1}, 1),
         ("LeakyRelu", 16, {"alpha": 1}, 1),
         ("Split", 18, {"num_outputs": 3}, 2),
         ("com.microsoft::Attention", 1, {"past_present_share_buffer": 1}, 1),

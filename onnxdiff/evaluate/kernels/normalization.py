@@ -9,6 +9,7 @@ import numpy as np
 from onnxdiff.evaluate.kernels.operands import (
     Ints,
     Table,
+    affordable,
     along,
     at_least,
     axis_of,
@@ -113,7 +114,7 @@ def _lp_norm(x: Array, *, axis: int, p: int) -> Array:
 def _lrn(x: Array, *, alpha: float, beta: float, bias: float, size: int) -> Array:
     reject_unless(size > 0 and size % 2, f"size is {size}, and must be odd")
     reject_unless(alpha > 0 and beta > 0, "alpha and beta must be positive")
-    ranked(x, "X", 4)
+    affordable((ranked(x, "X", 4).size, size))
     squares = np.pad(np.square(x), [(0, 0), (size // 2, size // 2), (0, 0), (0, 0)])
     total = sum(squares[:, i : i + x.shape[1]] for i in range(size))
     return np.asarray(x / (bias + alpha / size * total) ** beta)

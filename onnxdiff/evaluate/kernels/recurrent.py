@@ -28,6 +28,7 @@ class _Direction(NamedTuple):
     peepholes: Array
     activations: list[Callable[[Array], Array]]
     linear_before_reset: int
+    input_forget: int
 
 
 def _rnn(d: _Direction, x: Array, h: Array) -> list[Array]:
@@ -45,8 +46,14 @@ def _gru(d: _Direction, x: Array, h: Array) -> list[Array]:
 
 def _lstm(d: _Direction, x: Array, h: Array, c: Array) -> list[Array]:
     (i, o, f, new), (gate, squash, emit) = x + h @ d.recurrence + d.bias, d.activations
-    c = gate(f + d.peepholes[2] * c) * c + gate(i + d.peepholes[0] * c) * squash(new)
+    admitted = gate(i + d.peepholes[0] * c)
+    kept = 1 - admitted if d.input_forget else gate(f + d.peepholes[2] * c)
+    c = kept * c + admitted * squash(new)
     return [gate(o + d.peepholes[1] * c) * emit(c), c]
+
+
+def _clipped(function: Callable[[Array], Array], limit: float, x: Array) -> Array:
+    return function(x.clip(-limit, limit))
 
 
 class _Cell(NamedTuple):
@@ -71,13 +78,16 @@ def _recurrent(
     direction: bytes,
     activations: tuple[bytes, ...] = (),
     linear_before_reset: int = 0,
-    **untouched: int,
+    input_forget: int = 0,
+    clip: float | None = None,
+    layout: int = 0,
 ) -> list[Array]:
     """A sequence keeps its state past its end, where its output is zero."""
     backwards, size, gates = _DIRECTIONS[direction], hidden_size, cell.gates
     count, each = len(backwards), len(cell.activations)
     steps, batch, width = ranked(x, "X", 3).shape
     decline_unless(x.size, "runtimes disagree on an empty sequence")
+    decline_unless(clip is None or clip > 0, "a clip that is not positive")
     shaped(r, f"R, for a hidden_size of {size},", count, gates * size, size)
     shaped(w, "W", count, gates * size, width)
 
@@ -100,8 +110,12 @@ def _recurrent(
     y, finals = np.zeros((steps, count, batch, size), x.dtype), []
     for i, is_backward in enumerate(backwards):
         functions = [_ACTIVATIONS[name] for name in names[i * each :][:each]]
+        if clip is not None:  # LSTM's third function reads the cell, which is not clipped
+            functions[:2] = [partial(_clipped, function, clip) for function in functions[:2]]
         recurrence = r[i].reshape(gates, size, size).mT
-        d = _Direction(recurrence, biases[i, 1], peepholes[i], functions, linear_before_reset)
+        d = _Direction(
+            recurrence, biases[i, 1], peepholes[i], functions, linear_before_reset, input_forget
+        )
         fed = (x.reshape(-1, width) @ w[i].T).reshape(steps, batch, gates, size)
         fed, state = fed.swapaxes(1, 2) + biases[i, 0], [s[i] for s in starts[: cell.states]]
         for t in range(steps)[:: -1 if is_backward else 1]:

@@ -37,18 +37,19 @@ def _reduce(
     noop_with_empty_axes: int,
 ) -> Any:
     chosen: Ints | None = axis_set(x, axes) or (() if noop_with_empty_axes else None)
-    decline_unless(x.size or x.dtype.kind == "f", "runtimes disagree on reducing no integers")
+    decline_unless(x.size or x.dtype != bool, "runtimes disagree on reducing no flags")
     return reducer(x, axis=chosen, keepdims=bool(keepdims))
 
 
 def _log_sum_exp(x: Array, axis: Ints | None, keepdims: bool) -> Any:
+    decline_unless(x.dtype.kind == "f", "runtimes disagree on the exponential of an integer")
     peak = np.nan_to_num(x.max(axis, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
     result = np.log(np.exp(x - peak).sum(axis, keepdims=True)) + peak
     return result if keepdims else result.squeeze(axis)
 
 
 def _arg(pick: Reducer, x: Array, *, axis: int, keepdims: int, select_last_index: int) -> Array:
-    decline_unless(x.shape[axis_of(x, axis)], "runtimes disagree on the extreme of no elements")
+    reject_unless(x.shape[axis_of(x, axis)], f"axis {axis} is empty")
     found = pick(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
     return np.asarray(x.shape[axis] - 1 - found if select_last_index else found, np.int64)
 
@@ -125,21 +126,25 @@ def _einsum(*operands: Array, equation: bytes) -> Any:
             sizes[letter].append(shape)
     for shapes in sizes.values():
         decline_unless(len({len(shape) for shape in shapes}) == 1, "'...' of several ranks")
-        decline_unless(all(map(all, shapes)), "runtimes disagree on Einsum of an empty tensor")
+        decline_unless(len(set(shapes)) == 1 or all(map(all, shapes)), "broadcasting to nothing")
         broadcast(*shapes)
     letters = result.replace("...", "")
     is_plain = len(set(letters) & set(sizes)) == len(letters)
     decline_unless(is_plain and ("." in result or not arrow or "." not in sizes), "an odd result")
-    return np.einsum(text, *operands, optimize=len(operands) > 1)
+    return np.einsum(text, *operands, optimize=len(operands) > 1 and all(x.size for x in operands))
 
 
-def _extreme(step: np.ufunc, neutral: float, x: Array, **how: Any) -> Any:
-    return step.reduce(x, **how) if x.size else step.reduce(x, initial=neutral, **how)
+def _extreme(step: np.ufunc, x: Array, **how: Any) -> Any:
+    if x.size:
+        return step.reduce(x, **how)
+    is_float = x.dtype.kind == "f"
+    ends = (-np.inf, np.inf) if is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    return step.reduce(x, initial=ends[step is np.minimum], **how)
 
 
 def _product(x: Array, **how: Any) -> Any:
     if x.dtype.kind != "f":
-        largest = np.abs(x.prod(dtype=float, **how)).max()
+        largest = np.abs(x.prod(dtype=float, **how)).max(initial=0)
         decline_unless(largest < np.iinfo(x.dtype).max, "runtimes disagree on an overflow")
     return x.prod(**how)
 
@@ -153,9 +158,9 @@ _REDUCERS: dict[str, Reducer] = {
     "L2": lambda x, **how: np.sqrt(np.square(x).sum(**how)),
     "LogSum": lambda x, **how: np.log(x.sum(**how)),
     "LogSumExp": _log_sum_exp,
-    "Max": partial(_extreme, np.maximum, -np.inf),
+    "Max": partial(_extreme, np.maximum),
     "Mean": _mean,
-    "Min": partial(_extreme, np.minimum, np.inf),
+    "Min": partial(_extreme, np.minimum),
     "Prod": _product,
     "Sum": np.sum,
     "SumSquare": lambda x, **how: np.square(x).sum(**how),

@@ -92,7 +92,7 @@ def _targets(
         return tuple(map(int, before * scales)), scales
     check = reject_unless if policy == b"stretch" else decline_unless
     check(len(after := ints(sizes)) == len(before), "sizes needs one for each axis")
-    scales = np.array(after, np.float32) / before
+    scales = np.where(before, np.array(after, np.float32) / before, 1)
     if policy == b"stretch":
         return after, scales
     decline_unless(min(after) > 0 and (scales != 1).all(), "runtimes disagree on the aspect ratio")
@@ -116,7 +116,7 @@ def _resize(
     extrapolation_value: float = 0,
     keep_aspect_ratio_policy: bytes = b"stretch",
 ) -> Array:
-    decline_unless(x.ndim and x.size, "runtimes disagree on resizing no pixels")
+    decline_unless(x.ndim and all(x.shape[x.ndim > 2 :]), "runtimes disagree on resizing no pixels")
     decline_unless(mode == b"nearest" or x.dtype.kind == "f", "interpolating integers")
     reject_unless(mode != b"nearest" or not antialias, "antialias is set for the nearest pixel")
     reject_unless(mode == b"cubic" or antialias or not exclude_outside, "exclude_outside is set")
@@ -124,11 +124,11 @@ def _resize(
     before = np.array([x.shape[axis] for axis in chosen], np.float32)
     after, scales = _targets(before, scales, sizes, keep_aspect_ratio_policy)
     affordable([dict(zip(chosen, after, strict=True)).get(i, n) for i, n in enumerate(x.shape)])
-    decline_unless(all(after), "runtimes disagree on resizing to no pixels")
+    decline_unless(np.array_equal(before == 0, np.equal(after, 0)), "resizing to no pixels")
     moved = {axis for axis, scale in zip(chosen, scales, strict=True) if scale != 1}
     is_covered = mode == b"nearest" or any(map(moved.issubset, _INTERPOLATED[mode].get(x.ndim, [])))
     decline_unless(is_covered, "onnxruntime interpolates along only some axes")
-    starts, ends, is_inside = before * 0, before / before, np.array(True)
+    starts, ends, is_inside = np.zeros_like(before), np.ones_like(before), np.array(True)
     if crops := coordinate_transformation_mode == b"tf_crop_and_resize":
         decline_unless(roi is not None and roi.shape == (2 * len(chosen),), "no region to crop")
         starts, ends = np.reshape(np.asarray(roi, np.float32), (2, -1))

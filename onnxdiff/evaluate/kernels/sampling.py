@@ -7,6 +7,7 @@ import numpy as np
 
 from onnxdiff.evaluate.kernels.operands import (
     Table,
+    affordable,
     along,
     ranked,
     shaped,
@@ -73,7 +74,7 @@ def _roi_align(
     reject_unless(sampling_ratio >= 0, "sampling_ratio is negative")
     decline_unless(min(output_height, output_width, *x.shape[2:]) > 0, "sampling no pixel")
     decline_unless(np.isfinite(rois).all(), "a region without end")
-    y = np.empty((len(rois), x.shape[1], output_height, output_width), x.dtype)
+    y = np.empty(affordable((len(rois), x.shape[1], output_height, output_width)), x.dtype)
     corners = rois * spatial_scale - is_centered / 2
     for pooled, (x1, y1, x2, y2), image in zip(y, corners, batch_indices, strict=True):
         rows, columns = (

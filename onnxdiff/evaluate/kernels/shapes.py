@@ -33,7 +33,8 @@ def _reshape(x: Array, shape: Array, *, allowzero: int) -> Array:
     reject_unless(is_valid and (allowzero or all(asked[x.ndim :])), complaint)
     sizes = [size if size or allowzero else x.shape[i] for i, size in enumerate(asked)]
     if -1 in sizes:
-        decline_unless(known := -prod(sizes), "runtimes disagree on -1 beside an empty axis")
+        check = decline_unless if allowzero else reject_unless  # then onnxruntime guesses
+        check(known := -prod(sizes), f"{complaint}: -1 stands beside an empty axis")
         sizes[sizes.index(-1)] = x.size // known
     reject_unless(prod(sizes) == x.size, complaint)
     return x.reshape(affordable(sizes, _LARGEST_VIEW))
@@ -120,8 +121,7 @@ def _pad(
     fill = 0 if value is None else scalar(value, "constant_value", lenient=value.size == 1)
     if mode == b"constant":
         return np.pad(x, widths, constant_values=fill)
-    if not x.size:
-        raise DeclinedError("runtimes disagree on repeating the edge of an empty tensor")
+    decline_unless(x.size, "runtimes disagree on repeating the edge of an empty tensor")
     if mode == b"reflect":
         reject_unless((widths.max(axis=1) < x.shape).all(), "pads reflects more than an axis holds")
         return np.pad(x, widths, "reflect")

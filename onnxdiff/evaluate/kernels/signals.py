@@ -1,5 +1,7 @@
 """Fourier transforms. A complex number is a last axis of size 2."""
 
+from functools import partial
+
 import numpy as np
 
 from onnxdiff.evaluate.kernels.operands import (
@@ -59,7 +61,17 @@ def _stft(
     return _spectrum(frames, size, 2, 0, onesided)
 
 
+def _window(terms: tuple[float, ...], size: Array, *, periodic: int, output_datatype: int) -> Array:
+    """A sum of cosines, with `terms` as their weights."""
+    decline_unless((length := scalar(size, "size", lenient=True)) > 1, "a window of no width")
+    angles = np.arange(*affordable([length])) * 2 * np.pi / (length if periodic else length - 1)
+    return np.asarray(sum(term * np.cos(i * angles) for i, term in enumerate(terms)), np.float32)
+
+
 KERNELS: Table = {
+    "BlackmanWindow": partial(_window, (0.42, -0.5, 0.08)),
+    "HammingWindow-28": partial(_window, (25 / 46, -21 / 46)),
+    "HannWindow": partial(_window, (0.5, -0.5)),
     "DFT": _dft,
     "DFT-19": lambda x, length=None, *, axis, **how: _dft(x, length, np.array(axis), **how),
     "STFT": _stft,

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnxdiff.evaluate.kernels.operands import (
     Ints,
     Table,
+    affordable,
     along,
     at_least,
     quotient,
@@ -87,7 +88,12 @@ def _sliding_axes(
 
 
 def _padded(x: Array, widths: list[tuple[int, int]], fill: Any) -> Array:
-    return np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill) if np.any(widths) else x
+    if not np.any(widths):
+        return x
+    affordable(
+        [*x.shape[:2], *(n + sum(more) for n, more in zip(x.shape[2:], widths, strict=True))]
+    )
+    return np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill)
 
 
 def _part(x: Array, spans: list[slice]) -> Array:
@@ -158,7 +164,7 @@ def _conv_transpose(
     if auto_pad != b"NOTSET":
         totals = [max(0, size - a.size * a.stride) for a, size in zip(axes, sizes, strict=True)]
         axes = [a.padded_by(total, auto_pad) for a, total in zip(axes, totals, strict=True)]
-    y = np.zeros((len(x), w.shape[1] * group, *sizes), x.dtype)
+    y = np.zeros(affordable((len(x), w.shape[1] * group, *sizes)), x.dtype)
     depth = len(w) // group
     parts = w.reshape(group, depth, -1).mT @ x.reshape(len(x), group, depth, prod(x.shape[2:]))
     parts = parts.reshape(*y.shape[:2], *w.shape[2:], *x.shape[2:])

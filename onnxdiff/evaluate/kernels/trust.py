@@ -18,11 +18,12 @@ _SCATTER: Choices = {"reduction": (b"none", b"add", b"mul", b"max", b"min")}
 
 
 _RECURRENT: Choices = {
-    **dict.fromkeys(["activation_alpha", "activation_beta", "clip"], ()),
+    **dict.fromkeys(["activation_alpha", "activation_beta"], ()),
     "direction": (b"forward", b"reverse", b"bidirectional"),
     "layout": (0,),
 }
 _FUSED = (b"HardSigmoid", b"LeakyRelu", b"Relu", b"Sigmoid", b"Tanh")
+_WINDOW: Choices = {"output_datatype": (TensorProto.FLOAT,)}
 _UNSHARED: Choices = {"past_present_share_buffer": (0,)}
 
 
@@ -40,6 +41,7 @@ ONLY: dict[str, Choices] = {
     "DepthToSpace": {"mode": (b"DCR", b"CRD")},
     "DequantizeLinear": {"output_dtype": (0, TensorProto.FLOAT)},
     "EyeLike": {"dtype": (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64)},
+    **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow"], _WINDOW),
     "Gelu": {"approximate": (b"none", b"tanh")},
     "GridSample": {
         "mode": (b"linear", b"bilinear", b"nearest"),
@@ -51,7 +53,7 @@ ONLY: dict[str, Choices] = {
     "LpNormalization": {"p": (1, 2)},
     "GlobalLpPool": {"p": (1, 2, 3)},
     "LpPool": {"auto_pad": (*_PADDING["auto_pad"], b"VALID"), "p": (1, 2, 3)},
-    "LSTM": {**_RECURRENT, "input_forget": (0,)},
+    "LSTM": {**_RECURRENT, "input_forget": (0, 1)},
     "MaxPool": _PADDING,
     "MeanVarianceNormalization": {"epsilon": (float(np.float32(1e-9)),)},
     "Pad": {"mode": (b"constant", b"reflect", b"edge", b"wrap")},
