@@ -1,23 +1,23 @@
 """The aligned tensors at which a run can compare the two models."""
 
-from onnxdiff.differ.alignment.align import Alignment
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Checkpoint
-from onnxdiff.ir.graph import Form, Role, Value
+from onnxdiff.ir.graph import FlatGraph, Origin, Value
 
 _MOST_UPSTREAM = 16
 
 
-def checkpoints(alignment: Alignment) -> list[Checkpoint]:
-    old, new = _computed(alignment.base), _computed(alignment.candidate)
+def checkpoints(match: Correspondence) -> list[Checkpoint]:
+    old, new = _computed(match.base), _computed(match.candidate)
     found: list[Checkpoint] = []
     nearest: dict[Value, list[int]] = {}
-    for op in alignment.base.ops:
+    for op in match.base.ops:
         reached = {index for value in op.operands for index in nearest.get(value, ())}
         upstream = sorted(reached)[-_MOST_UPSTREAM:]
         for value in op.outputs:
-            other = value.partner
-            nearest[value] = upstream if value.role is Role.DATA else []
-            if not other or not op.sources or value.role is not Role.DATA:
+            other = match.values.get(value)
+            nearest[value] = upstream if value.origin is Origin.DATA else []
+            if not other or not op.sources or value.origin is not Origin.DATA:
                 continue
             if (
                 value.dtype.is_float
@@ -34,5 +34,5 @@ def checkpoints(alignment: Alignment) -> list[Checkpoint]:
     return found
 
 
-def _computed(form: Form) -> set[str]:
-    return {name for node in form.model.graph.nodes for name in node.outputs}
+def _computed(graph: FlatGraph) -> set[str]:
+    return {name for node in graph.model.nodes for name in node.outputs}

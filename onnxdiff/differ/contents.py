@@ -2,34 +2,40 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ.alignment.align import Alignment, align
+from onnxdiff.debugging import dump_path, internal_error
+from onnxdiff.differ.alignment.align import align
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.checkpoints import checkpoints
-from onnxdiff.differ.contract import PortDiff
+from onnxdiff.differ.contract import PortDiff, accepted_by_both
 from onnxdiff.differ.ledger.account import account
 from onnxdiff.differ.precision import Precision
-from onnxdiff.differ.records import Checkpoint, GraphDiff, Status, WeightsDiff
-from onnxdiff.differ.regions.region import Region
+from onnxdiff.differ.records import Checkpoint, GraphDiff, Rewrite, Status, WeightsDiff
 from onnxdiff.differ.weights import coverage, summary
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection import validity
+from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
-from onnxdiff.ir.builder import NOT_APPLICABLE
-from onnxdiff.ir.flatten import MalformedError, normalize
-from onnxdiff.ir.graph import Usage
-from onnxdiff.ir.kinds import Kinds
+from onnxdiff.ir.encodings import Grade
+from onnxdiff.ir.flatten import MalformedError, flatten
+from onnxdiff.ir.graph import FlatGraph, Usage
 from onnxdiff.progress import Progress
+
+if TYPE_CHECKING:
+    from onnxdiff.differ.regions.region import Region
+    from onnxdiff.evaluate.shapes.sizing import Sizings
 
 
 class Contents(NamedTuple):
     graph: GraphDiff
     weights: WeightsDiff
-    checkpoints: Callable[[], list[Checkpoint]]
-    usages: tuple[list[Usage], list[Usage]]
+    checkpoints: Callable[[], list[Checkpoint]] = list
+    usages: tuple[list[Usage], list[Usage]] = ([], [])
+    witness: dict[str, Array] | None = None
 
 
 def compare(
@@ -38,60 +44,97 @@ def compare(
     """None if a model is too malformed to compute anything."""
     with np.errstate(all="ignore"), files_kept_open():
         try:
-            kinds = Kinds()
-            alignment = align(normalize(base, kinds), normalize(candidate, kinds), ports, kinds)
-            return _account_for(alignment, ports, progress)
+            return _compare(flatten(base), flatten(candidate), ports, progress)
         except (MalformedError, UnreadableError):
             return None
-        except NOT_APPLICABLE:
+        except Exception as error:
             if any(validity.check(model).problems for model in (base, candidate)):
                 return None
-            raise  # both are valid, so the fault is ours
+            everything = Rewrite("the whole graph", Status.UNVERIFIED, tensors=base.graph.outputs)
+            everything.detail, everything.conditional = internal_error(error), True
+            return Contents(GraphDiff(rewrites=[everything]), WeightsDiff())
 
 
-def _account_for(alignment: Alignment, ports: list[PortDiff], progress: Progress) -> Contents:
-    weights, regions, verifier = WeightsDiff(), [], None
-    summary.compare_pairs(alignment.weights + alignment.strays, weights, progress)
-    if alignment.cuts:
+def _compare(
+    base: FlatGraph, candidate: FlatGraph, ports: list[PortDiff], progress: Progress
+) -> Contents:
+    sizings = _sizer(ports, candidate)
+    match = align(base, candidate, ports, lambda graph: sizings(graph).usual[0])
+    weights, regions, verifier, witness = WeightsDiff(), [], None, None
+    summary.compare_pairs(match.weights + match.strays, weights, progress)
+    if match.cuts:
         from onnxdiff.differ.regions.verify import Verifier
 
-        verifier = Verifier(alignment, ports)
+        verifier = Verifier(match, sizings(match.base))
         regions = verifier.regions(progress)
-    pairs = _standing(alignment, regions)
-    precision = Precision(alignment, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
+    pairs = _standing(match, regions)
+    precision = Precision(match, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
     changes = precision.changes()
-    if verifier:
-        verifier.prove(regions, is_lossless=not lossy and not changes)
+    if verifier and not all(region.judgement.is_equivalent for region in regions):
+        from onnxdiff.differ.regions import proof
+
+        loss = Grade.coarsest(*map(_loss, lossy), *(change.grade for change in changes))
+        if doubtful := list(filter(proof.is_doubtful, regions)):
+            witness = proof.prove(verifier.checker, doubtful, loss)
     reencoded = {
-        p.op for p in pairs if p.result and p.result.base_encoding != p.result.candidate_encoding
+        pair.op
+        for pair in pairs
+        if pair.base.view.encoding != pair.candidate.view.encoding and pair.result
     }
-    graph = account(alignment, regions, precision.changed | reencoded)
+    graph = account(match, regions, precision.changed | reencoded)
     graph.precision = changes
+    graph.lengths = sorted({n for region in regions for n in region.judgement.lengths})
     if any(op.is_conditional for op in precision.changed.union(pair.op for pair in lossy)):
-        conditions = (op.operands[0] for op in alignment.base.ops if op.op == "If")
-        graph.is_lossy_in_a_branch = any(condition.producer for condition in conditions)
-    coverage.fill(weights, alignment.base, alignment.candidate, pairs, _unverified(regions))
-    usages = alignment.base.usages, alignment.candidate.usages
-    return Contents(graph, weights, partial(checkpoints, alignment), usages)
+        conditions = (op.operands[0] for op in match.base.ops if op.op == "If")
+        graph.is_lossy_in_a_branch = any(value in match.producers for value in conditions)
+    coverage.fill(weights, match.base, match.candidate, pairs, _unverified(regions), match.ops)
+    if path := dump_path():
+        from onnxdiff.differ.dump import dump
+
+        path.write_text(dump(match, regions), encoding="utf-8")
+    usages = base.usages, candidate.usages
+    return Contents(graph, weights, partial(checkpoints, match), usages, witness)
 
 
-def _standing(alignment: Alignment, regions: list[Region]) -> list[WeightPair]:
+def _sizer(ports: list[PortDiff], candidate: FlatGraph) -> "Callable[[FlatGraph], Sizings]":
+    """Imports and traces on first use. The base's edited forms share what is worked out."""
+    found: dict[FlatGraph, Sizings] = {}
+
+    def sizings(base: FlatGraph) -> "Sizings":
+        from onnxdiff.evaluate.shapes.facts import Tracer
+        from onnxdiff.evaluate.shapes.sizing import Sizings
+
+        if base not in found:
+            tracer = next((known.tracer for known in found.values()), None) or Tracer()
+            attends = any(op.traits.attends for op in base.ops + candidate.ops)
+            found[base] = Sizings(base, accepted_by_both(ports), tracer, feeds_masks=attends)
+        return found[base]
+
+    return sizings
+
+
+def _loss(pair: WeightPair) -> Grade:
+    """A weight that changed for no known reason can explain any error, as a coarse one can."""
+    assert pair.result
+    grades = pair.result.base_grade, pair.result.candidate_grade
+    return Grade.coarsest(*grades) if pair.agrees and not pair.result.fault else Grade.COARSE
+
+
+def _standing(match: Correspondence, regions: "list[Region]") -> list[WeightPair]:
     """A weight that changed inside an equivalent region changed as a part of that rewrite."""
     explained = {op for r in regions if r.status is Status.EQUIVALENT for op in r.base}
     explained -= {op for r in regions if r.status is not Status.EQUIVALENT for op in r.base}
     return [
         pair
-        for pair in alignment.weights + alignment.strays
-        if pair.op not in explained or pair.op.partner or pair.agrees or pair.result is None
+        for pair in match.weights + match.strays
+        if pair.op not in explained or pair.op in match.ops or pair.agrees or pair.result is None
     ]
 
 
-def _unverified(regions: list[Region]) -> coverage.Unverified:
+def _unverified(regions: "list[Region]") -> coverage.Unverified:
     chosen = [region for region in regions if region.status is Status.UNVERIFIED]
-    doubtful = [
-        region for region in regions if region.status not in (Status.EQUIVALENT, Status.APPROXIMATE)
-    ]
+    doubtful = [r for r in regions if r.status not in (Status.EQUIVALENT, Status.APPROXIMATE)]
     return coverage.Unverified(
         [op for r in chosen for op in r.base], [op for r in doubtful for op in r.candidate]
     )

@@ -157,3 +157,23 @@ def _axis_changes(side: Side, was: Dim, now: Dim, fed_as: dict[str, str]) -> Ite
         yield Change.FROZEN
     else:
         yield Change.STATED
+
+
+def accepted_by_both(diffs: list[PortDiff]) -> list[Port]:
+    """The base's inputs, with each axis fixed that the candidate declares fixed."""
+    shapes = {}
+    for diff in diffs:
+        if diff.base and diff.side == "input":
+            old, new = diff.base.shape, diff.candidate.shape if diff.candidate else None
+            old = new if old is None else old
+            shapes[diff.base] = old, new if old and new and len(old) == len(new) else old
+    dims = [zip(old or (), new or (), strict=True) for old, new in shapes.values()]
+    fixed = {a: b for pairs in dims for a, b in pairs if isinstance(a, str) and isinstance(b, int)}
+    ports = []
+    for port, (old, new) in shapes.items():
+        pairs = zip(old or (), new or (), strict=True)
+        shape = tuple(
+            b if a is None else fixed.get(a, a) if isinstance(a, str) else a for a, b in pairs
+        )
+        ports.append(Port(port.name, port.dtype, None if old is None else shape))
+    return ports

@@ -56,4 +56,4 @@ def compare_contents(diff: Diff, base: Model, candidate: Model, progress: Progre
     from onnxdiff.differ import contents  # a quick comparison does not wait for this import
 
     if found := contents.compare(base, candidate, diff.ports, progress):
-        diff.graph, diff.weights, diff.checkpoints, diff.usages = found
+        diff.graph, diff.weights, diff.checkpoints, diff.usages, diff.witness = found

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby
+from typing import TYPE_CHECKING
 
-from onnxdiff.differ.alignment.align import Alignment
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import PrecisionChange
-from onnxdiff.differ.regions.region import Region
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
 from onnxdiff.ir.encodings import Encoding, Grade, Scales
-from onnxdiff.ir.graph import Op, Role, Rounding, Value
-from onnxdiff.ir.lowerings.plain import INTERNAL
+from onnxdiff.ir.graph import Op, Rounding, Value
 from onnxdiff.ir.lowerings.quantization import picks
 from onnxdiff.words import code
+
+if TYPE_CHECKING:
+    from onnxdiff.differ.regions.region import Region
 
 _MOST_NAMES = 8
 _RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
@@ -25,18 +27,21 @@ class Precision:
     """`changed` are the base's ops that read or write such an activation."""
 
     def __init__(
-        self, alignment: Alignment, regions: list[Region], rounds_alike: Callable[[Region], bool]
+        self,
+        match: Correspondence,
+        regions: "list[Region]",
+        rounds_alike: "Callable[[Region], bool]",
     ) -> None:
         self.changed: set[Op] = set()
         self._found: dict[_Change, dict[str, str | None]] = defaultdict(dict)
         self._carried: dict[Value | None, _Roundings] = {}
-        for op in alignment.base.ops + alignment.candidate.ops:
+        for op in match.base.ops + match.candidate.ops:
             if (op.edges or self._carried) and op.inputs and picks(op):
                 arriving = self._arriving(op, 0)
                 if arriving and all(map(_is_elementwise, arriving)):
                     self._carried |= dict.fromkeys(op.outputs, arriving)
-        for op in alignment.base.ops:
-            if other := op.partner:
+        for op in match.base.ops:
+            if other := match.ops.get(op):
                 self._compare(op, other)
         for region in regions:
             self._compare_region(region, rounds_alike)
@@ -77,7 +82,7 @@ class Precision:
         how: str = "",
         detail: str | None = None,
     ) -> None:
-        self._found[before, after, how].setdefault(value.name.removesuffix(INTERNAL), detail)
+        self._found[before, after, how].setdefault(value.label, detail)
 
     def _compare(self, op: Op, other: Op) -> None:
         old, new = op.outputs[0].dtype, other.outputs[0].dtype
@@ -106,7 +111,7 @@ class Precision:
         ):  # else the other side is that narrow already
             self._note(value, first, second, _ELSEWHERE)
 
-    def _compare_region(self, region: Region, rounds_alike: Callable[[Region], bool]) -> None:
+    def _compare_region(self, region: "Region", rounds_alike: "Callable[[Region], bool]") -> None:
         place = region.cuts[0].base
         old, new = (_float_types(ops) for ops in region.sides)
         around = {place.dtype} if place.dtype.is_float else old or new
@@ -117,8 +122,6 @@ class Precision:
             )
             if first is not second:
                 self._note(place, Encoding(first), Encoding(second))
-        for narrow in _narrowed_integers(region.candidate) - _narrowed_integers(region.base):
-            self._note(place, Encoding(dtypes.INT64), Encoding(narrow))
         before, after = (
             tuple(dict.fromkeys(r for op in ops for felt in self._felt(op) for r in felt))
             for ops in region.sides
@@ -134,13 +137,6 @@ class Precision:
 def _is_elementwise(rounding: Rounding) -> bool:
     """Not so for a scale for each channel, or one that is measured on the whole tensor."""
     return len(rounding.scale) <= 1 and rounding.encoding.scales is not Scales.DYNAMIC
-
-
-def _narrowed_integers(ops: list[Op]) -> set[DType]:
-    """Probes stay within what these types hold, and real data may not."""
-    casts = (op for op in ops if op.op == "Cast" and op.outputs[0].role is Role.DATA)
-    kinds = {op.outputs[0].dtype for op in casts if op.operands[0].dtype is dtypes.INT64}
-    return kinds - {dtypes.BOOL}
 
 
 def _float_types(ops: list[Op]) -> set[DType]:

@@ -105,6 +105,7 @@ class Rewrite(msgspec.Struct):
     error: float | None = None  # the worst relative error on the probes
     proof: str | None = None  # how the models themselves were shown to disagree
     conditional: bool = False  # in a branch, in a loop or at a size that a run may not reach
+    needs_right_padding: bool = False  # it differs if a mask is padded on the left
     is_summary: bool = False  # counts loose nodes, whose status is that of the rewrites they serve
     before: list[SketchNode] = []  # one instance, if it is small enough to draw
     after: list[SketchNode] = []
@@ -124,6 +125,7 @@ class PrecisionChange(msgspec.Struct):
     detail: str | None = None
     grade: Grade = Grade.FULL  # the coarser of the two sides
     element: str = ""  # the candidate's type alone, such as "int8"
+    exact_up_to: int | None = None  # where it starts to round whole numbers that can get there
     is_calibrated: bool = False  # the candidate clips to a fixed range that the base does not have
 
 
@@ -144,7 +146,7 @@ class GraphDiff(msgspec.Struct):
 
 
 class Checkpoint(msgspec.Struct):
-    """A float tensor of the main graph that both models compute, under these names."""
+    """A float tensor that both models compute, under these names."""
 
     base: str
     candidate: str

@@ -8,6 +8,7 @@ import numpy as np
 from onnxdiff.inspection import runtimes, schemas
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.graph import Attributes
+from onnxdiff.ir import traits
 
 REVIEWED_OPSET = 29  # a later version of an operator counts as a new meaning
 
@@ -22,11 +23,12 @@ _NEW_MEANING = {
     **dict.fromkeys(["Cast", "Tile"], (6,)),
     **dict.fromkeys(["Pad", "Split", "LpPool", "GlobalLpPool"], (2,)),
     **dict.fromkeys(["Max", "Min", "Sum", "Mean"], (8,)),
-    "Attention": (24,),
+    "Attention": (24, 25),
     "Concat": (4,),
     "Dropout": (7, 10, 12),  # the type of the mask, then its values
     "GroupNormalization": (21,),
     "HammingWindow": (29,),  # the coefficients were 25/46 and 21/46, and became 0.54 and 0.46
+    "Mod": (28,),  # until then, floats need fmod
     "Reshape": (5,),
     "RoiAlign": (16,),
     "Scan": (9,),
@@ -46,7 +48,6 @@ _NOW_INPUTS = {
 }
 _AT_ANY_OPSET = {*runtimes.ONNXRUNTIME_AT_ANY_OPSET, "SimplifiedLayerNormalization"}
 _FLOAT_OPERANDS = {"min", "max", "value", "scales"}
-_SLIDING = {*schemas.CONVOLUTIONS, "MaxPool", "AveragePool"}
 _NEUTRAL = {"pads": 0, "output_padding": 0, "strides": 1, "dilations": 1}
 
 
@@ -60,6 +61,8 @@ class Canonical(NamedTuple):
 
 def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Canonical:
     last, defaults, moved = _meaning(op, opset)
+    if op == "Mod" and attributes.get("fmod") == 1:
+        last = REVIEWED_OPSET
     filled, operands = defaults | dict(attributes), {}
     for name in moved.keys() & filled.keys():
         if name not in attributes:
@@ -67,7 +70,7 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
         elif _is_numeric(filled[name], name):  # else the node is invalid, and stays as it is
             value, kind = filled.pop(name), np.float32 if name in _FLOAT_OPERANDS else np.int64
             operands[moved[name]] = np.array([value] if name == "k" else value, kind)
-    if op in _SLIDING:
+    if op in schemas.CONVOLUTIONS or traits.of(op).slides:
         _drop_neutral(op, filled)
     elif op == "BatchNormalization" and not filled.get("training_mode") and outputs == 1:
         filled.pop("momentum", None)

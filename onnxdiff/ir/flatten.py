@@ -1,11 +1,11 @@
-"""Walks a model into its normal form, through local functions and subgraphs."""
+"""Walks a model into its flat graph, through local functions and subgraphs."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from onnx import helper, shape_inference
+from onnx import checker, helper, shape_inference
 
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.dtypes import DType
@@ -21,59 +21,41 @@ from onnxdiff.inspection.graph import (
 )
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
-from onnxdiff.ir.builder import NOT_APPLICABLE, Builder, Operands
+from onnxdiff.ir import lowerings
+from onnxdiff.ir.builder import Builder
+from onnxdiff.ir.call import Operands
 from onnxdiff.ir.canonical import canonical
-from onnxdiff.ir.graph import ENTER, OUTPUT, Form, Kind, Op, Usage, Value
-from onnxdiff.ir.kinds import Kinds
-from onnxdiff.ir.lowerings import fused, layouts, plain, quantization, rearranging
+from onnxdiff.ir.graph import FlatGraph, Kind, Op, Usage, Value
+from onnxdiff.ir.kinds import kind_of
+from onnxdiff.ir.traits import ENTER, OUTPUT
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views import duplicates
 from onnxdiff.ir.views.basic import Stored
-
-_LOWERINGS = plain.LOWERINGS | rearranging.LOWERINGS | quantization.LOWERINGS | fused.LOWERINGS
 
 
 class MalformedError(Exception):
     """The graph computes nothing definite. Validity says why."""
 
 
-def flatten(model: Model) -> Form:
-    return normalize(model, Kinds())
+def flatten(model: Model) -> FlatGraph:
+    """Worked out once, so that one base serves many candidates."""
+    return model.derived(_flatten)
 
 
-def normalize(model: Model, kinds: Kinds) -> Form:
+def _flatten(model: Model) -> FlatGraph:
     if model.recursive_functions:
         raise MalformedError
-    try:
-        return _normalize(model, kinds, is_sorted=True)
-    except MalformedError:
-        return _normalize(model, kinds, is_sorted=False)
+    with np.errstate(all="ignore"):
+        try:
+            return _Flattener(model, is_sorted=True).whole()
+        except MalformedError:
+            return _Flattener(model, is_sorted=False).whole()
 
 
-def _normalize(model: Model, kinds: Kinds, is_sorted: bool) -> Form:
-    translator, declared = _Translator(model, kinds, is_sorted), model.proto.graph.input
-    types = {info.name: dtypes.dtype(info.type.tensor_type.elem_type) for info in declared}
-    inputs = {name: Value(name, types[name]) for name in model.required_inputs}
-    results = translator.graph(model.graph, _Scope(inputs), _Frame(model.opsets))
-    builder, outputs = translator.builder, {}
-    builder.sources = ()
-    for name, value in zip(model.graph.outputs, results, strict=True):
-        builder.emit(kinds.marker(OUTPUT, 1), [value], [name])
-        outputs[name] = builder.ops[-1]
-    return Form(
-        model,
-        inputs,
-        outputs,
-        builder.ops,
-        translator.copies,
-        builder.absorbed,
-        builder.bad_scales,
-        list(translator.usages.values()),
-    )
+class _Names(dict[str, Value]):
+    """The values that a graph can read: its own, and those of the graphs around it."""
 
-
-class _Scope(dict[str, Value]):
-    def __init__(self, values: dict[str, Value], outer: "_Scope | None" = None) -> None:
+    def __init__(self, values: dict[str, Value], outer: "_Names | None" = None) -> None:
         super().__init__(values)
         self._outer = outer
 
@@ -90,32 +72,41 @@ class _Frame(NamedTuple):
     absent: frozenset[str] = frozenset()  # inputs of the function that the caller left out
 
 
-class _Translator:
-    def __init__(self, model: Model, kinds: Kinds, is_sorted: bool) -> None:
-        self.builder = Builder(kinds, _LOWERINGS | layouts.lowerings())
-        self.builder.overridable = set(model.overridable_inputs)
-        self.copies = duplicates.find(model)
-        self.usages: dict[Hashable, Usage] = {}
-        self._model, self._kinds, self._is_sorted = model, kinds, is_sorted
+class _Flattener:
+    def __init__(self, model: Model, is_sorted: bool) -> None:
+        self.builder = Builder(lowerings.by_operator(), set(model.overridable_inputs))
+        self.builder.notes.copies = duplicates.find(model)
+        self._model, self._is_sorted = model, is_sorted
+        self._usages: dict[Hashable, Usage] = {}
         self._spellings: dict[Hashable, tuple[Kind, dict[int, Value]]] = {}
 
-    def graph(self, graph: Graph, scope: _Scope, frame: _Frame) -> Operands:
+    def whole(self) -> FlatGraph:
+        model, builder = self._model, self.builder
+        types = {info.name: info.type.tensor_type.elem_type for info in model.proto.graph.input}
+        inputs = {name: Value(name, dtypes.dtype(types[name])) for name in model.required_inputs}
+        results = self.graph(model.graph, _Names(inputs), _Frame(model.opsets))
+        builder.sources, marker = (), kind_of(OUTPUT, 0, {}, 1)
+        for name, value in dict(zip(model.graph.outputs, results, strict=True)).items():
+            builder.emit(marker, [value], [name])
+        return FlatGraph(model, inputs, builder.ops, builder.notes, list(self._usages.values()))
+
+    def graph(self, graph: Graph, visible: _Names, frame: _Frame) -> Operands:
         for name, tensor in graph.initializers.items():
-            if name not in scope:
-                scope[name] = self._stored(tensor, name)
+            if name not in visible:
+                visible[name] = self._stored(tensor, name)
         for node in graph.nodes if self._is_sorted else graph.dataflow_order():
             reads = (
                 [n if n not in frame.absent else "" for n in node.inputs]
                 if frame.absent
                 else node.inputs
             )
-            outputs = self._node(node, [scope[n] if n else None for n in reads], scope, frame)
+            outputs = self._node(node, [visible[n] if n else None for n in reads], visible, frame)
             for name, value in zip(node.outputs, outputs, strict=False):
                 if value is not None:
-                    scope[name] = value
-        return [scope[name] for name in graph.outputs]
+                    visible[name] = value
+        return [visible[name] for name in graph.outputs]
 
-    def _node(self, node: Node, inputs: Operands, scope: _Scope, frame: _Frame) -> Operands:
+    def _node(self, node: Node, inputs: Operands, visible: _Names, frame: _Frame) -> Operands:
         attributes, names = node.attributes, node.outputs
         self.builder.sources = (frame.caller or node,)
         while names and not names[-1]:
@@ -129,44 +120,44 @@ class _Translator:
             if node.op == "Constant" and names and (tensor := _constant(attributes, names[0])):
                 return [self._stored(tensor, names[0])]
             if bodies := named_subgraphs(attributes):
-                return self._control(node, inputs, attributes, bodies, scope, frame)
+                return self._control(node, inputs, attributes, bodies, visible, frame)
         if not names:
             return []
         opset = frame.opsets.get(node.domain if "::" in node.op else "", 1)
         kind, operands = self._spelling(node.op, opset, attributes, len(names))
         types = tuple([value.dtype if value else None for value in inputs])
         if operands:
-            inputs = inputs + [None] * (max(operands) + 1 - len(inputs))
+            inputs = [*inputs, *[None] * (max(operands) + 1 - len(inputs))]
             inputs = [operands.get(slot, value) for slot, value in enumerate(inputs)]
         outputs = self.builder.lower(kind, inputs, names)
         if outputs and outputs[0].dtype is dtypes.UNDEFINED:
             self._type_by_declaration(outputs)
-            _type_by_inference(node, opset, inputs, outputs)
-        if (usage := self.usages.get(key := (kind, opset, types))) is None:
+            if outputs[0].dtype is dtypes.UNDEFINED and self.builder.producer(outputs[0]):
+                self.builder.set_type(outputs[0], _inferred_type(node, opset, inputs))
+        if (usage := self._usages.get(key := (kind, opset, types))) is None:
             results = tuple(value.dtype for value in outputs)
-            usage = self.usages[key] = Usage(node.op, opset, attributes, types, results, [])
+            usage = self._usages[key] = Usage(node.op, opset, attributes, types, results, [])
         usage.nodes.append(node)
-        return outputs  # type: ignore[return-value]
+        return outputs
 
     def _stored(self, tensor: Tensor, name: str) -> Value:
-        return self.builder.constant(Stored(tensor, same_as=self.copies.get(tensor)), name)
+        return self.builder.constant(
+            Stored(tensor, same_as=self.builder.notes.copies.get(tensor)), name
+        )
 
     def _spelling(
         self, op: str, opset: int, attributes: Attributes, outputs: int
     ) -> tuple[Kind, dict[int, Value]]:
         key = (op, opset, outputs, *attributes.items())
         if (known := self._spellings.get(key)) is None:
-            try:
-                opset, attributes, arrays = canonical(op, opset, attributes, outputs)
-            except NOT_APPLICABLE:
-                raise MalformedError from None
+            opset, attributes, arrays = canonical(op, opset, attributes, outputs)
             operands = {slot: views.of_array(array, op) for slot, array in arrays.items()}
             if op == "ConstantOfShape":
                 attributes = dict(attributes)
                 fill = attributes.pop("value", None) or Tensor.of(op, np.zeros(1, np.float32))
                 operands[1] = Stored(fill)
             values = {slot: self.builder.constant(view) for slot, view in operands.items()}
-            known = self._spellings[key] = self._kinds.get(op, opset, attributes, outputs), values
+            known = self._spellings[key] = kind_of(op, opset, attributes, outputs), values
         return known
 
     def _inlined(
@@ -176,7 +167,7 @@ class _Translator:
         absent = frozenset(function.body.inputs) - given.keys()
         opsets = self._model.opsets | function.opsets
         frame = _Frame(opsets, {**function.defaults, **arguments}, caller, absent)
-        return self.graph(function.body, _Scope(given), frame)
+        return self.graph(function.body, _Names(given), frame)
 
     def _control(
         self,
@@ -184,68 +175,73 @@ class _Translator:
         inputs: Operands,
         attributes: Attributes,
         bodies: dict[str, Graph],
-        scope: _Scope,
+        visible: _Names,
         frame: _Frame,
     ) -> Operands:
         """The bodies join the flat graph, and the node reads their outputs after its own inputs."""
         builder, sources = self.builder, self.builder.sources
         condition = inputs[0].constant if node.op == "If" and inputs and inputs[0] else None
-        if condition and condition.name not in builder.overridable:
+        if condition and condition.size == 1 and condition.name not in builder.overridable:
             branch = bodies.get("then_branch" if condition.values().any() else "else_branch")
             if branch:
                 builder.absorb("constant")
-                return self.graph(branch, _Scope({}, scope), frame)
+                return self.graph(branch, _Names({}, visible), frame)
         operands, was_conditional = list(inputs), builder.is_conditional
         settings = {name: value for name, value in attributes.items() if name not in bodies}
+        counts: dict[str, int] = {}
         for name, body in sorted(bodies.items()):
-            formals: list[Value] = []
+            formals: Sequence[Value] = []
             if body.inputs:
                 builder.sources = sources
-                enter = self._kinds.marker(ENTER, len(body.inputs), of=node.op, body=name)
+                entry = {"of": node.op, "body": name} | settings
+                enter = kind_of(ENTER, 0, entry, len(body.inputs))
                 formals = builder.emit(enter, inputs, body.inputs)
                 self._type_by_declaration(formals)
             builder.is_conditional = True
-            inner = _Scope(dict(zip(body.inputs, formals, strict=True)), scope)
+            inner = _Names(dict(zip(body.inputs, formals, strict=True)), visible)
             operands += [*formals[:1], *self.graph(body, inner, frame)]
             builder.is_conditional = was_conditional
-            settings[name.partition("[")[0]] = settings[name] = len(body.outputs)
+            counts[name.partition("[")[0]] = counts[name] = len(body.outputs)
         builder.sources = sources
         opset = frame.opsets.get(node.domain, 1)
-        kind, _ = self._spelling(node.op, opset, settings, len(node.outputs))
+        kind, _ = self._spelling(node.op, opset, settings | counts, len(node.outputs))
         outputs = builder.emit(kind, operands, node.outputs)
         if node.op == "If":
             for output, result in zip(outputs, operands[1:], strict=False):
-                output.dtype = result.dtype if result else output.dtype
+                builder.set_type(output, (result or output).dtype)
         self._type_by_declaration(outputs)
         return list(outputs)
 
-    def _type_by_declaration(self, values: list[Value]) -> None:
+    def _type_by_declaration(self, values: Sequence[Value]) -> None:
         for value in values:
-            if value.dtype is dtypes.UNDEFINED and value.producer:
+            if value.dtype is dtypes.UNDEFINED and (op := self.builder.producer(value)):
                 info = self._model.declarations.get(value.name)
                 code = info.type.tensor_type.elem_type if info else 0
-                value.dtype = dtypes.dtype(code) if code else _presumed_type(value.producer, value)
+                self.builder.set_type(
+                    value, dtypes.dtype(code) if code else _presumed_type(op, value)
+                )
 
 
-def _type_by_inference(node: Node, opset: int, inputs: Operands, outputs: list[Value]) -> None:
+def _inferred_type(node: Node, opset: int, inputs: Operands) -> DType:
     """For an operator whose attributes decide its type, such as a classifier's labels."""
     schema, named = schemas.schema(node.op, opset), zip(node.inputs, inputs, strict=False)
-    kinds = {name: value.dtype for name, value in named if value}
-    if schema and outputs[0].dtype is dtypes.UNDEFINED and dtypes.UNDEFINED not in kinds.values():
-        types = {
-            name: helper.make_tensor_type_proto(kind.code, None) for name, kind in kinds.items()
-        }
-        with suppress(Exception):  # validity reports what is wrong with the node
-            found = shape_inference.infer_node_outputs(schema, node.proto, types)
-            outputs[0].dtype = dtypes.dtype(found[node.outputs[0]].tensor_type.elem_type)
+    codes = {name: value.dtype.code for name, value in named if value}
+    if schema and all(codes.values()):
+        types = {name: helper.make_tensor_type_proto(code, None) for name, code in codes.items()}
+        # Validity reports what is wrong with the node.
+        with suppress(shape_inference.InferenceError, checker.ValidationError, ValueError):
+            if found := shape_inference.infer_node_outputs(schema, node.proto, types):
+                return dtypes.dtype(next(iter(found.values())).tensor_type.elem_type)
+    return dtypes.UNDEFINED
 
 
 def _presumed_type(op: Op, output: Value) -> DType:
-    """onnxruntime's float operators give their first output the type of their float inputs."""
-    if not op.kind.is_pure or "Q" in op.op or "::" not in op.op or output is not op.outputs[0]:
-        return dtypes.UNDEFINED
+    """onnxruntime's float operators give their outputs the type of their float inputs."""
+    is_float = op.op.startswith("com.microsoft") or op.op == "SimplifiedLayerNormalization"
+    is_main = output is op.outputs[0] or op.traits.attends or output in op.outputs[3:]
     edges = (edge.dtype for edge in op.edges or op.inputs if edge and edge.dtype.is_float)
-    return next(edges, dtypes.UNDEFINED) if op.op.startswith("com.microsoft") else dtypes.UNDEFINED
+    is_presumed = is_float and is_main and not op.traits.rounds_activations
+    return next(edges, dtypes.UNDEFINED) if is_presumed else dtypes.UNDEFINED
 
 
 def _resolved(attributes: Attributes, arguments: Attributes) -> Attributes:

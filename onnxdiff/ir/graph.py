@@ -1,7 +1,8 @@
-"""The normal form: one flat dataflow graph, with functions and subgraphs opened up."""
+"""The flat graph: one dataflow graph, with functions and subgraphs opened up. It never changes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -11,15 +12,14 @@ from onnxdiff.inspection.graph import Attributes, Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.ir.encodings import Encoding
+from onnxdiff.ir.traits import OUTPUT, Traits
 from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.quantized import code_range
 
-OUTPUT = "(output)"  # reads one output of the model
-ENTER = "(enter)"  # produces the inputs of a Loop or Scan body
-INDEXING = {"Gather", "GatherElements", "GatherND", "ScatterND", "ScatterElements"}
+INTERNAL = " (internal)"  # ends the name of a value that the model itself never holds
 
 
-class Role(IntEnum):
+class Origin(IntEnum):
     """What a value depends on, at most."""
 
     CONSTANTS = 0
@@ -40,52 +40,51 @@ class Rounding(NamedTuple):
         """The range that a fixed, per-tensor scale clips to."""
         if len(self.scale) != 1:
             return None
-        low, high = (
-            (code - self.zero[0]) * self.scale[0] for code in code_range(self.encoding.dtype)
-        )
-        return low, high
+        low, high = code_range(self.encoding.dtype)
+        return (low - self.zero[0]) * self.scale[0], (high - self.zero[0]) * self.scale[0]
 
 
-class Kind(msgspec.Struct, eq=False):
-    """An operator with its attributes. Both models share one object for each distinct kind."""
+class Kind(msgspec.Struct, eq=False, frozen=True, weakref=True):
+    """An operator with its attributes. All graphs share one object for each distinct kind."""
 
     op: str
     opset: int
     attributes: Attributes
     outputs: int
+    traits: Traits
     typed_by: list[int | DType | None]  # for each output: like that input, this type, or unknown
-    role: Role | None  # of its outputs, whatever the inputs
+    origin: Origin | None  # of its outputs, whatever the inputs
     is_pure: bool
 
 
-class Value(msgspec.Struct, eq=False):
-    """A tensor. One with a `root` is that tensor seen through Casts or quantization."""
+class Value(msgspec.Struct, eq=False, frozen=True, gc=False):
+    """A tensor. One with a `root` is an edge: that tensor seen through Casts or quantization."""
 
     name: str
     dtype: DType
-    role: Role = Role.DATA
-    producer: "Op | None" = None
+    origin: Origin = Origin.DATA
     constant: View | None = None
     key: Hashable = None  # equal for constants, and for edges, that are sure to be equal
     root: "Value | None" = None
     roundings: tuple[Rounding, ...] = ()
-    users: "list[Op]" = []
-    partner: "Value | None" = None  # what the other model computes in its place
 
-    def __repr__(self) -> str:  # the default one would print the whole graph
+    def __repr__(self) -> str:
         return f"Value({self.name!r})"
 
+    @property
+    def label(self) -> str:
+        """The name that a user would search for."""
+        return self.name.removesuffix(INTERNAL)
 
-class Op(msgspec.Struct, eq=False):
+
+class Op(msgspec.Struct, eq=False, frozen=True, gc=False):
     kind: Kind
-    inputs: list[Value | None]
-    outputs: list[Value]
-    edges: list[Value | None] | None  # the inputs as read, if any is not its own root
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value]
+    edges: Sequence[Value | None] | None  # the inputs as read, if any is not its own root
     sources: tuple[Node, ...]  # the nodes of the model that it stands for
-    is_conditional: bool
-    is_base: bool = False
-    position: int = -1
-    partner: "Op | None" = None
+    is_conditional: bool  # in a branch or a loop, so it may not run
+    position: int  # grows in dataflow order
 
     def __repr__(self) -> str:
         return f"Op({self.op}, {self.outputs})"
@@ -95,12 +94,23 @@ class Op(msgspec.Struct, eq=False):
         return self.kind.op
 
     @property
+    def traits(self) -> Traits:
+        return self.kind.traits
+
+    @property
+    def origin(self) -> Origin:
+        return self.outputs[0].origin
+
+    @property
     def label(self) -> str:
         return self.sources[0].label if self.sources else self.outputs[0].name
 
     @property
     def operands(self) -> list[Value]:
         return [value for value in self.inputs if value is not None]
+
+    def input(self, slot: int) -> Value | None:
+        return self.inputs[slot] if slot < len(self.inputs) else None
 
     def edge(self, slot: int) -> Value | None:
         return (self.edges or self.inputs)[slot] if slot < len(self.inputs) else None
@@ -123,29 +133,87 @@ class Usage(NamedTuple):
     nodes: list[Node]  # also those inside subgraphs and called functions
 
 
-class Form(msgspec.Struct):
+class Notes(msgspec.Struct):
+    """What came to light while a model was flattened."""
+
+    copies: dict[Tensor, Tensor] = {}  # each large tensor that repeats another, and that other
+    absorbed: dict[Node, str] = {}  # nodes that left no op: "duplicate", "constant" or "no-op"
+    bad_scales: dict[str, str] = {}  # of activations: a tensor's name, and what is wrong
+    declined: dict[Node, str] = {}  # nodes that a lowering left as they are, and why
+    faults: dict[Node, str] = {}  # nodes on which a lowering had an internal error
+
+
+class FlatGraph:
     """`ops` are in dataflow order."""
 
-    model: Model
-    inputs: dict[str, Value]
-    outputs: dict[str, Op]
-    ops: list[Op]
-    copies: dict[Tensor, Tensor]  # each large tensor that repeats another, and that other
-    absorbed: dict[Node, str]  # nodes that left no op: "duplicate", "constant" or "no-op"
-    bad_scales: dict[str, str]  # of activations: a tensor's name, and what is wrong
-    usages: list[Usage]  # before any lowering
+    def __init__(
+        self,
+        model: Model,
+        inputs: Mapping[str, Value],
+        ops: Sequence[Op],
+        notes: Notes,
+        usages: list[Usage],
+    ) -> None:
+        self.model, self.inputs, self.ops = model, inputs, tuple(ops)
+        self.notes, self.usages = notes, usages
 
-    def keep_only(self, outputs: list[Op], is_base: bool) -> None:
-        """Drops the ops that these do not depend on, and links each value to its users."""
-        needed: set[Op | None] = set(outputs)
+    @cached_property
+    def outputs(self) -> dict[str, Op]:
+        return {op.outputs[0].name: op for op in self.ops if op.kind.op == OUTPUT}
+
+    @cached_property
+    def producers(self) -> dict[Value, Op]:
+        return producers_in(self.ops)
+
+    @cached_property
+    def readers(self) -> dict[Value, list[Op]]:
+        return readers_in(self.ops)
+
+    @cached_property
+    def members(self) -> frozenset[Op]:
+        return frozenset(self.ops)
+
+    def with_ops(self, ops: Sequence[Op]) -> "FlatGraph":
+        return FlatGraph(self.model, self.inputs, ops, self.notes, self.usages)
+
+    def needed_for(self, wanted: Iterable[Op]) -> "FlatGraph":
+        """The graph without the ops that the `wanted` ones do not depend on."""
+        needed: set[Value | None] = {op.outputs[0] for op in wanted}
+        kept = []
         for op in reversed(self.ops):
-            if op in needed:
-                for value in op.inputs:
-                    if value is not None:
-                        needed.add(value.producer)
-        self.ops = [op for op in self.ops if op in needed]
-        for position, op in enumerate(self.ops):
-            op.position, op.is_base = position, is_base
-            for value in op.inputs:
-                if value is not None and (not value.users or value.users[-1] is not op):
-                    value.users.append(op)
+            if not needed.isdisjoint(op.outputs):
+                needed.update(op.inputs)
+                kept.append(op)
+        return self.with_ops(kept[::-1])
+
+
+def producers_in(ops: Iterable[Op]) -> dict[Value, Op]:
+    return {value: op for op in ops for value in op.outputs}
+
+
+def readers_in(ops: Iterable[Op]) -> dict[Value, list[Op]]:
+    readers: dict[Value, list[Op]] = {}
+    for op in ops:
+        for value in op.inputs:
+            if value is None:
+                continue
+            if (known := readers.get(value)) is None:
+                readers[value] = [op]
+            elif known[-1] is not op:
+                known.append(op)
+    return readers
+
+
+def cone(values: Iterable[Value], step_back: Callable[[Value], Op | None]) -> list[Op]:
+    """The ops that compute `values`, in dataflow order, as far back as `step_back` leads."""
+    found: set[Op] = set()
+    waiting = list(values)
+    while waiting:
+        if (op := step_back(waiting.pop())) and op not in found:
+            found.add(op)
+            waiting += op.operands
+    return in_order(found)
+
+
+def in_order(ops: Iterable[Op]) -> list[Op]:
+    return sorted(ops, key=lambda op: op.position)

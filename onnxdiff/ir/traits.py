@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 OUTPUT = "(output)"  # reads one output of the model
 ENTER = "(enter)"  # produces the inputs of a Loop or Scan body
+PROJECTED_ATTENTION = "com.microsoft::ProjectedAttention"  # Attention, after its MatMul and Add
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True):
     is_smooth: bool = False  # no threshold in its operands' values changes what it does
     is_uniform: bool = False  # treats all positions along an axis alike, so one can be shortened
     is_elementwise: bool = False  # over operands that broadcast
+    jumps: bool = False  # a step in its result, so that one rounding upstream can change it
+    guards: bool = False  # may be there to stop NaN or infinity
     commutes: bool = False
     rearranges: bool = False  # only moves elements, to places that no data decides
     picks: bool = False  # each element of its result is one of its first operand's
@@ -27,7 +30,9 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     adds: bool = False  # a weight of plus infinity does, and minus infinity may be a mask
     measures: bool = False  # reads only its operand's shape
     takes_shape: bool = False  # its second operand states the size of its result
+    keeps_shape: bool = False  # for an operator that onnx cannot infer: that of its first operand
     keeps_sizes: bool = False  # on sizes it is a product or a copy, which two samples pin down
+    selects: bool = False  # the data decides how long its result is, and it can be empty
     is_random: bool = False
     is_control: bool = False  # runs subgraphs
     is_quantized: bool = False  # reads or writes integer codes
@@ -37,11 +42,13 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
 
 _PLAIN = Traits(is_smooth=True, is_uniform=True)
 _STEP = Traits(is_uniform=True, is_elementwise=True)
+_JUMP = replace(_STEP, jumps=True)
 _POINTWISE = replace(_PLAIN, is_elementwise=True)
 _RESHAPE = replace(_PLAIN, rearranges=True, picks=True, keeps_sizes=True)
 _CUT = replace(_RESHAPE, is_uniform=False)
 _GATHER = Traits(is_smooth=True, picks=True, indexes=True, keeps_sizes=True)
 _SCALING = replace(_PLAIN, multiplies=True)
+_VENDOR_NORM = replace(_SCALING, keeps_shape=True)
 _PRODUCT = replace(_SCALING, is_product=True)
 _LAYER = replace(_PRODUCT, is_layer=True)
 _ATTENTION = Traits(is_smooth=True, attends=True, is_product=True)
@@ -62,13 +69,16 @@ _GROUPS = {
     "Sub Neg Not BitwiseNot BitShift Pow Sqrt Reciprocal Exp Log Erf Gelu Mish Swish": _POINTWISE,
     "Sigmoid Softplus Softsign Sin Cos Tan Asin Acos Atan": _POINTWISE,
     "Sinh Cosh Tanh Asinh Acosh Atanh": _POINTWISE,
-    _vendor("Gelu FastGelu BiasGelu QuickGelu"): _POINTWISE,
+    _vendor("Gelu FastGelu BiasGelu QuickGelu"): replace(_PLAIN, keeps_shape=True),
     # The same, with a threshold
-    "Min Max Equal": replace(_STEP, commutes=True),
-    "Greater GreaterOrEqual Less LessOrEqual Where Clip Relu LeakyRelu ThresholdedRelu": _STEP,
-    "Elu Selu Celu HardSigmoid HardSwish Shrink Abs Sign Floor Ceil Round Mod IsNaN IsInf": _STEP,
+    "Min Max": replace(_STEP, commutes=True, guards=True),
+    "Where Clip IsNaN IsInf": replace(_STEP, guards=True),
+    "Relu LeakyRelu Elu Selu Celu HardSigmoid HardSwish Abs": _STEP,
+    "Equal": replace(_JUMP, commutes=True),
+    "Greater GreaterOrEqual Less LessOrEqual ThresholdedRelu Shrink Sign": _JUMP,
+    "Floor Ceil Round Mod": _JUMP,
     "PRelu": replace(_STEP, multiplies=True),
-    "Cast": replace(_STEP, keeps_sizes=True),
+    "Cast": replace(_JUMP, keeps_sizes=True),
     # Layout
     "Identity Flatten Squeeze Unsqueeze Transpose": _RESHAPE,
     "Reshape": replace(_RESHAPE, takes_shape=True),
@@ -77,25 +87,28 @@ _GROUPS = {
     "Expand": replace(_PLAIN, picks=True, takes_shape=True),
     "Tile": Traits(is_smooth=True, picks=True, takes_shape=True),
     "DepthToSpace SpaceToDepth": replace(_PLAIN, picks=True),
-    "Pad Dropout": _PLAIN,
+    "Pad": _PLAIN,
+    "Dropout": replace(_PLAIN, is_random=True),
     "Shape Size": replace(_PLAIN, measures=True, keeps_sizes=True),
     "ConstantOfShape": replace(_PLAIN, keeps_sizes=True),
     "Gather": replace(_GATHER, adds=True),
     "GatherElements GatherND": _GATHER,
     "Scatter ScatterElements ScatterND": Traits(is_smooth=True, indexes=True),
     "Range Trilu EyeLike Resize Upsample LRN STFT DFT ReverseSequence": Traits(is_smooth=True),
+    "TensorScatter": Traits(is_smooth=True),
     "SequenceConstruct SequenceEmpty SequenceAt SequenceInsert SequenceErase SequenceLength "
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
     # Reductions and normalization. A maximum has no threshold: any probe has a largest element.
     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
-    "ReduceLogSum ReduceLogSumExp CumSum Softmax LogSoftmax Hardmax": _PLAIN,
-    "GlobalAveragePool GlobalMaxPool GlobalLpPool LpNormalization": _PLAIN,
+    "ReduceLogSum ReduceLogSumExp CumSum CumProd Softmax LogSoftmax Hardmax": _PLAIN,
+    "GlobalAveragePool GlobalMaxPool GlobalLpPool LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),
     "ArgMax ArgMin TopK": Traits(is_smooth=True),
     "BatchNormalization InstanceNormalization": replace(_SCALING, matched_axes=(1, 0)),
     "LayerNormalization RMSNormalization": replace(_SCALING, matched_axes=(-1, -1)),
-    "GroupNormalization SimplifiedLayerNormalization": _SCALING,
-    _vendor("SkipLayerNormalization SkipSimplifiedLayerNormalization GroupNorm"): _SCALING,
+    "GroupNormalization": _SCALING,
+    "SimplifiedLayerNormalization": _VENDOR_NORM,
+    _vendor("SkipLayerNormalization SkipSimplifiedLayerNormalization GroupNorm"): _VENDOR_NORM,
     _vendor("EmbedLayerNormalization"): Traits(multiplies=True),
     # Products and windows
     "MatMul": replace(_LAYER, matched_axes=(-1, -2)),
@@ -105,9 +118,11 @@ _GROUPS = {
     _vendor("FusedGemm FusedConv"): replace(_PRODUCT, is_smooth=False),
     "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, matched_axes=(-1, -1)),
     "MaxPool": replace(_PLAIN, slides=True, picks=True),
-    "AveragePool": replace(_PLAIN, slides=True),
+    "AveragePool LpPool": replace(_PLAIN, slides=True),
     "Attention " + _vendor("Attention MultiHeadAttention GroupQueryAttention"): _ATTENTION,
-    "RotaryEmbedding " + _vendor("RotaryEmbedding"): Traits(is_smooth=True),
+    PROJECTED_ATTENTION: _ATTENTION,
+    "RotaryEmbedding": Traits(is_smooth=True),
+    _vendor("RotaryEmbedding"): Traits(is_smooth=True, keeps_shape=True),
     # Quantization
     "DequantizeLinear " + _vendor("DequantizeLinear"): replace(_CODES, is_smooth=True),
     "MatMulInteger ConvInteger": replace(_PRODUCT, is_quantized=True),
@@ -121,6 +136,7 @@ _GROUPS = {
     _vendor("QLinearAdd QLinearMul QLinearWhere QLinearConcat QLinearSoftmax"): _ROUNDS,
     _vendor("QLinearSigmoid QLinearLeakyRelu QLinearAveragePool QLinearGlobalAveragePool"): _ROUNDS,
     # The rest
+    "NonZero NonMaxSuppression Compress": Traits(selects=True),
     "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial": Traits(
         is_random=True
     ),

@@ -29,7 +29,7 @@ def plan_script(model: Model, base: Model | None = None) -> ScriptPlan:
         repair, files = Repair(), files + diff.base.files
         PortRestorer(repair, diff.ports, base, model, care.pinned).restore()
         _restore_metadata(repair, diff)
-        _restore_versions(repair, base, model)
+        restore_versions(repair, base, model)
     path = model.source.path.absolute()
     return ScriptPlan(path, _updated(path, files), profile, care, repair, files)
 
@@ -49,7 +49,7 @@ def _restore_metadata(repair: Repair, diff: Diff) -> None:
     repair.doc_string = "" if diff.candidate.doc_string else diff.base.doc_string
 
 
-def _restore_versions(repair: Repair, base: Model, candidate: Model) -> None:
+def restore_versions(repair: Repair, base: Model, candidate: Model) -> None:
     operators = [*candidate.operators_everywhere, *(name for name, _ in candidate.functions)]
     used = {op.rpartition("::")[0] for op in operators + ["Cast"] * len(repair.casts)}
     for entry in candidate.proto.opset_import:

@@ -11,6 +11,9 @@ from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names
 
 _BOTH: tuple[Side, ...] = ("input", "output")
+_SCRIPT_CASTS = (
+    "`onnxdiff script BASE CANDIDATE` adds them between float types, or int32 and int64."
+)
 
 
 def _changed(facts: Facts, sides: tuple[Side, ...], *changes: Change) -> list[PortDiff]:
@@ -31,12 +34,18 @@ def _hit(ports: list[PortDiff], message: str, show: Callable[[Port], str] | None
 
 
 def _corrected(facts: Facts) -> list[PortDiff]:
-    """Outputs whose new shape may be the true one, since inference contradicts only the base."""
-    before, after = (
-        sum("existing shape" in problem.message for problem in profile.problems)
-        for profile in (facts.diff.base, facts.diff.candidate)
-    )
-    return _changed(facts, ("output",), Change.RANK, Change.RESIZED) if after < before else []
+    """Outputs that the base misdeclares, and that the candidate declares as they always were."""
+    real = {port.name: port for port in facts.diff.base.misdeclared_outputs}
+    changed = _changed(facts, ("output",), Change.DTYPE, Change.RANK, Change.RESIZED)
+    stale = ((port, real[port.name]) for port in changed if port.name in real)
+    return [
+        port for port, truth in stale if port.candidate and not truth.contradicts(port.candidate)
+    ]
+
+
+def _broken(facts: Facts, sides: tuple[Side, ...], change: Change) -> list[PortDiff]:
+    corrected = _corrected(facts)
+    return [port for port in _changed(facts, sides, change) if port not in corrected]
 
 
 def _shape(port: Port) -> str:
@@ -117,11 +126,17 @@ def input_required(facts: Facts) -> Hits:
     why="An input or output has another type. Feeds of the old type are rejected, and results "
     "are misread.",
     fix="Convert to float16 with `keep_io_types=True`, or add Casts at the boundary. "
-    "`onnxdiff script BASE CANDIDATE` adds them between float types, or int32 and int64.",
+    + _SCRIPT_CASTS,
 )
 def dtype_changed(facts: Facts) -> Hits:
     message = "Type changed: {}. Callers feed or expect the old type."
-    return _hit(_changed(facts, _BOTH, Change.DTYPE), message, lambda port: port.dtype)
+    ports, fix = _broken(facts, _BOTH, Change.DTYPE), None
+    sides = [port for diff in ports for port in (diff.base, diff.candidate) if port]
+    if not all("(" not in port.dtype for port in sides):
+        fix = "Keep the old type (for a ZipMap, `zipmap` in skl2onnx's options), or update every caller."
+    elif not any(port.dtype == "FLOAT16" for port in sides):
+        fix = "Add a Cast at the boundary, or update every caller. " + _SCRIPT_CASTS
+    return (hit._replace(fix=fix) for hit in _hit(ports, message, lambda port: port.dtype))
 
 
 @rule(
@@ -131,8 +146,7 @@ def dtype_changed(facts: Facts) -> Hits:
     fix="Restore the shape with a Squeeze or Unsqueeze at the boundary, or update every caller.",
 )
 def rank_changed(facts: Facts) -> Hits:
-    corrected = _corrected(facts)
-    ports = [port for port in _changed(facts, _BOTH, Change.RANK) if port not in corrected]
+    ports = _broken(facts, _BOTH, Change.RANK)
     return _hit(ports, "Rank changed: {}. Callers feed or expect the old shape.", _shape)
 
 
@@ -155,19 +169,19 @@ def input_narrowed(facts: Facts) -> Hits:
     fix="Find the step that changed the shape, or update every caller.",
 )
 def output_resized(facts: Facts) -> Hits:
-    ports = [] if _corrected(facts) else _changed(facts, ("output",), Change.RESIZED)
+    ports = _broken(facts, ("output",), Change.RESIZED)
     return _hit(ports, "Output size changed: {}. Callers expect the old size.", _shape)
 
 
 @rule(
     "contract.output-redeclared",
     Severity.WARNING,
-    why="An output's declared shape changed, and the base declares a shape that its graph does not "
-    "produce. The optimizer has probably only corrected the declaration.",
+    why="An output's declared type or shape changed, and the base declares one that its graph does "
+    "not produce. The optimizer has only corrected the declaration.",
     fix="Confirm that no caller sizes a buffer by the old declaration.",
 )
 def output_redeclared(facts: Facts) -> Hits:
-    return _hit(_corrected(facts), "A stale output shape was replaced: {}.", _shape)
+    return _hit(_corrected(facts), "A stale declaration was corrected: {}.", lambda p: p.type_text)
 
 
 @rule(
@@ -227,8 +241,9 @@ def widened(facts: Facts) -> Hits:
 @rule(
     "contract.axis-frozen",
     Severity.ERROR,
-    why="An input axis is still declared dynamic, but a constant inside the graph now fixes it. "
-    "Optimizers do this when they fold shapes at the size of a sample input.",
+    why="An input axis is still declared dynamic, but a constant inside the graph now fixes it, or "
+    "a fused node takes only a batch of one. Optimizers do this when they fold shapes at the size "
+    "of a sample input.",
     fix="Optimize without sample input shapes, or declare the axis fixed and update every caller.",
 )
 def axis_frozen(facts: Facts) -> Hits:

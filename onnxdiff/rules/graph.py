@@ -12,7 +12,17 @@ def rewrites(facts: Facts, status: Status) -> list[Rewrite]:
     return [line for line in lines if line.status is status and not line.is_summary]
 
 
-def _hit(lines: list[Rewrite], lead: str, close: str = "", stays: bool = False) -> Hits:
+def _unsettled(facts: Facts, lines: list[Rewrite], lead: str, close: str = "") -> Hits:
+    """For rewrites that a run can clear, unless it may not reach what is in doubt."""
+    stays, fix = any(line.conditional for line in lines), None
+    if stays:
+        fix = "Review it, and waive it if it is sound. `--run` can show a fault, but may not reach this case."
+    elif facts.run and facts.run.outputs:
+        fix = "Turn off the optimization that made this rewrite, or review it."
+    return (hit._replace(stays=stays, fix=fix) for hit in _hit(lines, lead, close))
+
+
+def _hit(lines: list[Rewrite], lead: str, close: str = "") -> Hits:
     """`lead` has a place for the number of rewrites."""
     if not lines:
         return
@@ -25,7 +35,6 @@ def _hit(lines: list[Rewrite], lead: str, close: str = "", stays: bool = False) 
         [name for line in lines for name in line.tensors],
         f"{lead.format(count)}: {listing(told, 2, '; ')}.{close}",
         Table(["Rewrite", "Where", "Detail"], rows) if len(lines) > 2 else None,
-        stays,
     )
 
 
@@ -34,7 +43,8 @@ def _hit(lines: list[Rewrite], lead: str, close: str = "", stays: bool = False) 
     Severity.ERROR,
     why="A rewrite computes something else, and evaluating both whole models on valid inputs "
     "shows that an output changes.",
-    fix="Turn off the optimization that made this rewrite, and report it to the tool's authors.",
+    fix="Turn off the optimization that made this rewrite, and report it to the tool's authors. "
+    "`--save-inputs FILE.npz` keeps the inputs that show it.",
 )
 def wrong(facts: Facts) -> Hits:
     lines = [line for line in rewrites(facts, Status.DIFFERENT) if line.proof]
@@ -58,14 +68,14 @@ def different(facts: Facts) -> Hits:
     "graph.unverified",
     Severity.WARNING,
     why="A rewrite could not be evaluated: an operator has no reference kernel, a shape is "
-    "unknown, or it is over the work budget. A run does not clear one that it may not exercise: "
-    "inside If, Loop or Scan, beyond some size, or in an option of an operator.",
+    "unknown, no probe crossed a threshold, or it is over the work budget. A run does not clear "
+    "one that it may not exercise: inside If, Loop or Scan, past a threshold or a size, in an option "
+    "of an operator, or where a probe crashed.",
     fix="Measure the outputs with `--run`.",
     cleared_by_run=True,
 )
 def unverified(facts: Facts) -> Hits:
-    lines = rewrites(facts, Status.UNVERIFIED)
-    return _hit(lines, "Could not verify {}", stays=any(line.conditional for line in lines))
+    return _unsettled(facts, rewrites(facts, Status.UNVERIFIED), "Could not verify {}")
 
 
 @rule(
@@ -78,8 +88,24 @@ def unverified(facts: Facts) -> Hits:
 def approximated(facts: Facts) -> Hits:
     lines = rewrites(facts, Status.APPROXIMATE)
     worst = max((line.error or 0 for line in lines), default=0)
-    stays = any(line.conditional for line in lines)
-    return _hit(lines, "An approximation is made in {}", f" Relative error {worst:.1g}.", stays)
+    return _unsettled(
+        facts, lines, "An approximation is made in {}", f" Relative error {worst:.1g}."
+    )
+
+
+@rule(
+    "graph.right-padding",
+    Severity.INFO,
+    why="A fused attention counts the mask's tokens, so it is right only for padding on the right. "
+    "The base numbers positions from the first column, so it needs that too.",
+    fix="Nothing to do. Keep padding on the right.",
+)
+def right_padding(facts: Facts) -> Hits:
+    lines = facts.diff.graph.rewrites if facts.diff.graph else []
+    if lines := [line for line in lines if line.needs_right_padding]:
+        count = plural(sum(line.count for line in lines), "rewrite")
+        message = f"Padding must be on the right for {count}, as it must for the base."
+        yield Hit([name for line in lines for name in line.tensors], message)
 
 
 @rule(

@@ -1,12 +1,15 @@
 """Rules for lossy encodings."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.rules.weights import faulty, table, tensor_hit, with_layers
+from onnxdiff.rules.weights import faulty, float32_fix, table, tensor_hit, with_layers
 from onnxdiff.words import code, listing, names, plural
+
+_ONE_BIT_DB = 6
 
 
 def _explained(facts: Facts) -> list[TensorDiff]:
@@ -34,10 +37,30 @@ def lossy(facts: Facts) -> Hits:
     if sentences:
         kinds = [t.candidate_element for t in _explained(facts)] + [c.element for c in changes]
         unmeasured = "" if facts.run and facts.run.outputs else " The outputs were not measured."
-        stays = bool(facts.diff.graph and facts.diff.graph.is_lossy_in_a_branch)
-        branch = " Some of this is in a branch that a run may not take." if stays else ""
-        message = f"Precision changed: {'; '.join(sentences)}.{unmeasured}{branch}"
-        yield Hit(kinds, message, stays=stays)
+        doubts = list(_beyond_a_run(facts))
+        message = " ".join([f"Precision changed: {'; '.join(sentences)}.{unmeasured}", *doubts])
+        fix = (
+            None
+            if unmeasured
+            else "This clears when a run settles that the outputs are within tolerance."
+        )
+        if doubts:
+            fix = "A run cannot clear this. Keep that part in float32, or review it and waive it."
+        yield Hit(kinds, message, stays=bool(doubts), fix=fix)
+
+
+def _beyond_a_run(facts: Facts) -> Iterator[str]:
+    if graph := facts.diff.graph:
+        if graph.is_lossy_in_a_branch:
+            yield "Some of this is in a branch that a run may not take."
+        for change in [change for change in graph.precision if change.exact_up_to][:1]:
+            yield f"{change.after} holds counts and positions exactly only up to {change.exact_up_to:,}."
+
+
+def _kept_in_float32(facts: Facts, fault: Fault, lead: str) -> Hits:
+    tensors, is_measured = faulty(facts, fault), facts.run and facts.run.outputs
+    hits = with_layers(tensor_hit(tensors, lead), tensors)
+    return (hit._replace(fix=float32_fix(facts) if is_measured else None) for hit in hits)
 
 
 @rule(
@@ -49,8 +72,7 @@ def lossy(facts: Facts) -> Hits:
     cleared_by_run=True,
 )
 def clamped(facts: Facts) -> Hits:
-    tensors = faulty(facts, Fault.CLAMPED)
-    return with_layers(tensor_hit(tensors, "float16 clamped {}"), tensors)
+    return _kept_in_float32(facts, Fault.CLAMPED, "float16 clamped {}")
 
 
 @rule(
@@ -62,8 +84,7 @@ def clamped(facts: Facts) -> Hits:
     cleared_by_run=True,
 )
 def flushed(facts: Facts) -> Hits:
-    tensors = faulty(facts, Fault.FLUSHED)
-    return with_layers(tensor_hit(tensors, "float16 lost {}"), tensors)
+    return _kept_in_float32(facts, Fault.FLUSHED, "float16 lost {}")
 
 
 @rule(
@@ -81,4 +102,9 @@ def low_sqnr(facts: Facts) -> Hits:
             f"Low SQNR in {plural(len(poor), 'weight')}. The worst is {worst}: {poor[0].cause}."
         )
         hit = Hit([tensor.base for tensor in poor], message, table(poor) if poor[1:] else None)
-        yield from with_layers(iter([hit]), poor)
+        usual = sorted(tensor.sqnr_db or 0 for tensor in _explained(facts))[
+            len(_explained(facts)) // 2
+        ]
+        outliers = [tensor for tensor in poor if (tensor.sqnr_db or 0) < usual - _ONE_BIT_DB]
+        fix = None if outliers else "Use a smaller block or more bits if the outputs drift."
+        yield from with_layers(iter([hit._replace(fix=fix)]), outliers)

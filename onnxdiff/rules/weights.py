@@ -39,6 +39,16 @@ def _decibels(tensor: TensorDiff) -> str:
     return "" if tensor.sqnr_db is None else f"{tensor.sqnr_db:.1f} dB"
 
 
+def float32_fix(facts: Facts) -> str:
+    """The float16 converters narrow a Constant node whoever reads it."""
+    if "Constant" not in facts.diff.base.operator_histogram:
+        return "Pass these nodes as `node_block_list` to the converter."
+    return (
+        "Turn the base's Constant nodes into initializers (`extract_constant_to_initializer` in "
+        "onnxoptimizer), then pass these nodes as `node_block_list` to the converter."
+    )
+
+
 def with_layers(hits: Hits, tensors: list[TensorDiff]) -> Hits:
     """Adds the nodes that read the weights, for a fix that leaves them in full precision."""
     nodes = list(dict.fromkeys(tensor.layer for tensor in tensors if tensor.is_layer_named))
@@ -68,7 +78,9 @@ def _is_other_checkpoint(facts: Facts) -> bool:
 )
 def not_finite(facts: Facts) -> Hits:
     tensors = faulty(facts, Fault.NOT_FINITE)
-    yield from with_layers(tensor_hit(tensors, "Values are destroyed in {}"), tensors)
+    fix = float32_fix(facts) if all(t.candidate_grade is Grade.HALF for t in tensors) else None
+    for hit in with_layers(tensor_hit(tensors, "Values are destroyed in {}"), tensors):
+        yield hit._replace(fix=fix)
     yield from _note_hit(_weights(facts).not_finite, "A new weight is destroyed")
 
 
@@ -121,7 +133,8 @@ def other_checkpoint(facts: Facts) -> Hits:
     Severity.WARNING,
     why="Weights differ by more than their encoding explains. Pruning and error-compensating "
     "quantizers do this on purpose. A stale data file or a wrong fold does it by mistake.",
-    fix="Confirm that the change is intended, and waive it.",
+    fix="If the change is intended, waive it. If not, save the model again with a fresh data file, "
+    "or turn off the step that rewrote these weights.",
 )
 def changed(facts: Facts) -> Hits:
     if not _is_other_checkpoint(facts):

@@ -6,7 +6,6 @@ from models import model, normal, rules_for
 
 import onnxdiff
 from onnxdiff.differ.weights import likeness
-from onnxdiff.ir.graph import Op, Value
 
 F, H = np.float32, np.float16
 ROWS = "(float[n, 8] x) => (float[?, ?] y)"
@@ -208,12 +207,6 @@ def test_no_activation_goes_from_float16_to_float16():
         graph("y = MatMul(x, w)", ports, w=weight), graph(body, ports, w=weight)
     )
     assert not any("float16 to float16" in found.message for found in report.findings)
-
-
-def test_a_value_prints_without_the_whole_graph():
-    value = Value("a", None)
-    value.users.append(Op(None, [value], [Value("downstream", None)], None, (), False))
-    assert "downstream" not in repr(value)
 
 
 MALFORMED = {

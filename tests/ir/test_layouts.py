@@ -10,10 +10,9 @@ from onnxruntime import quantization
 import onnxdiff
 from onnxdiff.evaluate.runner import Runner
 from onnxdiff.inspection.model import Model
-from onnxdiff.ir.flatten import normalize
-from onnxdiff.ir.graph import OUTPUT
-from onnxdiff.ir.kinds import Kinds
+from onnxdiff.ir.flatten import flatten
 from onnxdiff.ir.lowerings.layouts import LAYOUTS
+from onnxdiff.ir.traits import OUTPUT
 from onnxdiff.sources.file import ModelFile
 
 MS = {"com.microsoft": 1}
@@ -217,11 +216,10 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_float_form_computes_what_onnxruntime_does(name, tmp_path):
     proto, feed, tolerance = CASES[name]
-    form = normalize(Model(ModelFile(saved(proto, tmp_path / "m.onnx"))), Kinds())
-    form.keep_only([form.outputs["y"]], is_base=True)
-    ops = [op for op in form.ops if op.op != OUTPUT]
+    graph = flatten(Model(ModelFile(saved(proto, tmp_path / "m.onnx"))))
+    ops = [op for op in graph.needed_for([graph.outputs["y"]]).ops if op.op != OUTPUT]
     assert not any(part in op.op for op in ops for part in ("Q", "Integer", "quantize", "::"))
-    (ours,) = Runner().evaluate(ops, {form.inputs["x"]: feed}, form.outputs["y"].operands)
+    (ours,) = Runner().evaluate(ops, {graph.inputs["x"]: feed}, graph.outputs["y"].operands)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3

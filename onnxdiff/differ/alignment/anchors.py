@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from onnxdiff.differ.alignment.folding import LINEAR
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.alignment.resemblance import weights_of
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair
-from onnxdiff.ir.graph import OUTPUT, Op, Role, Value
+from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.traits import OUTPUT
 
-_MARGIN = 2.0
-_RELIABLE_NAMES = 0.9
+_MARGIN = 2.0  # the runner-up must be this many times as unlike
+_RELIABLE_NAMES = 0.9  # the share of paired values that kept their name
 
 
 def constant_twins(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op]]:
@@ -21,24 +22,28 @@ def constant_twins(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op
 
 def _reads_only_constants(op: Op) -> bool:
     first = op.inputs[0] if op.inputs else None
-    if (first and not first.constant) or op.partner:
+    if first and not first.constant:
         return False
     return all(value.constant for value in op.operands)
 
 
-def by_weights(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Op, Op]]:
+def by_weights(
+    match: Correspondence, base: list[Op], candidate: list[Op]
+) -> Iterator[tuple[Op, Op]]:
     """Ops with the same weights. Those that share their weights are taken in dataflow order."""
     old, new = _sharing_weights(base), _sharing_weights(candidate)
     for key in [key for key in old if key in new]:
         # Earlier anchors have spread by now, and what they reached needs no sample.
-        first, second = (_unmatched(side[key].values()) for side in (old, new))
+        first, second = (_unmatched(match, side[key].values()) for side in (old, new))
         for before, after in likeness.alike(first, second, lambda ops: weights_of(ops[0]), _MARGIN):
             if len(before) == len(after):
                 yield from zip(before, after, strict=True)
 
 
-def _unmatched(groups: Iterable[list[Op]]) -> list[list[Op]]:
-    return [left for ops in groups if (left := [op for op in ops if not op.partner])]
+def _unmatched(match: Correspondence, groups: Iterable[list[Op]]) -> list[list[Op]]:
+    return [
+        left for ops in groups if (left := match.unmatched(filter(None, map(match.latest, ops))))
+    ]
 
 
 def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
@@ -51,14 +56,15 @@ def _sharing_weights(ops: list[Op]) -> dict[Hashable, dict[Hashable, list[Op]]]:
     return groups
 
 
-def by_names(base: list[Op], candidate: list[Op]) -> Iterator[tuple[Value, Value]]:
+def by_names(match: Correspondence) -> Iterator[tuple[Value, Value]]:
     """Values of the same name, if names have proved a good guide among those already paired."""
+    base, candidate, partners = match.base.ops, match.candidate.ops, match.values
     named = {value.name: value for op in base if op.op != OUTPUT for value in op.outputs}
     values = [v for op in candidate if op.op != OUTPUT for v in op.outputs if v.name in named]
-    kept = [value.partner is named[value.name] for value in values if value.partner]
+    kept = [partners[value] is named[value.name] for value in values if value in partners]
     if sum(kept) >= _RELIABLE_NAMES * len(kept):
         for value in values:
-            if value.role is Role.DATA and named[value.name].role is Role.DATA:
+            if value.origin is Origin.DATA and named[value.name].origin is Origin.DATA:
                 yield named[value.name], value
 
 
@@ -72,11 +78,11 @@ def by_fused_weights(strays: list[WeightPair]) -> Iterator[tuple[Value, Value]]:
                 parts[fused].append(part)
         for fused, ops in parts.items():
             first, *_, last = sorted([*ops, ops[0]], key=lambda op: op.position)
-            if first.op in LINEAR:
+            if first.traits.is_layer:
                 ends = first.operands[0], fused.operands[0]
-            elif first is not last:
+            elif first is not last and not fused.traits.is_elementwise:
                 ends = last.outputs[0], fused.outputs[0]
             else:
                 continue
-            if all(value.role is Role.DATA for value in ends):
+            if all(value.origin is Origin.DATA for value in ends):
                 yield ends if flip == 1 else (ends[1], ends[0])

@@ -1,21 +1,23 @@
 """Folds per-channel scaling into a layer's weight, where the other model has done so."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from onnxdiff.differ.alignment import ranks
+from onnxdiff.differ.alignment.correspondence import Correspondence, Edit, Why
 from onnxdiff.differ.weights import likeness
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import whole
-from onnxdiff.ir.graph import Kind, Op, Role, Value
+from onnxdiff.ir import kinds
+from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views.basic import FOLD_ERROR, Derived, Scaled, View
 from onnxdiff.ir.views.samples import sample
 
-LINEAR = {"Conv", "ConvTranspose", "MatMul"}
 _SHIFTING = {"Add", "Sub", "BatchNormalization"}
 _SCALING = {"Mul", "Div", "BatchNormalization"}
 _LONGEST_CHAIN = 6
@@ -35,9 +37,14 @@ class _Affine(NamedTuple):
 
 
 class _Layer:
-    def __init__(self, op: Op, weight: View, is_matrix: bool) -> None:
+    """A layer, and the chain of per-channel steps that only it feeds."""
+
+    def __init__(self, match: Correspondence, op: Op, weight: View, is_matrix: bool) -> None:
+        self._match = match
         self.op, self.weight, self.groups = op, weight, op.kind.attributes.get("group", 1)
-        self.channels = weight.shape[op.op != "Conv"] * (self.groups if "Tr" in op.op else 1)
+        self.channels = weight.shape[op.op != "Conv"] * (
+            self.groups if op.op == "ConvTranspose" else 1
+        )
         spatial = len(weight.shape) - 2
         self.bias_shape = (
             (self.channels,) if op.op == "MatMul" else (1, self.channels, *[1] * spatial)
@@ -50,11 +57,13 @@ class _Layer:
 
     def _after(self, previous: Op) -> Op | None:
         value = previous.outputs[0]
-        if len(value.users) != 1 or value.partner or value.users[0].op not in _SHIFTING | _SCALING:
+        readers = self._match.readers_of(value)
+        if len(readers) != 1 or value in self._match.values:
             return None
-        step = value.users[0]
+        if (step := readers[0]).op not in _SHIFTING | _SCALING:
+            return None
         views = [operand and operand.constant for operand in step.inputs[1:]]
-        if step.partner or step.edges or step.kind.opset < 7:
+        if step in self._match.ops or step.edges or step.kind.opset < 7:
             return None
         if not views or None in views:
             return None
@@ -88,36 +97,33 @@ class _Layer:
         )
 
 
-def fold(base: Op, candidate: Op, add: Kind, input_ranks: Mapping[Value, int]) -> list[Op]:
-    """Rewrites the layers in place, exactly. Returns the ops that are no longer in their graphs."""
-    old, new = (
-        op.inputs[1].constant if op.inputs[1:] and op.inputs[1] else None
-        for op in (base, candidate)
-    )
+def edits(
+    match: Correspondence, base: Op, candidate: Op, has_two_axes: Callable[[Value], bool]
+) -> list[Edit]:
+    """The exact folds that make two matched layers most alike. Often there is none."""
+    old, new = (value.constant if (value := op.input(1)) else None for op in (base, candidate))
     if not old or not new or old.shape != new.shape or not old.dtype.is_float or old.size == 0:
         return []
     if len(old.shape) < 2 or (base.op == "MatMul" and len(old.shape) != 2):
         return []
     is_matrix = any(node.op.endswith("Gemm") for node in base.sources + candidate.sources)
-    if base.op == "MatMul" and not is_matrix and _feeds_batch_norm(base, candidate):
-        is_matrix = ranks.is_matrix(base.operands[0], input_ranks)
-    layers = _Layer(base, old, is_matrix), _Layer(candidate, new, is_matrix)
+    if base.op == "MatMul" and not is_matrix and _feeds_batch_norm(match, base, candidate):
+        is_matrix = has_two_axes(base.operands[0])
+    layers = _Layer(match, base, old, is_matrix), _Layer(match, candidate, new, is_matrix)
     chains = [[step.op for step in layer.chain] for layer in layers]
     if chains[0] == chains[1] or _SCALING.isdisjoint(chains[0] + chains[1]):
         return []
     try:
         best = _best_prefixes(*layers)
-    except (UnreadableError, ValueError):
+    except (UnreadableError, DeclinedError):
         return []
-    return [
-        op for layer, affine in zip(layers, best, strict=False) for op in _apply(layer, affine, add)
-    ]
+    return list(filter(None, map(_edit, layers, best)))
 
 
-def _feeds_batch_norm(*layers: Op) -> bool:
-    users = [user for op in layers for user in op.outputs[0].users]
-    users += [later for user in users for later in user.outputs[0].users]
-    return any(user.op == "BatchNormalization" for user in users)
+def _feeds_batch_norm(match: Correspondence, *layers: Op) -> bool:
+    readers = [reader for op in layers for reader in match.readers_of(op.outputs[0])]
+    readers += [later for reader in readers for later in match.readers_of(reader.outputs[0])]
+    return any(reader.op == "BatchNormalization" for reader in readers)
 
 
 def _best_prefixes(base: _Layer, candidate: _Layer) -> tuple[_Affine, ...]:
@@ -153,26 +159,25 @@ def _then(before: _Affine, step: Op) -> _Affine:
     return _Affine([*before.steps, step], before.scale * factor, sum(terms, zero), error)
 
 
-def _apply(layer: _Layer, affine: _Affine, add: Kind) -> list[Op]:
+def _edit(layer: _Layer, affine: _Affine) -> Edit | None:
+    """The layer takes the scale into its weight, and the last step becomes an Add of the shift."""
     op, steps = layer.op, affine.steps
     if not affine.parts(_SCALING) and len(steps) < 2:
-        return []
-    op.inputs = [op.inputs[0], _constant(layer.scaled(affine), op), *op.inputs[2:]]
-    op.edges = op.edges and [op.edges[0], *op.inputs[1:]]
-    op.sources = (*op.sources, *(node for step in steps for node in step.sources))
+        return None
+    inputs = [op.inputs[0], _constant(layer.scaled(affine), op), *op.inputs[2:]]
+    sources = (*op.sources, *(node for step in steps for node in step.sources))
+    edges, last = op.edges and [op.edges[0], *inputs[1:]], steps[-1]
+    scaled = replace(op, inputs=inputs, edges=edges, sources=sources)
+    gone: dict[Op, Op | None] = dict.fromkeys(steps)
     if not (parts := affine.parts(_SHIFTING)):
-        op.outputs[0] = steps[-1].outputs[0]
-        op.outputs[0].producer = op
-        return steps
+        return Edit(Why.FOLD, {op: replace(scaled, outputs=last.outputs), **gone})
     shift, error = (array.reshape(layer.bias_shape) for array in (affine.shift, affine.error))
     named = parts[1] if len(parts) > 3 and steps[0].op == "BatchNormalization" else parts[0]
     bias = Derived(shift.astype(layer.weight.dtype.computed_as), [named, *parts], error)
-    last = steps[-1]
-    last.kind, last.inputs, last.sources = add, [op.outputs[0], _constant(bias, last)], op.sources
-    op.outputs[0].users = [last]
-    return steps[:-1]
+    summands = [op.outputs[0], _constant(bias, last)]
+    shifted = replace(last, kind=kinds.standard("Add", {}), inputs=summands, sources=sources)
+    return Edit(Why.FOLD, {op: scaled, **gone, last: shifted})
 
 
 def _constant(view: View, reader: Op) -> Value:
-    dtype = reader.outputs[0].dtype
-    return Value(view.name, dtype, Role.CONSTANTS, None, view, view.identity, users=[reader])
+    return Value(view.name, reader.outputs[0].dtype, Origin.CONSTANTS, view, view.identity)

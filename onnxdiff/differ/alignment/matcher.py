@@ -1,5 +1,8 @@
 """Spreads matches through two graphs, trying the surest kind of step first.
 
+Each pair of values is queued. A forward step matches ops that read it, and a backward step those
+that produce it; either pairs more values. A looser step is taken only when no surer one is left.
+
 A match is only a guess. What it asserts is checked afterwards, so a wrong one can cost a warning
 but never a false pass.
 """
@@ -8,11 +11,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from enum import IntEnum
 
+from msgspec.structs import replace
+
 from onnxdiff.differ.alignment import clamps, folding, resemblance
+from onnxdiff.differ.alignment.correspondence import Correspondence, Edit, Why
 from onnxdiff.differ.alignment.resemblance import WIDE, parameter_key
 from onnxdiff.differ.weights.pairs import is_parameter
-from onnxdiff.ir.builder import COMMUTATIVE
-from onnxdiff.ir.graph import Kind, Op, Role, Value
+from onnxdiff.ir.graph import Op, Origin, Value
 
 
 class Step(IntEnum):
@@ -26,10 +31,14 @@ class Step(IntEnum):
 
 
 class Matcher:
-    def __init__(self, add: Kind, input_ranks: dict[Value, int]) -> None:
-        self.gone: set[Op] = set()  # folded into another op, or implied by a quantizer
-        self.implied_clamps: list[Op] = []
-        self._add, self._input_ranks = add, input_ranks
+    def __init__(
+        self,
+        found: Correspondence,
+        is_matrix: Callable[[Value], bool],
+        veto: Callable[[Value, Value], bool] | None = None,
+    ) -> None:
+        """`is_matrix` is about the base, and `veto` about two values that cannot be equal."""
+        self.found, self._is_matrix, self._veto = found, is_matrix, veto
         self._queues: list[deque[tuple[Value, Value]]] = [deque() for _ in Step]
         self._first_unpaired: dict[tuple[Op, Step], int] = {}
 
@@ -43,132 +52,158 @@ class Matcher:
             step, queue = next((entry for entry in queues if entry[1]), (until, None))
             if queue is None:
                 return
-            take = (
-                self._backward if step in (Step.BACKWARD, Step.BACKWARD_LOOSELY) else self._forward
-            )
-            take(*queue.popleft(), step)
+            is_backward = step in (Step.BACKWARD, Step.BACKWARD_LOOSELY)
+            (self._backward if is_backward else self._forward)(*queue.popleft(), step)
 
     def pair(self, base: Value, candidate: Value, look_back: bool = True) -> None:
-        if candidate.users and candidate.users[0].edges:
-            self._drop_implied_clamp(base, candidate)
-        if base.users and base.users[0].edges:
-            self._drop_implied_clamp(candidate, base)
-        base.partner, candidate.partner = candidate, base
+        found = self.found
+        if self._veto and self._veto(base, candidate):
+            return
+        before, after = found.readers.get(base), found.readers.get(candidate)
+        if before and after:
+            if after[0].edges and before[0].inputs[0] is base:
+                self._bypass(before[0], candidate)
+            if before[0].edges and after[0].inputs[0] is candidate:
+                self._bypass(after[0], base)
+        found.values[base], found.values[candidate] = candidate, base
         self._queues[Step.FORWARD].append((base, candidate))
         if look_back:
             self._queues[Step.BACKWARD].append((base, candidate))
 
     def match(self, base: Op, candidate: Op) -> bool:
-        if base.partner or candidate.partner or base in self.gone or candidate in self.gone:
+        found, partners = self.found, self.found.values
+        if base in found.ops or candidate in found.ops:
+            return False
+        if base in found.successors or candidate in found.successors:
             return False
         for old, new in zip(base.outputs, candidate.outputs, strict=False):
-            if old.partner is not new and (old.partner or new.partner):
+            if partners.get(old, new) is not new or partners.get(new, old) is not old:
                 return False
-        base.partner, candidate.partner = candidate, base
-        if base.kind.op in folding.LINEAR:
-            self.gone.update(folding.fold(base, candidate, self._add, self._input_ranks))
-        elif base.kind.op in COMMUTATIVE and resemblance.is_crossed(base, candidate):
-            candidate.inputs = candidate.inputs[::-1]
-            candidate.edges = candidate.edges and candidate.edges[::-1]
+            if self._veto and self._veto(old, new):
+                return False
+        found.ops[base], found.ops[candidate] = candidate, base
+        traits = base.kind.traits
+        if traits.is_layer:
+            for edit in folding.edits(found, base, candidate, self._is_matrix):
+                found.apply(edit)
+            base = found.latest(base) or base
+            candidate = found.ops[base]
+        elif traits.commutes and resemblance.is_crossed(found, base, candidate):
+            edges = candidate.edges and candidate.edges[::-1]
+            swapped = replace(candidate, inputs=candidate.inputs[::-1], edges=edges)
+            found.apply(Edit(Why.SWAP, {candidate: swapped}))
         for old, new in zip(base.outputs, candidate.outputs, strict=False):
-            if old.partner is None and new.partner is None:
+            if old not in partners and new not in partners:
                 self.pair(old, new, look_back=False)
         return True
 
-    def pair_operands(self, base: Op, candidate: Op) -> None:
+    def pair_operands(self, matched: Op) -> None:
         """Integer operands that come from shapes are left alone: many spellings mean the same."""
-        for slot in range(min(len(base.inputs), len(candidate.inputs))):
-            old, new = (
-                self._behind_clamp(base, candidate, slot),
-                self._behind_clamp(candidate, base, slot),
-            )
-            if not old or not new or old.partner or new.partner or old.constant or new.constant:
+        for slot in range(len(matched.inputs)):
+            self._look_behind_clamps(matched, slot)
+            old, new = (op.input(slot) for op in self._current(matched))
+            if not old or not new or old.constant or new.constant:
                 continue
-            if old.role is new.role and (old.role is Role.DATA or not old.dtype.is_integer):
+            if old in self.found.values or new in self.found.values or old.origin != new.origin:
+                continue
+            if old.origin is Origin.DATA or not old.dtype.is_integer:
                 self.pair(old, new)
 
+    def _current(self, matched: Op) -> tuple[Op, Op]:
+        base = self.found.latest(matched) or matched
+        return base, self.found.ops[base]
+
     def _forward(self, base: Value, candidate: Value, step: Step) -> None:
-        before, after = base.users, candidate.users
+        found = self.found
+        before, after = found.readers.get(base, ()), found.readers.get(candidate, ())
         has_no_tie = len(before) == 1 or (len(before) == 2 and before[0].kind is not before[1].kind)
         if has_no_tie and step is Step.FORWARD and len(before) == len(after):
             for old, new in zip(before, after, strict=True):
-                if old.partner is None and resemblance.is_plain_copy(old, new):
+                if old not in found.ops and resemblance.is_plain_copy(found, old, new):
                     self.match(old, new)
-        if (before := _unmatched(before)) and (after := _unmatched(after)):
+        if (before := self._waiting(base)) and (after := self._waiting(candidate)):
             self._forward_among(before, after, step)
-            if step is not Step.FORWARD_LOOSELY and _unmatched(before) and _unmatched(after):
+            if (
+                step is not Step.FORWARD_LOOSELY
+                and self._waiting(base)
+                and self._waiting(candidate)
+            ):
                 later = Step.FORWARD_ON_DATA if step is Step.FORWARD else Step.FORWARD_LOOSELY
                 self._queues[later].append((base, candidate))
 
+    def _waiting(self, value: Value) -> list[Op]:
+        matched = self.found.ops
+        return [op for op in self.found.readers.get(value, ()) if op not in matched]
+
     def _forward_among(self, before: list[Op], after: list[Op], step: Step) -> None:
+        found = self.found
         groups: dict[Hashable, tuple[list[Op], list[Op]]] = defaultdict(lambda: ([], []))
         for op in after:
             if self._is_ready(op, step):
-                groups[_key(op, step, lambda value: value.partner)][1].append(op)
+                groups[_key(op, step, found.values.get)][1].append(op)
         for op in before if groups else ():
             if self._is_ready(op, step) and (key := _key(op, step, lambda value: value)) in groups:
                 groups[key][0].append(op)
-        for old, new in (pair for group in groups.values() for pair in resemblance.assign(*group)):
-            if _is_plausible(old, new, step) and self.match(old, new) and step is not Step.FORWARD:
-                self._queues[Step.BACKWARD].append((old.outputs[0], new.outputs[0]))
+        for group in groups.values():
+            for old, new in resemblance.assign(found, *group):
+                is_matched = self._is_plausible(old, new, step) and self.match(old, new)
+                if is_matched and step is not Step.FORWARD:
+                    old, new = self._current(old)
+                    self._queues[Step.BACKWARD].append((old.outputs[0], new.outputs[0]))
 
     def _backward(self, base: Value, candidate: Value, step: Step) -> None:
-        old, new = base.producer, candidate.producer
+        found = self.found
+        old, new = found.producers.get(base), found.producers.get(candidate)
         if old is None or new is None or old.op != new.op:
             return
-        if old.partner is None and new.partner is None:
+        if found.ops.get(old) is new:
+            self.pair_operands(old)
+        elif old not in found.ops and new not in found.ops:
             if step is Step.BACKWARD and not resemblance.have_same_settings(old, new):
                 self._queues[Step.BACKWARD_LOOSELY].append((base, candidate))
-            elif resemblance.reads_alike(old, new):
-                self.match(old, new)
-        if old.partner is new:
-            self.pair_operands(old, new)
+            elif resemblance.reads_alike(found, old, new) and self.match(old, new):
+                self.pair_operands(old)
 
     def _is_ready(self, op: Op, step: Step) -> bool:
         start = self._first_unpaired.get((op, step), 0) if len(op.inputs) > WIDE else 0
         for slot in range(start, len(op.inputs)):
-            if (value := op.inputs[slot]) and not value.partner and _counts(value, op, step):
+            value = op.inputs[slot]
+            if value and value not in self.found.values and _counts(value, op, step):
                 if len(op.inputs) > WIDE:
                     self._first_unpaired[op, step] = slot
                 return False
         return True
 
-    def _drop_implied_clamp(self, value: Value, other: Value) -> None:
-        clamp = value.users[0] if value.users else None
-        if clamp and clamp.op in clamps.CLAMPS and clamp.inputs[0] is value:
-            self._drop(clamp, other)
+    def _is_plausible(self, base: Op, candidate: Op, step: Step) -> bool:
+        if step is Step.FORWARD_LOOSELY:
+            return resemblance.have_like_surroundings(self.found, base, candidate)
+        return resemblance.scalars_agree(base, candidate) and (
+            step is Step.FORWARD or resemblance.constants_fit(base, candidate)
+        )
 
-    def _behind_clamp(self, op: Op, other_op: Op, slot: int) -> Value | None:
-        value, other = op.inputs[slot], other_op.inputs[slot]
-        clamp = value.producer if value and other and other_op.edges else None
-        if (
-            clamp
-            and other
-            and clamp.op in clamps.CLAMPS
-            and not (other.producer and other.producer.op == clamp.op)
-        ):
-            self._drop(clamp, other)
-        return op.inputs[slot]
+    def _look_behind_clamps(self, matched: Op, slot: int) -> None:
+        for direction in (1, -1):
+            op, other_op = self._current(matched)[::direction]
+            value, other = op.input(slot), other_op.input(slot)
+            if value and other and other_op.edges and (clamp := self.found.producers.get(value)):
+                counterpart = self.found.producers.get(other)
+                if not counterpart or counterpart.op != clamp.op:
+                    self._bypass(clamp, other)
 
-    def _drop(self, clamp: Op, other: Value) -> None:
-        if clamps.is_implied(clamp, other):
-            clamps.bypass(clamp)
-            self.implied_clamps.append(clamp)
-            self.gone.add(clamp)
-
-
-def _unmatched(ops: list[Op]) -> list[Op]:
-    return [op for op in ops if op.partner is None]
+    def _bypass(self, clamp: Op, other: Value) -> None:
+        if clamp not in self.found.successors and (edit := clamps.bypass(self.found, clamp, other)):
+            self.found.apply(edit)
 
 
 def _counts(value: Value, op: Op, step: Step) -> bool:
     """Whether this step needs the operand to be paired already."""
     if value.constant:
         return False
-    return step is Step.FORWARD or value.role is Role.DATA or op.outputs[0].role is not Role.DATA
+    return step is Step.FORWARD or value.origin is Origin.DATA or op.origin is not Origin.DATA
 
 
 def _key(op: Op, step: Step, in_base: Callable[[Value], Value | None]) -> Hashable:
+    """Equal for two ops that this step may match."""
     slots: list[Hashable] = []
     for value in op.inputs:
         if value and _counts(value, op, step):
@@ -177,13 +212,5 @@ def _key(op: Op, step: Step, in_base: Callable[[Value], Value | None]) -> Hashab
             slots.append(parameter_key(view) if is_parameter(view) else view.shape)
         elif step is not Step.FORWARD_LOOSELY:
             slots.append(value is None)
-    operands = frozenset(slots) if op.op in COMMUTATIVE and len(slots) == 2 else tuple(slots)
+    operands = frozenset(slots) if op.traits.commutes and len(slots) == 2 else tuple(slots)
     return op.op if step is Step.FORWARD_LOOSELY else op.kind, operands
-
-
-def _is_plausible(base: Op, candidate: Op, step: Step) -> bool:
-    if step is Step.FORWARD_LOOSELY:
-        return resemblance.have_like_surroundings(base, candidate)
-    return resemblance.scalars_agree(base, candidate) and (
-        step is Step.FORWARD or resemblance.constants_fit(base, candidate)
-    )

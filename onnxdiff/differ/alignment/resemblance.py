@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import is_parameter
 from onnxdiff.evaluate.kernels import is_trusted
-from onnxdiff.ir.builder import COMMUTATIVE
-from onnxdiff.ir.graph import OUTPUT, Op, Role, Value
+from onnxdiff.ir.graph import Op, Value
+from onnxdiff.ir.traits import OUTPUT
 from onnxdiff.ir.views.basic import View
 
 WIDE = 8  # an op with more inputs is looked at only when its last one is paired
@@ -24,7 +26,7 @@ def parameter_key(view: View) -> Hashable:
     return view.shape, repr(view.values().tolist()), view.dtype.bits < 32 and view.dtype.code
 
 
-def is_plain_copy(base: Op, candidate: Op) -> bool:
+def is_plain_copy(match: Correspondence, base: Op, candidate: Op) -> bool:
     """The commonest case by far, so it has a short cut."""
     if (
         base.kind is not candidate.kind
@@ -35,7 +37,7 @@ def is_plain_copy(base: Op, candidate: Op) -> bool:
     for old, new in zip(base.inputs, candidate.inputs, strict=True):
         if old is None or new is None:
             return False
-        if old.partner is not new and not (old.constant and _are_alike(old, new)):
+        if match.values.get(old) is not new and not (old.constant and _are_alike(old, new)):
             return False
     return True
 
@@ -48,17 +50,18 @@ def _are_alike(old: Value, new: Value) -> bool:
     return (first.size > likeness.SCALAR and not is_parameter(first)) or old.key == new.key
 
 
-def assign(before: list[Op], after: list[Op]) -> Iterator[tuple[Op, Op]]:
+def assign(match: Correspondence, before: list[Op], after: list[Op]) -> Iterator[tuple[Op, Op]]:
     """Breaks ties: by what follows if that is unchanged, then by values, names and order."""
     if len(before) > 1 or len(after) > 1:
-        groups = _grouped(before, after, _outlook)
+        outlook = partial(_outlook, match)
+        groups = _grouped(before, after, outlook)
         if any(len(old) != len(new) for old, new in groups):
             groups = _grouped(before, after, _weight_shapes)
         for old, new in groups:
             if old and new and len(old) + len(new) > 2 and weights_of(old[0]):
                 yield from likeness.alike(old, new, weights_of)
             yield from likeness.equal_by(old, new, lambda op: op.label)
-            yield from likeness.equal_by(old, new, _outlook)
+            yield from likeness.equal_by(old, new, outlook)
             yield from likeness.equal_by(old, new, _weight_shapes)
         before, after = ([op for group in groups for op in group[side]] for side in (0, 1))
     yield from zip(before, after, strict=False)
@@ -78,18 +81,20 @@ def _weight_shapes(op: Op) -> Hashable:
     return tuple(view.shape for view in weights_of(op))
 
 
-def _outlook(op: Op) -> Hashable:
+def _outlook(match: Correspondence, op: Op) -> Hashable:
     """The next few operators down, and the shapes of its weights."""
     found = [_weight_shapes(op)]
     for _ in range(_OUTLOOK):
         value = op.outputs[0]
-        users = [user for user in value.users[:WIDE] if user.kind.role is not Role.SHAPES]
-        if len(users) != 1:
+        readers = [
+            reader for reader in match.readers_of(value)[:WIDE] if not reader.traits.measures
+        ]
+        if len(readers) != 1:
             break
-        op = users[0]
+        op = readers[0]
         if op.op == OUTPUT:
-            return *found, op if op.is_base else op.partner
-        found.append((op.kind, op.inputs[0] is value or op.op in COMMUTATIVE))
+            return *found, frozenset((op, match.ops.get(op)))
+        found.append((op.kind, op.inputs[0] is value or op.traits.commutes))
     return tuple(found)
 
 
@@ -115,37 +120,38 @@ def scalars_agree(base: Op, candidate: Op) -> bool:
     )
 
 
-def is_crossed(base: Op, candidate: Op) -> bool:
+def is_crossed(match: Correspondence, base: Op, candidate: Op) -> bool:
     if len(base.inputs) != 2 or len(candidate.inputs) != 2:
         return False
     (a, b), (c, d) = base.inputs, candidate.inputs
-    if a and a.partner is c and c:
+    if a and c and match.values.get(a) is c:
         return False
-    return _affinity(a, d) + _affinity(b, c) > _affinity(a, c) + _affinity(b, d)
+    affinity = partial(_affinity, match)
+    return affinity(a, d) + affinity(b, c) > affinity(a, c) + affinity(b, d)
 
 
-def _affinity(old: Value | None, new: Value | None) -> int:
-    if not old or not new or old.partner or new.partner:
-        return 4 if old and old.partner is new else 0
-    producers = [value.producer and value.producer.op for value in (old, new)]
-    return 1 + (old.role is new.role) + (producers[0] == producers[1])
+def _affinity(match: Correspondence, old: Value | None, new: Value | None) -> int:
+    if not old or not new or old in match.values or new in match.values:
+        return 4 if old and match.values.get(old) is new else 0
+    first, second = (op.op if (op := match.producers.get(value)) else None for value in (old, new))
+    return 1 + (old.origin is new.origin) + (first == second)
 
 
-def reads_alike(base: Op, candidate: Op) -> bool:
+def reads_alike(match: Correspondence, base: Op, candidate: Op) -> bool:
     """Going backward, whether the operands could be pairs. An opaque op always could."""
     if not is_trusted(base.op, base.kind.opset, base.kind.attributes):
         return True
     data = [
-        [v for v in op.operands if v.role is op.outputs[0].role and not v.constant]
+        [v for v in op.operands if v.origin is op.origin and not v.constant]
         for op in (base, candidate)
     ]
-    paired = {value.partner for value in data[0] if value.partner}
-    return len(data[0]) == len(data[1]) and paired == {value for value in data[1] if value.partner}
+    old, new = ([value for value in side if value in match.values] for side in data)
+    return len(data[0]) == len(data[1]) and {match.values[value] for value in old} == set(new)
 
 
-def have_like_surroundings(base: Op, candidate: Op) -> bool:
+def have_like_surroundings(match: Correspondence, base: Op, candidate: Op) -> bool:
     both = (base, candidate)
-    readers = [{user.op for value in op.outputs for user in value.users} for op in both]
+    readers = [{r.op for value in op.outputs for r in match.readers_of(value)} for op in both]
     shapes = [[v.shape for v in weights_of(op) if v.size > likeness.SCALAR] for op in both]
     return not readers[0].isdisjoint(readers[1]) and (shapes[0] == shapes[1] or not all(shapes))
 

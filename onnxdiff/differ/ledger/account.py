@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from onnxdiff.differ.alignment.align import Alignment
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.ledger.groups import SEVERITY, Group, Ledger
 from onnxdiff.differ.ledger.lines import line_for, loose_lines, sketch_of
 from onnxdiff.differ.records import GraphDiff, Rewrite
@@ -10,9 +10,9 @@ from onnxdiff.differ.regions.region import Region
 from onnxdiff.ir.graph import Op
 
 
-def account(alignment: Alignment, regions: list[Region], reencoded: set[Op]) -> GraphDiff:
+def account(match: Correspondence, regions: list[Region], reencoded: set[Op]) -> GraphDiff:
     """`reencoded` are the base's kept ops whose weights or activations changed precision."""
-    ledger = Ledger(alignment, regions, reencoded)
+    ledger = Ledger(match, regions, reencoded)
     result = GraphDiff(kept=ledger.plainly_kept, changed=ledger.plainly_changed)
     lines: dict[Hashable, Rewrite] = {}
     for group in dict.fromkeys(ledger.groups.values()) | dict.fromkeys(ledger.nodeless):

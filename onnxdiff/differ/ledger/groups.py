@@ -4,16 +4,15 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from onnxdiff.differ.alignment.align import Alignment
+from onnxdiff.differ.alignment.correspondence import Correspondence, Why
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.inspection.graph import Node
-from onnxdiff.ir.graph import Form, Op, Role
-from onnxdiff.ir.lowerings.plain import INTERNAL
+from onnxdiff.ir.graph import FlatGraph, Op, Origin
 
 SEVERITY = list(Status)
 
-# Nodes that leave no op in the normal form, by operator.
+# Nodes that leave no op in the normal graph, by operator.
 _TRANSPARENT = {
     **dict.fromkeys(["Identity", "Dropout"], "no-op"),
     **dict.fromkeys(["Cast", "CastLike"], "Cast"),
@@ -34,34 +33,32 @@ class Group(msgspec.Struct, eq=False):
 
 
 class Ledger:
-    def __init__(self, alignment: Alignment, regions: list[Region], reencoded: set[Op]) -> None:
+    def __init__(self, match: Correspondence, regions: list[Region], reencoded: set[Op]) -> None:
         self.groups: dict[Node, Group] = {}
         self.nodeless: list[Group] = []
         self.loose_status: dict[str, Status] = {}
-        self._forms = alignment.base, alignment.candidate
-        self._loose: dict[Node, str] = {
-            n: "clamp" for op in alignment.implied_clamps for n in op.sources
-        }
+        self._graphs = match.base, match.candidate
+        clamps = (next(iter(edit.replaced)) for edit in match.edits if edit.why is Why.CLAMP)
+        self._loose: dict[Node, str] = {node: "clamp" for op in clamps for node in op.sources}
         plain = []
-        for op in alignment.base.ops:
-            if (other := op.partner) and op.sources:
+        for op in match.base.ops:
+            if (other := match.ops.get(op)) and op.sources:
                 old, new = op.sources, other.sources
                 if len(old) == 1 == len(new) and old[0].op == new[0].op:
-                    plain.append(op)
+                    plain.append((op, other))
                 else:
                     self._join([op], [other], None).is_reencoded |= op in reencoded
-        self._add_regions(regions)
+        self._add_regions(match, regions)
         self._kept = self._add_plain(plain, reencoded)
         self.plainly_kept = len(self._kept) // 2
         changed = {op.sources[0] for op in reencoded if op.sources}
         self.plainly_changed = len(changed & self._kept.keys())
 
-    def _add_plain(self, ops: list[Op], reencoded: set[Op]) -> dict[Node, Node]:
+    def _add_plain(self, pairs: list[tuple[Op, Op]], reencoded: set[Op]) -> dict[Node, Node]:
         """Most nodes stand for one like node and nothing else, and need no group."""
         kept: dict[Node, Node] = {}
-        for op in ops:
-            assert op.partner
-            old, new = op.sources[0], op.partner.sources[0]
+        for op, partner in pairs:
+            old, new = op.sources[0], partner.sources[0]
             if (
                 kept.get(old, new) is new
                 and kept.get(new, old) is old
@@ -70,7 +67,7 @@ class Ledger:
             ):
                 kept[old], kept[new] = new, old
                 continue
-            group = self._join([op], [op.partner], None)
+            group = self._join([op], [partner], None)
             group.is_reencoded |= op in reencoded
             for side, node in enumerate((old, new)):
                 if other := kept.pop(node, None):
@@ -78,10 +75,13 @@ class Ledger:
                     group.nodes[1 - side][other], self.groups[other] = op.position, group
         return kept
 
-    def _add_regions(self, regions: list[Region]) -> None:
+    def _add_regions(self, match: Correspondence, regions: list[Region]) -> None:
         owners = Counter(op for region in regions for op in region.ops)
         results = {
-            value.producer: region for region in regions for cut in region.cuts for value in cut
+            match.producers.get(value): region
+            for region in regions
+            for cut in region.cuts
+            for value in cut
         }
         for region in regions:
             own = [
@@ -98,7 +98,8 @@ class Ledger:
                 self._join(own[0], own[1], region)
 
     def _is_loose(self, op: Op, is_shared: bool, region: Region) -> bool:
-        is_shape = op.outputs[0].role < Role.DATA and not op.outputs[0].dtype.is_float
+        is_shape = op.origin < Origin.DATA and not op.outputs[0].dtype.is_float
+        is_shared = is_shared and len(op.outputs) == 1  # each region may take one of its results
         if is_shape or is_shared:
             kind = "shape" if is_shape else "shared"
             self._loose |= dict.fromkeys(op.sources, kind)
@@ -115,7 +116,7 @@ class Ledger:
         fresh = Group(
             (nodes[0], nodes[1]),
             [region] if region else [],
-            place=place.name.removesuffix(INTERNAL),
+            place=place.label,
         )
         met = dict.fromkeys(
             self.groups[node] for side in nodes for node in side if node in self.groups
@@ -137,18 +138,18 @@ class Ledger:
         found: dict[str, tuple[Counter[str], Counter[str]]] = defaultdict(
             lambda: (Counter(), Counter())
         )
-        for side, form in enumerate(self._forms):
-            for node in form.model.nodes:
+        for side, graph in enumerate(self._graphs):
+            for node in graph.model.nodes:
                 if node not in self._kept and node not in self.groups:
-                    found[self._kind(node, form)][side][node.op] += 1
+                    found[self._kind(node, graph)][side][node.op] += 1
         return found
 
-    def _kind(self, node: Node, form: Form) -> str:
+    def _kind(self, node: Node, graph: FlatGraph) -> str:
         if kind := self._loose.get(node) or _TRANSPARENT.get(
             node.op.removeprefix("com.microsoft::")
         ):
             return kind
-        return form.absorbed.get(node, "unused")
+        return graph.notes.absorbed.get(node, "unused")
 
 
 def _worst(statuses: list[Status]) -> Status:

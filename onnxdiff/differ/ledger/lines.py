@@ -9,8 +9,9 @@ from onnx import GraphProto
 from onnxdiff.differ import mappings
 from onnxdiff.differ.ledger.groups import SEVERITY, Group
 from onnxdiff.differ.records import Rewrite, SketchNode, Status
-from onnxdiff.differ.regions.region import Outcome, Region
+from onnxdiff.differ.regions.region import Judgement, Region
 from onnxdiff.inspection.graph import Graph, Node
+from onnxdiff.ir import traits
 from onnxdiff.ir.kinds import by_value
 from onnxdiff.words import code, listing, plural
 
@@ -37,32 +38,33 @@ def line_for(group: Group) -> Rewrite:
         _in_dataflow_order(side) if len(side) <= _SPELLED_OUT else list(side)
         for side in group.nodes
     )
-    calm = Outcome(Status.REENCODED if group.is_reencoded else Status.EQUIVALENT)
-    outcomes = [calm, *(region.outcome for region in group.regions)]
-    outcome = max(outcomes, key=lambda found: SEVERITY.index(found.status))
+    calm = Judgement(Status.REENCODED if group.is_reencoded else Status.EQUIVALENT)
+    judgements = [calm, *(region.judgement for region in group.regions)]
+    worst = max(judgements, key=lambda found: SEVERITY.index(found.status))
     is_kept = Counter(node.op for node in old) == Counter(node.op for node in new)
     label = f"{_spelled(old)} -> {_spelled(new)}"
     if not new and any(cut.candidate.constant for region in group.regions for cut in region.cuts):
         label = f"{_spelled(old)} -> a constant"
     if [node.op for node in old] == [node.op for node in new]:
         label = f"{_spelled(old)} changed" if old else "operand changed"
-    details = [*(_attribute_changes(group.regions) if is_kept else ()), outcome.detail]
+    details = [*_attribute_changes(group.regions), worst.detail]
     return Rewrite(
         label=label,
-        status=outcome.status,
+        status=worst.status,
         removed=0 if is_kept else len(old),
         added=0 if is_kept else len(new),
         tensors=[group.place],
         detail="; ".join(filter(None, details)) or None,
-        error=outcome.error,
-        proof=outcome.proof,
+        error=worst.error,
+        proof=worst.proof,
         conditional=any(map(_is_conditional, group.regions)),
+        needs_right_padding=any(found.needs_right_padding for found in judgements),
     )
 
 
 def _is_conditional(region: Region) -> bool:
     """Whether a run could miss it: a branch not taken, a loop not entered, a size not reached."""
-    return region.outcome.is_conditional or any(op.is_conditional for op in region.ops)
+    return region.judgement.is_conditional or any(op.is_conditional for op in region.ops)
 
 
 def _in_dataflow_order(places: dict[Node, int]) -> list[Node]:
@@ -73,8 +75,24 @@ def _in_dataflow_order(places: dict[Node, int]) -> list[Node]:
 
 def _spelled(nodes: list[Node]) -> str:
     if len(nodes) > _SPELLED_OUT:
-        return f"({len(nodes):,} nodes)"
+        main = max(nodes, key=_prominence)
+        return f"{main.op} and {len(nodes) - 1:,} more nodes"
     return " + ".join(node.op for node in nodes) or "nothing"
+
+
+def _prominence(node: Node) -> tuple[bool, ...]:
+    """Orders nodes by how well their operator names a rewrite that has them."""
+    nature = traits.of(node.op)
+    is_plumbing = nature.keeps_sizes or nature.picks
+    is_composite = not (is_plumbing or nature.is_elementwise or nature.is_product)
+    return (
+        nature.attends,
+        nature.is_control,
+        node.op == "Softmax",
+        nature.is_product,
+        is_composite,
+        not is_plumbing,
+    )
 
 
 def sketch_of(places: dict[Node, int]) -> list[SketchNode]:
@@ -92,14 +110,17 @@ def sketch_of(places: dict[Node, int]) -> list[SketchNode]:
 
 def _attribute_changes(regions: list[Region]) -> Iterator[str]:
     for region in (r for r in regions if r.status is not Status.EQUIVALENT):
-        if len(region.base) == len(region.candidate) == 1:
+        if (
+            len(region.base) == len(region.candidate) == 1
+            and region.base[0].op == region.candidate[0].op
+        ):
             old, new = region.base[0].kind, region.candidate[0].kind
-            if old.op == new.op and old.opset != new.opset:
+            if old.opset != new.opset:
                 yield f"its meaning differs from opset {min(old.opset, new.opset) + 1} on"
             before, after = (
                 {k: _shown(v) for k, v in kind.attributes.items()} for kind in (old, new)
             )
-            changes = mappings.changes(before, after) if old.op == new.op else []
+            changes = mappings.changes(before, after)
             yield listing(
                 f"{code(c.key)} {c.before or 'unset'} -> {c.after or 'unset'}" for c in changes
             )

@@ -1,59 +1,157 @@
-"""Decides whether a region can be evaluated, and remembers the outcome for its repeats."""
+"""Judges one region: plans it, runs it, and remembers the judgement for its repeats."""
 
-from collections.abc import Hashable
+from functools import cached_property
 
+from onnxdiff.debugging import internal_error
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions.operands import Constants, PairsByKey
-from onnxdiff.differ.regions.region import OVER_BUDGET, Outcome, Region
-from onnxdiff.differ.regions.sizing import Sizings
-from onnxdiff.differ.regions.trial import Manner, Trial, UnverifiedError
+from onnxdiff.differ.regions import coverage, judge, trial
+from onnxdiff.differ.regions.plan import Manner, Plan, Planner
+from onnxdiff.differ.regions.region import OVER_BUDGET, Judgement, Region
+from onnxdiff.differ.regions.settings import Chooser, Setting, Settings
+from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.evaluate import runner
-from onnxdiff.evaluate.facts import Tracer
-from onnxdiff.inspection.model import Model
+from onnxdiff.evaluate.control import Loops, is_loop
+from onnxdiff.evaluate.ranges import ANY
+from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.payloads import UnreadableError
-from onnxdiff.ir.builder import NOT_APPLICABLE
-from onnxdiff.ir.graph import ENTER, Op, Role
+from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.refusals import DeclinedError, decline_unless
+from onnxdiff.ir.traits import ENTER
 from onnxdiff.words import names
 
 _MOST_OPS = 20_000
-_MINDING_RANGES = ("Clip", "Min", "Max", "Greater", "Less", "Equal", "Hard", "Grid", "Roi", "Cast")
+_WORTH_SHRINKING = 300_000  # work for one probe
 
 
 class Checker:
-    def __init__(self, tracer: Tracer, sizings: Sizings, candidate: Model, pairs: PairsByKey):
-        self.tracer, self.runner, self.sizings = tracer, tracer.runner, sizings
-        self._candidate, self._pairs = candidate, pairs
-        self._outcomes: dict[Hashable, Outcome] = {}
+    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
+        self.match, self.sizings, self.runner = match, sizings, sizings.tracer.runner
+        self.planner, self._chooser = Planner(match, sizings), Chooser(match, sizings)
+        self._faults = match.base.notes.faults | match.candidate.notes.faults
+        self._judgements: dict[Plan, Judgement] = {}
 
-    def check(self, region: Region, manner: Manner = Manner.USUAL) -> Outcome:
-        ops = region.ops
-        if opaque := [op for op in ops if not self.runner.can_run(op)]:
-            operators = (op.kind.attributes["of"] if op.op == ENTER else op.op for op in opaque)
-            # An option of the same operator matters on some inputs, which a run may not have.
-            is_retuned = [op.op for op in region.base] == [op.op for op in region.candidate]
-            detail = f"no reference kernel for {names(operators)}"
-            return Outcome(Status.UNVERIFIED, detail, is_conditional=is_retuned)
-        if len(ops) > _MOST_OPS or not self.runner.afford(len(ops) * runner.WORK_PER_OP):
+    def check(self, region: Region, manner: Manner = Manner()) -> Judgement:  # noqa: B008
+        """Tries any inputs first, which serves every layer alike, and then the reachable ones."""
+        if len(region.ops) > _MOST_OPS or not self.runner.afford(
+            len(region.ops) * runner.WORK_PER_OP
+        ):
             return OVER_BUDGET
         try:
-            is_general = manner is not Manner.ACTUAL_WEIGHTS and not any(map(_minds_ranges, ops))
-            constants = Constants(region, self._pairs, is_general)
-            trial = Trial(self.tracer, self._candidate, region, constants, self.sizings, manner)
-            if (key := trial.signature()) not in self._outcomes:
-                self._outcomes[key] = trial.outcome()
-            return self._outcomes[key]
-        except (UnverifiedError, UnreadableError) as error:
-            return Outcome(Status.UNVERIFIED, str(error))
-        except NOT_APPLICABLE:
-            return Outcome(
-                Status.UNVERIFIED, "a node has operands or attributes that are not valid"
+            self._require_runnable(region)
+            plan = self.planner.plan(region, manner)
+            found = self._judged(plan)
+            if not found.is_equivalent and not manner.bounds_floats and self._has_bounds(plan):
+                return self._judged(self.planner.plan(region, manner._replace(bounds_floats=True)))
+            return found
+        except (DeclinedError, UnreadableError) as reason:
+            return Judgement(Status.UNVERIFIED, str(reason), is_conditional=_may_hide(region))
+        except Exception as error:
+            return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
+
+    def _require_runnable(self, region: Region) -> None:
+        for op in region.ops if self._faults else ():
+            for fault in filter(None, map(self._faults.get, op.sources)):
+                raise DeclinedError(fault)
+        if opaque := [op for op in region.ops if not self.runner.can_run(op)]:
+            raise DeclinedError(
+                f"no reference kernel for {names(op.sources[0].op for op in opaque)}"
             )
+        for ops in region.sides if any(op.traits.is_control for op in region.ops) else ():
+            loops = Loops(ops)
+            is_whole = loops.are_whole and all(op in loops.bodies for op in ops if is_loop(op))
+            decline_unless(is_whole, "it holds only a part of a loop")
+
+    def _has_bounds(self, plan: Plan) -> bool:
+        return any(self.planner.ranges[v] != ANY for v in plan.ranges if v.dtype.is_float)
+
+    def _judged(self, plan: Plan) -> Judgement:
+        if (found := self._judgements.get(plan)) is None:
+            found = self._judgements[plan] = self._run(plan)
+        return found
+
+    def _run(self, plan: Plan) -> Judgement:
+        usual = [self._chooser.setting(plan, trace) for trace in plan.traces[:1]]
+        if parting := trial.shape_parting(plan, usual[0]):  # spares the search for more sizes
+            return judge.of_parting(parting)
+        settings = self._chooser.choose(plan)
+        for setting in settings.tried:
+            if parting := trial.shape_parting(plan, setting):
+                return judge.of_parting(parting)._replace(lengths=judge.lengths(settings))
+        return self._shrunk(plan, settings) or self._tried(
+            plan, settings, settings.tried, Shrinking()
+        )
+
+    def _shrunk(self, plan: Plan, settings: Settings) -> Judgement | None:
+        """None unless the judgement at shorter axes can stand for the real one."""
+        real = settings.tried
+        if settings.limits or not all(_has_results(plan, setting) for setting in real):
+            return None
+        if max(trial.work(plan, setting) for setting in real) <= _WORTH_SHRINKING:
+            return None
+        if not (smaller := shrinking(settings.sides(plan), plan.constants.fixed_sizes())):
+            return None
+        small = [self._chooser.setting(plan, setting.base, smaller) for setting in real]
+        if not all(_has_results(plan, setting) for setting in small):
+            return None
+        found = self._tried(plan, settings, small, smaller)
+        is_hopeless = found.error is not None and plan.manner.explains is not None
+        if found.is_equivalent or is_hopeless:
+            return found
+        is_too_large = trial.work(plan, real[0]) > runner.TOTAL_WORK // 100
+        # The search for a witness goes by the real sizes.
+        return (
+            found._replace(lead=found.lead and found.lead.at(real[0].base))
+            if is_too_large
+            else None
+        )
+
+    def _tried(
+        self, plan: Plan, settings: Settings, tried: list[Setting], smaller: Shrinking
+    ) -> Judgement:
+        run = trial.Trial(plan, tried, smaller, self.sizings).run()
+        return judge.judge(plan, settings, run, lambda: self._counts_from_the_left)
+
+    @cached_property
+    def _counts_from_the_left(self) -> bool:
+        """Whether the base adds a vector for each column, whatever the mask, as BERT does.
+
+        Such a model gives other results for a text that is padded on the left, so no caller can.
+        """
+        trace, axis = self.sizings.usual[0], self.sizings.landmarks.sequence
+        tokens = axis.size(trace.shapes) if axis and axis.input in trace.shapes else None
+
+        def is_by_column(value: Value) -> bool:
+            fact = trace[value] if value.origin is not Origin.DATA else None
+            shape = fact.shape if fact and fact.dtype.is_float else ()
+            return len(shape) in (2, 3) and shape[-2] == tokens and shape[-1] not in (1, tokens)
+
+        sums = (op for op in self.match.base.ops if op.op == "Add" and op.origin is Origin.DATA)
+        return any(is_by_column(value) for op in sums for value in op.operands)
 
 
-def _minds_ranges(op: Op) -> bool:
-    """Whether it acts only on values in some range, which random weights might never reach."""
-    return (
-        op.outputs[0].role is Role.DATA
-        and op.op.startswith(_MINDING_RANGES)
-        and "Pool" not in op.op
-    )
+def _has_results(plan: Plan, setting: Setting) -> bool:
+    facts = [
+        trace[value]
+        for cut in plan.region.cuts
+        for trace, value in zip(setting.traces, cut, strict=True)
+    ]
+    return all(facts)
+
+
+def _may_hide(region: Region) -> bool:
+    """Whether a region that could not be evaluated may differ only on inputs that a run lacks.
+
+    That is so if an operator stays and its options change, or one side has a threshold of its own.
+    """
+
+    def steps(ops: list[Op]) -> set[object]:
+        return {
+            (op.kind, *(at.key if isinstance(at, Value) else at for at in found))
+            for op in ops
+            if op.origin is Origin.DATA and op.operands and op.op not in ("Cast", ENTER)
+            if (found := coverage.thresholds(op)) and found != [0.0]
+        }
+
+    is_retuned = [op.op for op in region.base] == [op.op for op in region.candidate]
+    return is_retuned or steps(region.base) != steps(region.candidate)

@@ -4,30 +4,29 @@ Upstream ops can keep its inputs in a range where the sides agree. Downstream op
 does, as when a scale or a Reshape has moved across a layer.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxdiff.differ.alignment.align import Cut
-from onnxdiff.differ.alignment.folding import LINEAR
-from onnxdiff.differ.regions.region import Region, behind, is_open
+from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
+from onnxdiff.differ.regions.region import Region, behind, with_partners
 from onnxdiff.evaluate.runner import Runner
-from onnxdiff.ir.graph import INDEXING, OUTPUT, Op, Value
+from onnxdiff.ir.graph import Op, Value
+from onnxdiff.ir.traits import OUTPUT
 
-_REACHES = [
-    (1, 0),
-    (0, 1),
-    (0, 2),
-    (2, 0),
-    (0, 3),
-    (4, 0),
-    (0, 4),
-    (2, 2),
-    (0, 6),
-    (0, 8),
-    (4, 4),
-    (0, 12),
-]
 _MOST_OPS = 600
+
+
+class Reach(NamedTuple):
+    """How many kept ops to take in."""
+
+    upstream: int
+    downstream: int
+
+
+# From the smallest. The last ones span an attention whose insides were matched wrongly.
+REACHES = [
+    *map(Reach._make, [(1, 0), (0, 1), (0, 2), (2, 0), (0, 3), (4, 0), (0, 4), (2, 2), (0, 6)]),
+    *map(Reach._make, [(0, 8), (4, 4), (0, 12), (16, 0), (16, 8), (16, 16)]),
+]
 
 
 class Growth(NamedTuple):
@@ -35,94 +34,87 @@ class Growth(NamedTuple):
     in_context: Region  # with upstream ops too, which stay kept
     dropped: set[Value]  # paired values that are no longer claimed to be equal
 
-    def adopt(self) -> None:
-        for value in self.dropped:
-            value.partner = None
-        for op in self.region.ops:
-            if other := op.partner:
-                op.partner = other.partner = None
+
+def grown(
+    match: Correspondence, region: Region, reach: Reach, doubtful: set[Value], runner: Runner
+) -> Growth | None:
+    """It also reaches through the base's `doubtful` values that it meets."""
+    cuts, dropped = region.cuts, set[Value]()
+    for _ in range(reach.downstream):
+        cuts = _advanced(match, cuts, dropped)
+    larger = behind(match, cuts, dropped)
+    while cuts and len(larger.ops) <= _MOST_OPS and (met := _met(match, larger, doubtful)):
+        if not (onward := _advanced(match, met, dropped)):
+            return None
+        cuts = _in_order(match, {c for c in (*cuts, *onward) if _stands(match, c, dropped)})
+        larger = behind(match, cuts, dropped)
+    if not cuts or len(larger.ops) > _MOST_OPS:
+        return None
+    in_context, opened = larger, set(dropped)
+    for _ in range(reach.upstream):
+        reads = [value for side in (0, 1) for value in in_context.reads(side)]
+        opened |= with_partners(match, (v for v in reads if _is_light(match, v, runner)))
+        in_context = behind(match, cuts, opened)
+    return Growth(larger, in_context, dropped)
 
 
-def growths(region: Region, doubtful: set[Value], runner: Runner) -> Iterator[Growth]:
-    """Ever larger regions. They reach through the base's `doubtful` values that they meet."""
-    for upstream, downstream in _REACHES:
-        cuts, dropped = region.cuts, set[Value]()
-        for _ in range(downstream):
-            cuts = _advanced(cuts, dropped)
-        grown = behind(cuts, dropped)
-        while len(grown.ops) <= _MOST_OPS and (met := _met(grown, doubtful)):
-            cuts = [cut for cut in {*cuts, *_advanced(met, dropped)} if _stands(cut, dropped)]
-            grown = behind(sorted(cuts, key=_place), dropped)
-        if len(grown.ops) <= _MOST_OPS and grown.cuts:
-            in_context, opened = grown, set(dropped)
-            for _ in range(upstream):
-                reads = (value for side in in_context.reads() for value in side)
-                opened.update(v for r in reads if _is_light(r, runner) for v in (r, r.partner) if v)
-                in_context = behind(grown.cuts, opened)
-            yield Growth(grown, in_context, dropped)
-
-
-def dependents(cut: Cut) -> list[Op]:
+def dependents(match: Correspondence, cut: Cut) -> list[Op]:
     """The ops whose results rest on the cut."""
-    if is_open(cut):
-        return cut.base.users + cut.candidate.users
-    return [op for op in cut.base.users if op.partner and cut.candidate in op.partner.inputs]
+    readers, kept = match.readers_of(cut.base), match.ops
+    if match.is_open(cut):
+        return [*readers, *match.readers_of(cut.candidate)]
+    return [op for op in readers if op in kept and cut.candidate in kept[op].inputs]
 
 
-def exits(region: Region) -> set[Value]:
+def exits(match: Correspondence, region: Region) -> set[Value]:
     """The first values of the base that rest on the region."""
-    found = {cut.base for cut in region.cuts if is_open(cut)}
-    readers = (op for cut in region.cuts if not is_open(cut) for op in dependents(cut))
-    return found.union(value for op in readers for value in op.outputs)
+    found = {cut.base for cut in region.cuts if match.is_open(cut)}
+    closed = (cut for cut in region.cuts if not match.is_open(cut))
+    return found.union(v for cut in closed for op in dependents(match, cut) for v in op.outputs)
 
 
-def _advanced(cuts: list[Cut], dropped: set[Value]) -> list[Cut]:
+def _advanced(match: Correspondence, cuts: list[Cut], dropped: set[Value]) -> list[Cut]:
     """Gives up `cuts`, and returns the next ones down that must hold in their place."""
-    dropped.update(value for cut in cuts if is_open(cut) for value in cut)
+    dropped.update(value for cut in cuts if match.is_open(cut) for value in cut)
     found: set[Cut] = set()
-    stack, seen = [op for cut in cuts for op in dependents(cut)], set[Op]()
+    stack, seen = [op for cut in cuts for op in dependents(match, cut)], set[Op]()
     while stack and len(seen) <= _MOST_OPS:
-        if (op := stack.pop()) not in seen:
-            seen.add(op)
-            if op.op == OUTPUT and op.partner:
-                found.add(_cut(op.operands[0], op.partner.operands[0], op))
-            for value in op.outputs:
-                if value.partner and value not in dropped:
-                    found.add(_cut(value, value.partner, op))
-                else:
-                    stack += value.users
-    return [] if stack else sorted(found, key=_place)
+        if (op := stack.pop()) in seen:
+            continue
+        seen.add(op)
+        order = 1 if op in match.base.members else -1
+        if op.op == OUTPUT:
+            found.add(Cut(*(op.operands[0], match.ops[op].operands[0])[::order]))
+        for value in op.outputs:
+            if value in match.values and value not in dropped:
+                found.add(Cut(*(value, match.values[value])[::order]))
+            else:
+                stack += match.readers_of(value)
+    return [] if stack else _in_order(match, found)
 
 
-def _cut(value: Value, other: Value, op: Op) -> Cut:
-    return Cut(value, other) if op.is_base else Cut(other, value)
+def _stands(match: Correspondence, cut: Cut, dropped: set[Value]) -> bool:
+    is_output = any(op.op == OUTPUT for op in dependents(match, cut))
+    return is_output or not (match.is_open(cut) and cut.base in dropped)
 
 
-def _stands(cut: Cut, dropped: set[Value]) -> bool:
-    is_output = any(op.op == OUTPUT for op in dependents(cut))
-    return is_output or not (is_open(cut) and cut.base in dropped)
+def _met(match: Correspondence, region: Region, doubtful: set[Value]) -> list[Cut]:
+    values = dict.fromkeys([*region.reads(0), *map(match.values.get, region.reads(1))])
+    return [Cut(v, match.values[v]) for v in values if v and v in doubtful and v in match.values]
 
 
-def _met(region: Region, doubtful: set[Value]) -> list[Cut]:
-    old, new = region.reads()
-    values = dict.fromkeys([*old, *(value.partner for value in new)])
-    return [
-        Cut(value, value.partner)
-        for value in values
-        if value in doubtful and value and value.partner
-    ]
+def _in_order(match: Correspondence, cuts: set[Cut]) -> list[Cut]:
+    def place(cut: Cut) -> tuple[int, str, str]:
+        op = match.producers.get(cut.base)
+        return op.position if op else -1, cut.base.name, cut.candidate.name
+
+    return sorted(cuts, key=place)
 
 
-def _place(cut: Cut) -> tuple[int, str, str]:
-    return (
-        cut.base.producer.position if cut.base.producer else -1,
-        cut.base.name,
-        cut.candidate.name,
-    )
-
-
-def _is_light(value: Value, runner: Runner) -> bool:
-    op = value.producer
-    if not op or not op.partner or op.op in LINEAR or not runner.can_run(op):
+def _is_light(match: Correspondence, value: Value, runner: Runner) -> bool:
+    op = match.producers.get(value)
+    if not op or op not in match.ops or op.traits.is_control or not runner.can_run(op):
         return False
-    return not (op.op in INDEXING and op.operands[0].constant)  # probes would read few rows
+    has_weight = any(operand.constant for operand in op.operands[: 1 + op.traits.is_layer])
+    # Probes would read few rows of a table, and a layer's outputs can be anything.
+    return not (has_weight and (op.traits.indexes or op.traits.is_layer))

@@ -1,47 +1,74 @@
-"""The seeded values that regions are tried on, and how two results are told apart."""
+"""The seeded values that regions are tried on."""
 
 import random
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
-from math import inf, prod
+from math import inf, isfinite, prod
 from typing import NamedTuple
 
 import numpy as np
 
+from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.evaluate.ranges import Range, of_type
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import Shape
 
-TOLERANCE = 2e-5  # for each element, relative to its own size plus the typical one
 _POOL = 32749  # a prime, so that no axis lines up with the period
 _NUDGE = 1 + 3 * np.finfo(np.float32).eps
+_LARGEST_WHOLE = 2.0**52  # up to here, float64 holds every whole number
 
 
 class Probe(NamedTuple):
-    magnitude: float
-    integers: tuple[int, int] | None = None  # a range; None for valid indices
-    sign: int = 0  # of every value, if not 0
-    hits_constants: bool = False
+    magnitude: float  # of floats
+    integers: tuple[float, float] | None = None  # from and up to; None for valid indices
+    sign: int = 0  # of every float, if not 0. Flags are then all true, or all false.
+    offset: float = 0
+    sweep: int | None = None  # which pass through the region's own constants this is
     is_finite: bool = True
+    padding: Padding = Padding.NONE
 
     @property
     def is_smooth(self) -> bool:
         """Whether a slight change of the inputs should change the results only slightly."""
-        return self.is_finite and not self.hits_constants
+        return self.is_finite and self.sweep is None
 
 
-PROBES = [
-    Probe(1),
-    Probe(1, (0, 2), sign=1),
-    Probe(1e-3, (-3, 4)),
-    Probe(30),
+ORDINARY = Probe(1)
+_POSITIVE, _TINY, _ZERO = Probe(1, (0, 2), sign=1), Probe(1e-3, (-3, 4)), Probe(0, (0, 1))
+FOR_OTHER_SIZES = [ORDINARY, _POSITIVE]
+STANDARD = [
+    *FOR_OTHER_SIZES,
+    _TINY,
+    Probe(30, (-300, 300)),
     Probe(0.3, (0, 2), sign=-1),
-    Probe(1, hits_constants=True),
     Probe(1e4, (-100_000, 100_000)),
     Probe(1e-7, (1, 4)),
-    Probe(0, (0, 1)),
+    _ZERO,
 ]
+# Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.
+FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
+PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
+OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
+HUGE_INTEGERS = [Probe(1, (-(2.0**40), 2.0**40)), Probe(1, (0, 2.0**27))]  # past int32 and float32
 NOT_FINITE = Probe(1, is_finite=False)  # for a base that may guard against such values
+
+
+def beyond(threshold: float) -> list[Probe]:
+    """Values on either side of a threshold that the standard probes did not cross."""
+    size = abs(threshold)
+    return [Probe(k * size, (-k * size, k * size), sign) for k, sign in ((4, 0), (2, 1), (2, -1))]
+
+
+def worth_hitting(numbers: Sequence[float], has_jumps: bool) -> tuple[float, ...]:
+    """The values to sweep through, given a region's constants."""
+    found = [0, 1, *numbers, *(2.5 * number for number in numbers[-2:])]
+    found += [a + b for a, b in combinations(numbers[:4], 2)]
+    if has_jumps:  # where a quotient is whole, and next to a constant
+        few = [step for n in numbers[:8] if n for step in (n, round(1 / n))]
+        found += [k * step for step in few for k in (1, 2, 3, 5, 7)]
+        found += [number + step for number in numbers[:8] for step in (-1, 0.5, 1)]
+    return tuple(dict.fromkeys([*found, *(-number for number in found)]))
 
 
 @cache
@@ -63,27 +90,60 @@ def normal(shape: Shape, seed: int) -> Array:
     return _drawn(_pool()[1], shape, seed)
 
 
-def draw(
-    probe: Probe, shape: Shape, kind: DType, seed: int, rows: int, constants: Sequence[float]
-) -> Array:
-    """`rows` bounds a valid index, and `constants` are numbers that the region compares with."""
-    if probe.hits_constants and kind.bits > 8:
-        sums = [a + b for a, b in combinations(constants[:4], 2)]
-        choices = np.array([0, 1, -1, *constants, *sums, *(2.5 * c for c in constants[-2:])])
-        choices = np.append(choices, -choices) if kind.is_float else choices.clip(-rows, 1e9)
-        values = choices[(_drawn(_pool()[0], shape, seed) * len(choices)).astype(int)]
-    elif kind.is_float:
-        values = normal(shape, seed) * np.float32(probe.magnitude)
-        values = probe.sign * (np.abs(values) + np.float32(0.1)) if probe.sign else values
-        if not probe.is_finite:
-            values = np.select([values < -1, values > 1.5, values > 1], [-inf, np.nan, inf], values)
-    elif kind.is_integer:
-        low, high = probe.integers or (0, rows)
-        low, high = max(low, kind.integer_range[0]), min(high, kind.integer_range[1] + 1)
-        values = np.floor(low + _drawn(_pool()[0], shape, seed) * (high - low))
+class Aim(NamedTuple):
+    rows: int = 10  # of the smallest table, which bounds a valid index
+    numbers: Sequence[float] = ()
+
+
+def draw(probe: Probe, shape: Shape, kind: DType, seed: int, valid: Range, aim: Aim) -> Array:
+    """Values of one tensor, all within `valid`."""
+    valid &= of_type(kind)
+    if not (kind.is_float or kind.is_integer):
+        flags = normal(shape, seed) * probe.magnitude > 0
+        values = np.full(shape, probe.sign > 0) if probe.sign else flags
+    elif probe.sweep is not None:
+        values = _swept(probe.sweep, shape, seed, valid, aim.numbers)
+    elif valid.is_whole:
+        values = _whole(probe.integers or (0, aim.rows), shape, seed, valid)
     else:
-        values = normal(shape, seed) * probe.magnitude > 0
-    return np.asarray(values).astype(kind.computed_as)
+        values = _reflected(_floats(probe, shape, seed), valid)
+    return np.asarray(values).astype(kind.computed_as, copy=False)
+
+
+def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
+    values = normal(shape, seed) * np.float32(probe.magnitude)
+    if probe.sign:
+        return probe.sign * (np.abs(values) + np.float32(0.1))
+    if not probe.is_finite:
+        return np.select([values < -1, values > 1.5, values > 1], [-inf, np.nan, inf], values)
+    return values + np.float32(probe.offset) if probe.offset else values
+
+
+def _reflected(values: Array, valid: Range) -> Array:
+    """Mirrors what lies outside at the nearer end, so that not half of all values sit on it."""
+    if valid.low > -inf:
+        values = valid.low + np.abs(values - valid.low)
+    elif valid.high < inf:
+        values = valid.high - np.abs(values - valid.high)
+    return np.minimum(values, valid.high) if valid.high < inf else values
+
+
+def _whole(wanted: tuple[float, float], shape: Shape, seed: int, valid: Range) -> Array:
+    least, most = max(valid.low, -_LARGEST_WHOLE), min(valid.high, _LARGEST_WHOLE)
+    low, high = (min(max(end, least), most) for end in (wanted[0], wanted[1] - 1))
+    return np.asarray(np.floor(low + _drawn(_pool()[0], shape, seed) * (high + 1 - low)))
+
+
+def _swept(sweep: int, shape: Shape, seed: int, valid: Range, numbers: Sequence[float]) -> Array:
+    """Successive sweeps go through all the numbers, however small the tensor."""
+    ends = [end for end in valid[:2] if isfinite(end) and abs(end) <= 2**20]
+    choices = np.array([*numbers, *ends], np.float64).clip(valid.low, valid.high)
+    choices = choices.clip(-_LARGEST_WHOLE, _LARGEST_WHOLE).round() if valid.is_whole else choices
+    count = prod(shape)
+    order = _drawn(_pool()[0], (count,), seed).argsort() if count <= _POOL else np.arange(count)
+    return choices[(order + sweep * count + seed * (count >= len(choices))) % len(choices)].reshape(
+        shape
+    )
 
 
 def nudged(values: Array) -> Array:
@@ -91,38 +151,3 @@ def nudged(values: Array) -> Array:
     if values.dtype.kind != "f":
         return values
     return np.where(normal(values.shape, 1) > 0, values * _NUDGE, values / _NUDGE)
-
-
-class Gap(NamedTuple):
-    """`error` is 0 within tolerance, else the RMS relative error or a tenth of the worst."""
-
-    error: float
-    is_informative: bool
-
-
-def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Gap:
-    """Where the base gives NaN, the probe is outside its domain and anything will do."""
-    if old.dtype.kind != "f" or new.dtype.kind != "f":
-        return Gap(float(np.mean(old != new)) ** 0.5 if old.size else 0.0, True)
-    counts = np.isfinite(old) if probe.magnitude > 1 or not probe.is_finite else ~np.isnan(old)
-    differs = counts & (old != new)
-    if not differs.any():
-        return Gap(0.0, bool(counts.any()) or not old.size)
-    was, now = old[differs].astype(np.float64), new[differs].astype(np.float64)
-    if not (np.isfinite(was).all() and np.isfinite(now).all()):
-        return Gap(inf, True)
-    sizes = np.sort(np.abs(old[np.isfinite(old) & (old != 0)][:4096]))
-    scale = np.abs(was) + (sizes[len(sizes) // 2] if len(sizes) else np.abs(now))
-    # Tiny probes are for what amplifies them, such as an epsilon, and drown in other rounding.
-    allowed = TOLERANCE * scale + (5e-7 if 0 < probe.magnitude < 1 else 0)
-    if shaken is not None and shaken.shape == old.shape:
-        noise = np.nan_to_num(np.abs(shaken[differs] - was))
-        allowed += 8 * (
-            noise.max() if probe.magnitude > 1 else noise + np.sort(noise)[noise.size // 2]
-        )
-    apart = np.abs(was - now)
-    if (apart <= allowed).all():
-        return Gap(0.0, True)
-    errors = np.where(apart > allowed, apart / scale, 0)
-    spread = float(np.sqrt(np.sum(errors**2) / np.count_nonzero(counts)))
-    return Gap(max(spread, float(errors.max()) / 10), True)

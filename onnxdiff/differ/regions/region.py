@@ -6,24 +6,47 @@ from typing import NamedTuple
 
 import msgspec
 
-from onnxdiff.differ.alignment.align import Alignment, Cut
+from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
 from onnxdiff.differ.records import Status
-from onnxdiff.ir.graph import Op, Value
+from onnxdiff.differ.regions.probes import Probe
+from onnxdiff.evaluate.ranges import Range
+from onnxdiff.evaluate.shapes.trace import Trace
+from onnxdiff.ir.graph import Op, Value, cone
 
 _MOST_OVERLAP = 8  # how often each op may be visited, on average, by regions that share it
 
 
-class Outcome(NamedTuple):
+class Lead(msgspec.Struct, eq=False, frozen=True):
+    """Where a region's sides parted, for growth and the search for a witness to aim at."""
+
+    trace: Trace  # of the base, at those sizes
+    probe: Probe | None = None  # None if the shapes alone showed it
+    spans: tuple[Range, ...] = ()  # of the values that the probe gave each input
+    numbers: tuple[float, ...] = ()  # the constants that probes aim at
+    rejected: str | None = None  # the operator of the candidate that failed
+
+    def at(self, trace: Trace) -> "Lead":
+        return msgspec.structs.replace(self, trace=trace)
+
+
+class Judgement(NamedTuple):
     status: Status
     detail: str | None = None
     error: float | None = None
     proof: str | None = None
-    is_misshapen: bool = False  # so the cut is wrong, and perhaps nothing else is
+    lead: Lead | None = None
     is_conditional: bool = False  # a run may well not show what is in doubt
+    is_exact: bool = True  # not even a rounding differed
+    needs_right_padding: bool = False
+    lengths: tuple[int, ...] = ()  # windows and tables that only one side has
+
+    @property
+    def is_equivalent(self) -> bool:
+        return self.status is Status.EQUIVALENT
 
 
-EQUIVALENT = Outcome(Status.EQUIVALENT)
-OVER_BUDGET = Outcome(Status.UNVERIFIED, "over the work budget")
+EQUIVALENT = Judgement(Status.EQUIVALENT)
+OVER_BUDGET = Judgement(Status.UNVERIFIED, "over the work budget")
 
 
 class Region(msgspec.Struct, eq=False):
@@ -32,7 +55,7 @@ class Region(msgspec.Struct, eq=False):
     cuts: list[Cut]
     base: list[Op]
     candidate: list[Op]
-    outcome: Outcome = OVER_BUDGET
+    judgement: Judgement = OVER_BUDGET
     is_whole: bool = True
 
     @property
@@ -41,61 +64,58 @@ class Region(msgspec.Struct, eq=False):
 
     @property
     def status(self) -> Status:
-        return self.outcome.status
+        return self.judgement.status
 
     @property
     def sides(self) -> tuple[list[Op], list[Op]]:
         return self.base, self.candidate
 
-    def reads(self) -> tuple[list[Value], list[Value]]:
-        """For each side, the values that it takes from outside, constants among them."""
-        old, new = zip(*self.cuts, strict=True)
-        return _reads(self.base, old), _reads(self.candidate, new)
+    def results(self, side: int) -> list[Value]:
+        return [cut[side] for cut in self.cuts]
+
+    def reads(self, side: int) -> list[Value]:
+        """The values that one side takes from outside, constants among them."""
+        ops = self.sides[side]
+        inside = {value for op in ops for value in op.outputs}
+        values = [value for op in ops for value in op.operands] + self.results(side)
+        return [value for value in dict.fromkeys(values) if value not in inside]
 
 
-def carve(alignment: Alignment) -> list[Region]:
+def carve(match: Correspondence) -> list[Region]:
     """One region for each cut, except that the outputs of one op stay together."""
     groups: dict[Op | Cut, list[Cut]] = defaultdict(list)
-    for cut in alignment.cuts:
-        shared = (v.producer for v in cut if v.producer and len(v.producer.outputs) > 1)
-        groups[next((op for op in shared if not op.partner), cut)].append(cut)
+    for cut in match.cuts:
+        producers = filter(None, map(match.producers.get, cut[::-1]))
+        shared = (op for op in producers if len(op.outputs) > 1 and op not in match.ops)
+        groups[next(shared, cut)].append(cut)
     regions, seen = [], set[Op]()
-    visits = _MOST_OVERLAP * (len(alignment.base.ops) + len(alignment.candidate.ops))
+    visits = _MOST_OVERLAP * (len(match.base.ops) + len(match.candidate.ops))
     for cuts in groups.values():
-        regions.append(region := behind(cuts, skip=seen if visits < 0 else ()))
+        regions.append(region := behind(match, cuts, skip=seen if visits < 0 else ()))
         region.is_whole = visits >= 0
         seen.update(region.ops)
         visits -= len(region.ops)
     return regions
 
 
-def behind(cuts: list[Cut], opened: Container[Value] = (), skip: Container[Op] = ()) -> Region:
+def behind(
+    match: Correspondence,
+    cuts: list[Cut],
+    opened: Container[Value] = (),
+    skip: Container[Op] = (),
+) -> Region:
     """The region that computes `cuts`. It reaches through paired values that are `opened`."""
-    own = {value for cut in cuts if is_open(cut) for value in cut}
+    own = {value for cut in cuts if match.is_open(cut) for value in cut}
 
-    def cone(values: Iterable[Value]) -> list[Op]:
-        ops: list[Op] = []
-        visited: set[Op] = set()
-        stack: list[Value | Op] = [*reversed(list(values))]
-        while stack:
-            if type(item := stack.pop()) is Op:
-                ops.append(item)
-            elif type(item) is Value and (not item.partner or item in own or item in opened):
-                op = item.producer
-                if op and op not in visited and op not in skip:
-                    visited.add(op)
-                    stack += [op, *op.operands[::-1]]
-        return ops
+    def step_back(value: Value) -> Op | None:
+        if value in match.values and value not in own and value not in opened:
+            return None
+        op = match.producers.get(value)
+        return None if op in skip else op
 
-    return Region(cuts, cone(cut.base for cut in cuts), cone(cut.candidate for cut in cuts))
+    old, new = (cone([cut[side] for cut in cuts], step_back) for side in (0, 1))
+    return Region(cuts, old, new)
 
 
-def is_open(cut: Cut) -> bool:
-    """Whether the rest of both graphs relies on this cut, rather than a few kept ops."""
-    return cut.base.partner is cut.candidate
-
-
-def _reads(ops: list[Op], results: Iterable[Value]) -> list[Value]:
-    inside = set(ops)
-    values = [value for op in ops for value in op.operands] + list(results)
-    return [value for value in dict.fromkeys(values) if value.producer not in inside]
+def with_partners(match: Correspondence, values: Iterable[Value]) -> set[Value]:
+    return {one for value in values for one in (value, match.values.get(value, value))}

@@ -1,282 +1,327 @@
-"""Evaluates both sides of one region on the same probes."""
+"""Evaluates both sides of one region on the same probes, and records what happened."""
 
-from collections.abc import Hashable, Iterator
-from enum import Enum
-from math import inf
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from math import ceil
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
-from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import blind_spots, probes
-from onnxdiff.differ.regions.blind_spots import Side
-from onnxdiff.differ.regions.operands import Constants
-from onnxdiff.differ.regions.probes import PROBES, Probe
-from onnxdiff.differ.regions.region import EQUIVALENT, OVER_BUDGET, Outcome, Region
-from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
-from onnxdiff.differ.regions.sizing import Sizing, Sizings
-from onnxdiff.evaluate import runner
-from onnxdiff.evaluate.facts import Fact, Tracer
-from onnxdiff.evaluate.runner import Failure, Result
-from onnxdiff.evaluate.trace import Trace
+from onnxdiff.differ.regions import probes
+from onnxdiff.differ.regions.coverage import Coverage, Uncovered, span_of
+from onnxdiff.differ.regions.gaps import Gap, gap
+from onnxdiff.differ.regions.plan import Plan, terms
+from onnxdiff.differ.regions.probes import Aim, Probe
+from onnxdiff.differ.regions.region import Lead
+from onnxdiff.differ.regions.settings import Setting
+from onnxdiff.differ.regions.shrinking import Shrinking
+from onnxdiff.evaluate import masks
+from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.evaluate.kernels.sequences import sequence
+from onnxdiff.evaluate.ranges import ANY, Ranges
+from onnxdiff.evaluate.results import Failure, Refusal, Result
+from onnxdiff.evaluate.runner import Operand
+from onnxdiff.evaluate.shapes.facts import ShapeFact
+from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.inspection.model import Model
-from onnxdiff.ir.graph import INDEXING, Role, Value
+from onnxdiff.ir.graph import Origin, Value, producers_in
+from onnxdiff.ir.refusals import decline_unless
 from onnxdiff.words import code
 
-APPROXIMATE = 5e-3  # the tanh form of Gelu is at a tenth of this
+APPROXIMATE = 5e-3  # the largest relative error of one. The tanh form of Gelu is at a tenth of it.
 
-_WORTH_SHRINKING = 300_000  # work for one probe
 _FEW_ELEMENTS = 16  # a region with a smaller input is probed several times over
-# With only these, one probe of distinct values shows where every element goes.
-_MOVING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Concat"}
-_GUARDS = {"IsNaN", "IsInf", "Where", "Min", "Max", "Clip"}
+_MOST_SWEEPS = 64
+_MOST_AIMS = 4
+_MOST_HELD = 1 << 25  # elements of constants
+
+Drawn = dict[Value, Array]
 
 
-class Manner(Enum):
-    USUAL = "with free weights, and edges that lose no precision"
-    TENTATIVE = "as usual, but only equivalence is of interest"
-    ACTUAL_WEIGHTS = "with the base's own weights"
-    ROUNDING = "with edges that round as they do in the models"
+class Parting(NamedTuple):
+    """How the sides differed on one probe. Exactly one of the last three is set."""
+
+    setting: Setting
+    lead: Lead
+    error: float | None = None
+    shapes: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    failure: Failure | None = None
 
 
-class UnverifiedError(Exception):
-    pass
+class Run(msgspec.Struct):
+    parting: Parting | None = None  # the run ends there
+    left_padded: Parting | None = None  # the run goes on, as that may be acceptable
+    worst_error: float = 0.0
+    is_exact: bool = True
+    informed: list[Setting] = []  # those in which the base accepted a probe
+    uncovered: list[Uncovered] = []
+    unexplained: list[Value] = []  # inputs of a smaller region that never got as far as before
 
 
-class _Setting(NamedTuple):
-    """Both sides at one set of sizes."""
+def shape_parting(plan: Plan, setting: Setting) -> Parting | None:
+    """What the traces show with no probe."""
+    facts = [(setting.base[old], setting.candidate[new]) for old, new in plan.region.cuts]
+    if setting.base.conflict or not all(old and not old.is_assumed for old, _ in facts):
+        return None
+    if failure := setting.candidate.conflict:
+        return Parting(setting, Lead(setting.base), failure=failure)
+    for old, new in facts:
+        if old and new and old.shape != new.shape and not new.is_assumed:
+            return Parting(setting, Lead(setting.base), shapes=(old.shape, new.shape))
+    return None
 
-    base: Trace
-    candidate: Trace
+
+def work(plan: Plan, setting: Setting) -> int:
+    """Of one probe."""
+    sides = zip(setting.traces, plan.region.sides, strict=True)
+    return sum(trace.work(ops, plan.constants.low_rank) for trace, ops in sides)
 
 
 class Trial:
+    """The first setting gets every probe, and the others a few."""
+
     def __init__(
-        self,
-        tracer: Tracer,
-        candidate: Model,
-        region: Region,
-        constants: Constants,
-        sizings: Sizings,
-        manner: Manner,
+        self, plan: Plan, settings: list[Setting], smaller: Shrinking, sizings: Sizings
     ) -> None:
-        self._tracer, self._candidate, self._region = tracer, candidate, region
-        self._constants, self._manner = constants, manner
-        self._sizings, self._choice = sizings.usual, sizings
-        kept = set(self._sizings[0].base.model.overridable_inputs)
-        self._overridable = kept.intersection(candidate.overridable_inputs)
-        old, new = region.reads()
-        # Each value from outside, and the base's value whose probe it gets.
-        self._inputs = {value: value for value in old if not value.constant}
-        self._inputs |= {value: value.partner or value for value in new if not value.constant}
-        self._drawn = list(dict.fromkeys(self._inputs.values()))
-        for value in self._drawn:
-            if not all(sizing.base[value] for sizing in self._sizings):
-                raise UnverifiedError(f"the shape of {code(value.name)} is not known")
+        self._plan, self._settings, self._sizings = plan, settings, sizings
+        self._runner, self._run, self._seed = sizings.tracer.runner, Run(), 0
+        decline_unless(plan.constants.elements(smaller) <= _MOST_HELD, "over the work budget")
+        self._constants = plan.constants.arrays(smaller)
+        explained = [value for value, _ in plan.manner.explains or ()]
+        own = [[op for op in ops if op not in plan.context] for ops in plan.region.sides]
+        self._coverage = Coverage(own[0], explained), Coverage(own[1])
+        self._computing = [op for ops in own for op in ops if op.origin is Origin.DATA]
+        self._aim = Aim(self._fewest_rows(), self._numbers())
 
-    def signature(self) -> Hashable:
-        """Equal for regions that must have the same outcome."""
-        known = self._constants.signatures()
-        numbers = {value: number for number, value in enumerate(self._drawn)}
-        known |= {v: (numbers[source], v.dtype.code) for v, source in self._inputs.items()}
-        steps: list[Hashable] = []
-        for op in self._region.ops:
-            edges = [edge.dtype.code for edge in op.edges or () if edge]
-            roundings = map(op.roundings, range(len(op.inputs)))
-            steps += [op.kind, *(value and known[value] for value in op.inputs), *edges]
-            steps += roundings if self._manner is Manner.ROUNDING else ()
-            known |= {value: (len(steps), index, op.kind) for index, value in enumerate(op.outputs)}
-        facts = [(v.role, *(sizing.base[v] for sizing in self._sizings)) for v in self._drawn]
-        cuts = [known[value] for cut in self._region.cuts for value in cut]
-        views = (view for side in self._constants.views for view in side.values())
-        flags = [op.is_conditional for op in self._region.ops]
-        flags += [view.name in self._overridable for view in views] if self._overridable else []
-        return self._manner, len(self._region.base), *steps, *facts, *cuts, *flags
-
-    def outcome(self) -> Outcome:
-        real = [self._setting(sizing, Shrinking()) for sizing in self._sizings]
-        states_a_shape = any(op.op == "Reshape" and not op.partner for op in self._region.candidate)
-        is_sensitive = any(map(blind_spots.is_size_sensitive, self._sides(real)))
-        if is_sensitive or (states_a_shape and self._choice.hide_an_axis):
-            more = self._choice.many[len(real) :]
-            more = [sizing for sizing in more if all(sizing.base[v] for v in self._drawn)]
-            self._sizings = self._sizings + more
-            real += [self._setting(sizing, Shrinking()) for sizing in more]
-        shapes = [(s.base[old], s.candidate[new]) for s in real for old, new in self._region.cuts]
-        for old, new in shapes:
-            if old and new and old.shape != new.shape and not (old.is_assumed or new.is_assumed):
-                return _misshapen(old.shape, new.shape)
-        found = None
-        if all(map(all, shapes)) and max(map(self._work, real)) > _WORTH_SHRINKING:
-            found = self._shrunk(real)
-        found = found or self._run(real, Shrinking())
-        if found.status not in (Status.EQUIVALENT, Status.APPROXIMATE):
-            return found
-        before, after = (
-            blind_spots.of(side, self._overridable, self._constants.twin)
-            for side in self._sides(real)
-        )
-        # In a grown region, any blind spot could hide the difference that it began with.
-        if untried := before | after if self._manner is Manner.TENTATIVE else before ^ after:
-            return Outcome(
-                Status.UNVERIFIED, min(spot.why for spot in untried), is_conditional=True
-            )
-        return found
-
-    def _sides(self, settings: list[_Setting]) -> list[Side]:
-        traces = zip(*settings, strict=True)
-        return [Side(ops, list(own)) for ops, own in zip(self._region.sides, traces, strict=True)]
-
-    def _shrunk(self, real: list[_Setting]) -> Outcome | None:
-        """None unless the outcome at shorter axes can stand for the real one."""
-        shapes = [fact.shape for s in real for v in self._drawn if (fact := s.base[v])]
-        shapes += [view.shape for view in self._constants.views[0].values()]
-        smaller = shrinking(self._region.ops, shapes, self._constants.fixed_sizes())
-        settings = [self._setting(sizing, smaller) for sizing in self._sizings if smaller]
-        results = [setting.base[cut.base] for setting in settings for cut in self._region.cuts]
-        if not results or not all(fact and fact.size for fact in results):
-            return None
-        found = self._run(settings, smaller)
-        is_hopeless = found.error is not None and self._manner is Manner.TENTATIVE
-        return found if found.status is Status.EQUIVALENT or is_hopeless else None
-
-    def _setting(self, sizing: Sizing, smaller: Shrinking) -> _Setting:
-        base = Trace(self._tracer, sizing.base.model, sizing.made_up) if smaller else sizing.base
-        candidate = Trace(self._tracer, self._candidate, sizing.made_up)
-        old, new = self._region.reads()
-        sides = [(base, old + self._drawn, self._region.base)] if smaller else []
-        for trace, reads, ops in [*sides, (candidate, new, self._region.candidate)]:
-            for value in reads:
-                if fact := sizing.base[self._inputs.get(value, value)]:
-                    trace.facts[value] = self._adapted(fact, value, smaller)
-            trace.follow(ops)
-        return _Setting(base, candidate)
-
-    def _adapted(self, fact: Fact, value: Value, smaller: Shrinking) -> Fact:
-        kind, contents = value.dtype if value.dtype.bits else fact.dtype, fact.contents
-        shape = smaller.shape(fact.shape)
-        if contents is not None:
-            contents = smaller.numbers(contents.astype(kind.computed_as))
-            shape = contents.shape
-        return self._tracer.fact(shape, kind, contents, fact.is_assumed)
-
-    def _work(self, setting: _Setting) -> int:
-        return setting.base.work(self._region.base) + setting.candidate.work(self._region.candidate)
-
-    def _run(self, settings: list[_Setting], smaller: Shrinking) -> Outcome:
-        plan = list(self._plan([setting.base for setting in settings]))
-        is_light = self._constants.elements(smaller) <= runner.LIVE_ELEMENTS // 2
-        if not is_light or not self._tracer.runner.afford(
-            max(map(self._work, settings)) * len(plan)
-        ):
-            return OVER_BUDGET
-        arrays, worst, informed = self._constants.arrays(smaller), 0.0, set()
-        for seed, (trace, probe) in enumerate(plan):
-            if found := self._try(trace, probe, seed, arrays):
-                if found.status is not Status.APPROXIMATE:
-                    return found
-                worst = max(worst, found.error or 0)
-                informed.add(trace)
-        # The sizes beyond the usual ones are guesses, which the base need not accept.
-        needed = {setting.base for setting in settings[: len(self._choice.usual)]}
-        if any(trace in needed - informed for trace, _ in plan):
-            return Outcome(Status.UNVERIFIED, "no probe gave the base valid inputs")
-        return Outcome(Status.APPROXIMATE, error=worst) if worst else EQUIVALENT
-
-    def _plan(self, traces: list[Trace]) -> Iterator[tuple[Trace, Probe]]:
-        first, *others = traces
-        facts = [fact for v in self._drawn if (fact := first[v]) and _is_probed(v, fact)]
-        computing = {op.op for op in self._region.ops if op.outputs[0].role is Role.DATA}
-        only_moves = computing <= _MOVING and all(fact.dtype.is_float for fact in facts)
-        chosen = PROBES[:1] if only_moves or not facts else PROBES
-        if len(chosen) > 1 and not _GUARDS.isdisjoint(op.op for op in self._region.base):
-            chosen = [*chosen, probes.NOT_FINITE]
-        is_sparse = len(chosen) > 1 and max(fact.size for fact in facts) < 8 * _FEW_ELEMENTS
-        is_sparse |= len(chosen) > 1 and min(fact.size for fact in facts) < _FEW_ELEMENTS
-        yield from ((first, probe) for probe in chosen * (4 if is_sparse else 1))
-        for trace in others:
-            if any(trace[value] is not first[value] for value in self._drawn):
-                yield from ((trace, probe) for probe in chosen[:2])
-
-    def _try(
-        self, trace: Trace, probe: Probe, seed: int, arrays: list[dict[Value, Array]]
-    ) -> Outcome | None:
-        """None if the probe tells nothing, because the base does not accept it."""
-        drawn = self._draw(trace, probe, seed, arrays)
-        before = self._evaluate(0, drawn, arrays)
-        if any(isinstance(result, Failure) for result in before):
-            return None
-        after, gaps, shaken = self._evaluate(1, drawn, arrays), [], None
-        for index, (old, new) in enumerate(zip(before, after, strict=True)):
-            assert isinstance(old, np.ndarray)
-            if isinstance(new, Failure):
-                detail = f"{code(new.op.op)} fails: {new.error}"
-                return Outcome(Status.UNVERIFIED, detail, is_misshapen=new.is_certain)
-            if old.shape != new.shape:
-                return _misshapen(old.shape, new.shape)._replace(is_conditional=True)
-            gaps.append(probes.gap(old, new, probe))
-            if gaps[-1].error and probe.is_smooth:
-                if shaken is None:
-                    nudged = {value: probes.nudged(array) for value, array in drawn.items()}
-                    shaken = self._evaluate(0, nudged, arrays)
-                if isinstance(noisy := shaken[index], np.ndarray):
-                    gaps[-1] = probes.gap(old, new, probe, noisy)
-        if (error := max(gap.error for gap in gaps)) == inf:
-            return Outcome(Status.DIFFERENT, "NaN or infinity on one side only")
-        if error > APPROXIMATE:
-            return Outcome(Status.DIFFERENT, f"relative error {error:.2g}", error)
-        is_informative = all(gap.is_informative for gap in gaps) or error > 0
-        return Outcome(Status.APPROXIMATE, error=error) if is_informative else None
-
-    def _draw(
-        self, trace: Trace, probe: Probe, seed: int, arrays: list[dict[Value, Array]]
-    ) -> dict[Value, Array]:
-        ops, drawn = self._region.ops, {}
-        tables = [(trace[op.operands[0]], op.kind.attributes) for op in ops if op.op in INDEXING]
-        sizes = (
-            f.shape[given.get("axis", 0) % len(f.shape)] for f, given in tables if f and f.shape
-        )
-        rows = min(sizes, default=10)
-        numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
-        for array in (array for side in arrays for array in side.values()):
-            if probe.hits_constants and array.size <= _FEW_ELEMENTS and array.dtype.kind in "fi":
-                numbers += array.ravel().tolist()
-        constants = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
-        for index, value in enumerate(self._drawn):
-            fact = trace[value]
-            if not fact or not fact.dtype.bits:
-                raise UnverifiedError(f"{code(value.name)} is not a numeric tensor")
-            if not _is_probed(value, fact) or self._is_only_measured(value):
-                drawn[value] = fact.stand_in()
-            elif fact.contents is not None:  # a made-up length, which other shapes may follow
-                drawn[value] = np.asarray(fact.contents + seed % 3)
+    def run(self) -> Run:
+        first, *others = self._settings
+        self._probe(first, self._all_probes(first), is_needed=True)
+        for index, setting in enumerate(others, 1):
+            is_needed = index < len(self._plan.traces)
+            if is_needed and all(setting.base[v] is first.base[v] for v in self._plan.ranges):
+                self._run.informed += [setting] * (first in self._run.informed)
             else:
-                number = seed * len(self._drawn) + index
-                drawn[value] = probes.draw(probe, fact.shape, fact.dtype, number, rows, constants)
-        return drawn
+                self._probe(setting, self._few_probes(), is_needed)
+        if not self._run.parting and (uncovered := self._uncovered()):
+            aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
+            self._aim = self._aim._replace(numbers=(*aims, *(self._aim.numbers)))
+            aimed = [probe for number in aims[:_MOST_AIMS] for probe in probes.beyond(number)]
+            self._probe(first, [*aimed, *self._sweeps(first)], is_needed=False)
+            self._run.uncovered = [m for m in self._uncovered() if not self._has_twin(m)]
+        self._run.unexplained = list(self._unexplained())
+        return self._run
+
+    def _probe(self, setting: Setting, chosen: Sequence[Probe], is_needed: bool) -> None:
+        run = self._run
+        if run.parting:
+            return
+        is_affordable = self._runner.afford(work(self._plan, setting) * len(chosen))
+        decline_unless(is_affordable or not is_needed, "over the work budget")
+        for probe in chosen if is_affordable else ():
+            if probe.padding is Padding.LEFT:
+                run.left_padded = run.left_padded or self._try(setting, probe)
+            elif parting := self._try(setting, probe):
+                run.parting = parting
+                return
+
+    def _all_probes(self, setting: Setting) -> list[Probe]:
+        facts, ops = self._probed(setting), self._computing
+        floats = all(fact.dtype.is_float for fact in facts)
+        if not facts or (floats and all(op.traits.rearranges for op in ops)):
+            return [probes.ORDINARY]  # distinct values show where every element goes
+        if self._plan.is_attention:
+            return probes.FOR_ATTENTION + probes.PADDED * bool(self._plan.masks)
+        chosen = list(probes.STANDARD)
+        if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
+            chosen.append(probes.OFFSET)
+        if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
+            chosen += probes.HUGE_INTEGERS
+        if any(op.traits.guards for op in self._plan.region.base):
+            chosen.append(probes.NOT_FINITE)
+        sizes = [fact.size for fact in facts]
+        is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
+        return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
+
+    def _few_probes(self) -> list[Probe]:
+        if self._plan.masks:
+            return [probes.ORDINARY, *probes.PADDED]
+        moves = all(op.traits.rearranges for op in self._computing)
+        return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
+
+    def _sweeps(self, setting: Setting) -> list[Probe]:
+        fewest = min((fact.size for fact in self._probed(setting) if fact.size), default=1)
+        is_smooth = all(op.traits.is_smooth for op in self._computing)
+        count = 1 if is_smooth else ceil((len(self._aim.numbers) + 2) / fewest)
+        return [Probe(1, sweep=sweep) for sweep in range(min(count, _MOST_SWEEPS))]
+
+    def _probed(self, setting: Setting) -> list[ShapeFact]:
+        facts = ((value, setting.base[value]) for value in self._plan.ranges)
+        return [f for v, f in facts if f and (f.contents is None or v.origin is Origin.DATA)]
+
+    def _try(self, setting: Setting, probe: Probe) -> Parting | None:
+        self._seed += 1
+        run, (drawn, real) = self._run, self._draw(setting, probe)
+
+        def parting(**how: Any) -> Parting:
+            spans = tuple(span_of(drawn[value]) for value in self._plan.ranges)
+            return Parting(
+                setting, Lead(setting.base, probe, spans, tuple(self._aim.numbers)), **how
+            )
+
+        before = self._evaluate(0, drawn)
+        if failure := next((r for r in before if isinstance(r, Failure)), None):
+            # The probe tells nothing, because the base does not accept it.
+            return parting(failure=failure) if failure.refusal is Refusal.INTERNAL_ERROR else None
+        after = self._evaluate(1, drawn)
+        if failure := next((r for r in after if isinstance(r, Failure)), None):
+            return parting(failure=failure)
+        old, new = _tensors(before), _tensors(after)
+        for was, now in zip([*before, *old], [*after, *new], strict=False):
+            if was.shape != now.shape:  # type: ignore[union-attr]
+                return parting(shapes=(was.shape, now.shape))  # type: ignore[union-attr]
+        gaps = self._gaps(setting, old, new, probe, real)
+        if probe.is_smooth and any(found.error for found in gaps):
+            nudged = {value: probes.nudged(array) for value, array in drawn.items()}
+            gaps = self._gaps(setting, old, new, probe, real, _tensors(self._evaluate(0, nudged)))
+        if (error := max((found.error for found in gaps), default=0)) > APPROXIMATE:
+            return parting(error=error)
+        run.worst_error = max(run.worst_error, error)
+        run.is_exact &= all(found.is_exact for found in gaps)
+        if setting not in run.informed and (error or all(found.is_informative for found in gaps)):
+            run.informed.append(setting)
+        return None
+
+    def _gaps(
+        self,
+        setting: Setting,
+        old: list[Array],
+        new: list[Array],
+        probe: Probe,
+        real: Array | None,
+        shaken: Sequence[Array] = (),
+    ) -> list[Gap]:
+        """A result at a padded token does not count, unless it is a NaN, which would spread."""
+        if real is not None and (axis := self._sizings.landmarks.sequence):
+            tokens = axis.size(setting.base.shapes)
+            counts = (masks.counting(now.shape, real, tokens) | (now != now) for now in new)
+            new = [np.where(*parts) for parts in zip(counts, new, old, strict=True)]
+        noisy = shaken if len(shaken) == len(old) else [None] * len(old)
+        return [
+            gap(was, now, probe, noise) for was, now, noise in zip(old, new, noisy, strict=True)
+        ]
+
+    def _draw(self, setting: Setting, probe: Probe) -> tuple[Drawn, Array | None]:
+        """A value for each input, and which tokens are real if some are padding."""
+        plan, trace, drawn = self._plan, setting.base, {}
+        feed = masks.generate(trace.model, trace.shapes, probe.padding) if plan.masks else {}
+        for index, (value, valid) in enumerate(plan.ranges.items()):
+            fact, seed = trace[value], self._seed * len(plan.ranges) + index
+            assert fact
+            decline_unless(fact.is_numeric, f"{code(value.label)} is not a numeric tensor")
+            if value in plan.masks:
+                drawn[value] = feed[value.name]
+            elif self._is_only_measured(value) or (
+                value.origin is not Origin.DATA and fact.contents is not None
+            ):
+                drawn[value] = fact.stand_in()
+            elif fact.items is not None:
+                drawn[value] = sequence(
+                    [
+                        probes.draw(probe, item.shape, item.dtype, seed + 31 * n, ANY, self._aim)
+                        for n, item in enumerate(fact.items)
+                    ]
+                )
+            elif (
+                fact.contents is not None
+                and fact.is_assumed
+                and probe.integers is None
+                and probe.sweep is None
+            ):
+                drawn[value] = np.asarray(fact.contents + seed % 3)  # a length that shapes follow
+            else:
+                drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self._aim)
+        is_padded = feed and probe.padding is not Padding.NONE
+        return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
 
     def _is_only_measured(self, source: Value) -> bool:
-        ends = {value for value, origin in self._inputs.items() if origin is source}
-        if not ends.isdisjoint(value for cut in self._region.cuts for value in cut):
+        region = self._plan.region
+        ends = {value for value, origin in self._plan.inputs.items() if origin is source}
+        if not ends.isdisjoint(value for cut in region.cuts for value in cut):
             return False
-        readers = (op for op in self._region.ops if not ends.isdisjoint(op.inputs))
-        return all(op.kind.role is Role.SHAPES for op in readers)
+        return all(op.traits.measures for op in region.ops if not ends.isdisjoint(op.inputs))
 
-    def _evaluate(
-        self, side: int, drawn: dict[Value, Array], arrays: list[dict[Value, Array]]
-    ) -> list[Result]:
-        given = dict(arrays[side])
-        for value, source in self._inputs.items():
+    def _evaluate(self, side: int, drawn: Drawn) -> list[Result]:
+        plan = self._plan
+        given: dict[Value, Operand] = dict(self._constants[side])
+        for value, source in plan.inputs.items():
             kind = value.dtype.computed_as if value.dtype.bits else None
-            given[value] = np.asarray(drawn[source], kind)
-        wanted, rounds = [cut[side] for cut in self._region.cuts], self._manner is Manner.ROUNDING
-        return self._tracer.runner.evaluate(self._region.sides[side], given, wanted, rounds)
+            given[value] = (
+                drawn[source] if drawn[source].dtype == object else np.asarray(drawn[source], kind)
+            )
+        ops, wanted = plan.region.sides[side], plan.region.results(side)
+        watch = self._coverage[side].watch
+        return self._runner.evaluate(ops, given, wanted, rounds=plan.manner.rounds, watch=watch)
+
+    def _fewest_rows(self) -> int:
+        sides = zip(self._settings[0].traces, self._plan.region.sides, strict=True)
+        tables = (
+            (t[op.operands[0]], op)
+            for t, ops in sides
+            for op in ops
+            if op.traits.indexes and op.origin is Origin.DATA
+        )
+        rows = (
+            f.shape[op.kind.attributes.get("axis", 0) % len(f.shape)]
+            for f, op in tables
+            if f and f.shape
+        )
+        return min(rows, default=Aim().rows)
+
+    def _numbers(self) -> Sequence[float]:
+        ops = self._plan.region.ops
+        numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
+        for array in (array for side in self._constants for array in side.values()):
+            is_few = isinstance(array, np.ndarray) and array.size <= _FEW_ELEMENTS
+            numbers += array.ravel().tolist() if is_few and array.dtype.kind in "fi" else []  # type: ignore[union-attr]
+        moderate = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
+        exact = [n for side in self._coverage for n in sorted(side.numbers) if abs(n) < 1e9]
+        has_jumps = any(op.traits.jumps for op in self._computing)
+        return tuple(dict.fromkeys([*probes.worth_hitting(moderate, has_jumps), *exact]))
+
+    def _ranges(self, side: int) -> Ranges:
+        plan = self._plan
+        known = {value: plan.ranges[source] for value, source in plan.inputs.items()}
+        known |= dict.fromkeys(plan.constants.drawn, ANY)
+        traces = [setting.traces[side] for setting in self._settings]
+        return Ranges(producers_in(plan.region.sides[side]), known, terms(lambda: traces))
+
+    def _uncovered(self) -> list[Uncovered]:
+        return [
+            missed
+            for n, side in enumerate(self._coverage)
+            if side.spans
+            for missed in side.uncovered(self._ranges(n))
+        ]
+
+    def _has_twin(self, missed: Uncovered) -> bool:
+        """In a grown region a twin is no excuse: it may be what hides the difference."""
+        own, other = self._coverage[:: 1 if missed.op in self._plan.region.base else -1]
+        return self._plan.manner.explains is None and other.has_twin_of(missed.op, own)
+
+    def _unexplained(self) -> Iterator[Value]:
+        """Ops upstream explain a difference only if they still let such values through, or cannot."""
+        for value, differed_at in self._plan.manner.explains or ():
+            if value not in self._plan.inputs and differed_at.low <= differed_at.high:
+                seen, possible = self._coverage[0].spans[value], self._ranges(0)[value]
+                is_short_above = seen.high < differed_at.high / 4 and possible.high == ANY.high
+                is_short_below = seen.low > differed_at.low / 4 and possible.low == ANY.low
+                if (is_short_above and differed_at.high > 0) or (
+                    is_short_below and differed_at.low < 0
+                ):
+                    yield value
 
 
-def _is_probed(value: Value, fact: Fact) -> bool:
-    return fact.contents is None or value.role is Role.DATA
-
-
-def _misshapen(old: tuple[int, ...], new: tuple[int, ...]) -> Outcome:
-    return Outcome(Status.UNVERIFIED, f"shape {list(old)} becomes {list(new)}", is_misshapen=True)
+def _tensors(results: Sequence[Result]) -> list[Array]:
+    """With each sequence taken apart."""
+    arrays = (result for result in results if isinstance(result, np.ndarray))
+    return [item for array in arrays for item in (array if array.dtype == object else [array])]

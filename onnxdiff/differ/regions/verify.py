@@ -1,127 +1,136 @@
-"""Gives each region its outcome: equivalent, approximate, different or unverified."""
+"""Gives each region its judgement: equivalent, approximate, different or unverified."""
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
 
-from onnxdiff.differ.alignment.align import Alignment
-from onnxdiff.differ.contract import PortDiff
+from onnxdiff.debugging import internal_error
+from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import computed, counterexample, growth, operands
+from onnxdiff.differ.regions import computed, growth
 from onnxdiff.differ.regions.checker import Checker
-from onnxdiff.differ.regions.region import EQUIVALENT, Outcome, Region, carve, is_open
-from onnxdiff.differ.regions.sizing import Sizings
-from onnxdiff.differ.regions.trial import Manner
-from onnxdiff.evaluate.facts import Tracer
-from onnxdiff.evaluate.runner import Runner
-from onnxdiff.ir.builder import NOT_APPLICABLE
-from onnxdiff.ir.graph import Op, Role, Value
+from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
+from onnxdiff.differ.regions.plan import Manner
+from onnxdiff.differ.regions.region import EQUIVALENT, Judgement, Lead, Region, carve
+from onnxdiff.evaluate.shapes.sizing import Sizings
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.progress import Progress
 
-_GROSS = 0.05  # a smaller error may be a deliberate approximation, which only a run can judge
 _MOST_FAILED_GROWTHS = 24  # by then the verdict is settled, and more would only trim the report
-_TAKING_SHAPES = {"Reshape", "Expand", "Tile"}
+_MOST_FAILED_REPEATS = 2  # of one difference, in other layers
+_NEAREST_JUMP = 4  # ops
 
 
 class Verifier:
-    def __init__(self, alignment: Alignment, ports: list[PortDiff]) -> None:
-        self._alignment = alignment
-        tracer, pairs = Tracer(Runner()), operands.agreeing(alignment.weights + alignment.strays)
-        sizings = Sizings(alignment, ports, tracer)
-        self._checker = Checker(tracer, sizings, alignment.candidate.model, pairs)
+    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
+        self._match, self.checker = match, Checker(match, sizings)
+        self._reaches: dict[Lead | None, Reach] = {}  # what explained the same difference before
 
     def regions(self, progress: Progress) -> list[Region]:
-        regions = carve(self._alignment)
+        regions = carve(self._match)
         for done, region in enumerate(regions):
             progress("Verifying rewrites", done, len(regions))
             if region.is_whole:
-                region.outcome = self._first_outcome(region)
-        return self._grown(regions)
+                region.judgement = self._first_judgement(region)
+        regions = self._grown(regions)
+        for region in regions:
+            if region.judgement.is_equivalent and not region.judgement.is_exact:
+                region.judgement = self._through_a_jump(region) or region.judgement
+        return regions
 
     def rounds_alike(self, region: Region) -> bool:
         """Whether both sides lose precision at places that come to the same."""
-        return self._checker.check(region, Manner.ROUNDING).status is Status.EQUIVALENT
+        return self.checker.check(region, Manner(rounds=True)).is_equivalent
 
-    def prove(self, regions: list[Region], is_lossless: bool) -> None:
-        """Attaches a counterexample to the regions that differ, if one can be found."""
-        doubtful = [region for region in regions if _differs(region) or _may_freeze(region)]
-        fault = counterexample.shape_fault(self._alignment, self._checker) if doubtful else None
-        if fault and (region := _last_before(fault.op, doubtful)):
-            status = Status.FROZEN if fault.is_dynamic else Status.DIFFERENT
-            region.outcome = Outcome(status, proof=fault.proof)
-        gross = [r for r in regions if _differs(r) and (r.outcome.error or 1) > _GROSS]
-        if gross and is_lossless and not fault:
-            proof = counterexample.wrong_output(self._alignment, self._checker)
-            for region in gross if proof else ():
-                region.outcome = region.outcome._replace(status=Status.DIFFERENT, proof=proof)
-
-    def _first_outcome(self, region: Region) -> Outcome:
-        with suppress(*NOT_APPLICABLE):  # the checker then says what stands in the way
-            if pair := computed.as_weight(region, self._checker, self._alignment.base.model):
-                self._alignment.weights.append(pair)
+    def _first_judgement(self, region: Region) -> Judgement:
+        try:
+            if pair := computed.as_weight(region, self.checker):
+                self._match.weights.append(pair)
                 return EQUIVALENT
-        return self._checker.check(region)
+        except (DeclinedError, UnreadableError):
+            pass  # the checker says what stands in the way
+        except Exception as error:
+            return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
+        found = self.checker.check(region)
+        is_unreached = found.status is Status.UNVERIFIED and found.is_conditional and not found.lead
+        return self._on_its_own_weights(region) or found if is_unreached else found
+
+    def _on_its_own_weights(self, region: Region) -> Judgement | None:
+        """The real weights may keep values from a threshold, or make two sides agree."""
+        found = self.checker.check(region, Manner(frees_weights=False))
+        return found if found.is_equivalent else None
+
+    def _through_a_jump(self, region: Region) -> Judgement | None:
+        """Whole numbers land exactly on a step, so there one rounding changes the result."""
+        match, reach = self._match, _steps_to_a_jump(self._match, region)
+        drawn = (v for v in region.reads(0) if not v.constant) if reach else ()
+        if not reach or not all(self.checker.planner.ranges[value].is_whole for value in drawn):
+            return None
+        larger = growth.grown(match, region, Reach(0, reach), set(), self.checker.runner)
+        found = larger and self.checker.check(larger.region, Manner(bounds_floats=True))
+        return found if found and found.status is Status.DIFFERENT else None
 
     def _grown(self, regions: list[Region]) -> list[Region]:
         """Replaces the regions that differ with larger ones that do not, where there are any."""
-        differing = [region for region in regions if _differs(region)]
+        match, differing = self._match, [region for region in regions if region.judgement.lead]
         if not differing:
             return regions
-        doubtful = {cut.base for region in differing for cut in region.cuts if is_open(cut)}
-        doubtful.update(v for p in self._alignment.weights if not p.agrees for v in p.op.outputs)
-        exits, by_exit = {region: growth.exits(region) for region in regions}, defaultdict(list)
+        doubtful = {cut.base for region in differing for cut in region.cuts if match.is_open(cut)}
+        doubtful.update(v for pair in match.weights if not pair.agrees for v in pair.op.outputs)
+        exits, by_exit = {r: growth.exits(match, r) for r in regions}, defaultdict(list)
         for region in regions:
             for value in exits[region]:
                 by_exit[value].append(region)
-        standing = dict.fromkeys(regions)
-        failures = 0
+        standing, failures = dict.fromkeys(regions), list[Lead | None]()
         for region in differing:
-            if region not in standing or failures >= _MOST_FAILED_GROWTHS:
+            is_settled = failures.count(region.judgement.lead) >= _MOST_FAILED_REPEATS
+            if region not in standing or is_settled or len(failures) >= _MOST_FAILED_GROWTHS:
                 continue
             if not (found := self._equivalent_growth(region, doubtful)):
-                failures += region.status is not Status.EQUIVALENT
+                region.judgement = self._on_its_own_weights(region) or region.judgement
+                failures += filter(None, [region.judgement.lead])
                 continue
-            covered = found.dropped | growth.exits(found.region)
+            covered = found.dropped | growth.exits(match, found.region)
             inside = [r for value in covered for r in by_exit[value] if covered >= exits[r]]
             for other in [region, *inside]:
                 standing.pop(other, None)
             standing[found.region] = None
-            found.adopt()
+            match.unpair(found.dropped, found.region.ops)
         return list(standing)
 
-    def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> growth.Growth | None:
-        for grown in growth.growths(region, doubtful, self._checker.runner):
-            if _ends_in_floats(region) and not _ends_in_floats(grown.region):
+    def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
+        lead, tried = region.judgement.lead, set[frozenset[Op]]()
+        assert lead
+        drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
+        manner = Manner(explains=tuple(zip(drawn, lead.spans, strict=False)))
+        for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
+            larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
+            if not larger or (ops := frozenset(larger.in_context.ops)) in tried:
+                continue
+            tried.add(ops)
+            if _ends_in_floats(region) and not _ends_in_floats(larger.region):
                 continue  # past a comparison or an ArgMax, a small difference would seldom show
-            if self._checker.check(grown.in_context, Manner.TENTATIVE) == EQUIVALENT:
-                grown.region.outcome = EQUIVALENT
-                return grown
-        if self._checker.check(region, Manner.ACTUAL_WEIGHTS) == EQUIVALENT:
-            region.outcome = EQUIVALENT
+            if (found := self.checker.check(larger.in_context, manner)).is_equivalent:
+                larger.region.judgement, self._reaches[lead] = found, reach
+                return larger
         return None
 
 
-def _differs(region: Region) -> bool:
-    return region.status is Status.DIFFERENT or region.outcome.is_misshapen
-
-
 def _ends_in_floats(region: Region) -> bool:
-    return all(cut.base.dtype.is_float or cut.base.role is not Role.DATA for cut in region.cuts)
+    return all(cut.base.dtype.is_float or cut.base.origin is not Origin.DATA for cut in region.cuts)
 
 
-def _may_freeze(region: Region) -> bool:
-    takes_shapes = any(op.op in _TAKING_SHAPES for op in region.candidate)
-    return region.status is Status.UNVERIFIED and takes_shapes
+def _steps_to_a_jump(match: Correspondence, region: Region) -> int:
+    """How far down the nearest op with a step lies, going through elementwise ops. 0 for none."""
 
+    def onward(ops: list[Op]) -> Iterator[Op]:
+        for op in (op for op in ops if op.traits.is_elementwise or op.traits.picks):
+            yield from (reader for value in op.outputs for reader in match.readers_of(value))
 
-def _last_before(op: Op, regions: list[Region]) -> Region | None:
-    """The nearest of `regions` that the candidate's `op` is in or depends on."""
-    owners = {own: region for region in regions for own in region.candidate}
-    readers = {user: r for r in regions for cut in r.cuts for user in cut.candidate.users}
-    queue, seen = [op], {op}
-    for current in queue:
-        if region := owners.get(current) or readers.get(current):
-            return region
-        producers = {value.producer for value in current.operands if value.producer} - seen
-        queue += sorted(producers, key=lambda producer: -producer.position)
-        seen |= producers
-    return None
+    ops = [op for cut in region.cuts for op in growth.dependents(match, cut)]
+    for steps in range(1, _NEAREST_JUMP + 1):
+        if any(op.traits.jumps for op in ops):
+            return steps
+        ops = list(onward(ops))
+    return 0

@@ -1,6 +1,6 @@
 """Says how much of the weights was compared, and looks at those that were not."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
 from onnxdiff.differ.weights.summary import note, stored_size
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import Tensor, tiles
-from onnxdiff.ir.graph import Form, Op
+from onnxdiff.ir.graph import FlatGraph, Op
 from onnxdiff.ir.views.basic import View
 
 _PACKED_WEIGHT = 256  # elements
@@ -23,10 +23,17 @@ class Unverified(NamedTuple):
 
 
 def fill(
-    summary: WeightsDiff, base: Form, candidate: Form, pairs: list[WeightPair], ops: Unverified
+    summary: WeightsDiff,
+    base: FlatGraph,
+    candidate: FlatGraph,
+    pairs: list[WeightPair],
+    ops: Unverified,
+    kept: Mapping[Op, Op],
 ) -> None:
     compared = [pair for pair in sorted(pairs, key=lambda p: p.op.position) if pair.result]
-    results = {(r.base, r.candidate, r.shape): r for pair in compared[::-1] if (r := pair.result)}
+    results = {
+        (r.base, r.candidate, r.shape, r.agreement): r for p in compared[::-1] if (r := p.result)
+    }
     summary.tensors = list(results.values())[::-1]
     missed = {t: "cannot be read" for p in pairs if not p.result for t in p.base.whole.tensors}
     if ops.base or ops.candidate:
@@ -39,36 +46,37 @@ def fill(
     summary.compared_fraction = 1 - sum(map(stored_size, missed)) / total if total else 1.0
     summary.bad_scales = [
         TensorNote(name, 0, problem)
-        for name, problem in candidate.bad_scales.items()
-        if name not in base.bad_scales and len(candidate.bad_scales) > len(base.bad_scales)
+        for name, problem in candidate.notes.bad_scales.items()
+        if name not in base.notes.bad_scales
+        and len(candidate.notes.bad_scales) > len(base.notes.bad_scales)
     ]
-    summary.overrides_lost = list(_overrides_lost(base, candidate))
+    summary.overrides_lost = list(_overrides_lost(base, candidate, kept))
     summary.unused = _new_waste(_unused, base, candidate)
     summary.duplicated = _new_waste(_duplicated, base, candidate)
 
 
 def _new_waste(
-    find: Callable[[Form], list[TensorNote]], base: Form, candidate: Form
+    find: Callable[[FlatGraph], list[TensorNote]], base: FlatGraph, candidate: FlatGraph
 ) -> list[TensorNote]:
     found = find(candidate)
     wasted = sum(entry.size_bytes for entry in found)
     return found if found and wasted > sum(entry.size_bytes for entry in find(base)) else []
 
 
-def _unused(form: Form) -> list[TensorNote]:
-    graphs = form.model.graphs
+def _unused(graph: FlatGraph) -> list[TensorNote]:
+    graphs = graph.model.graphs
     large = [t for g in graphs for t in g.initializers.values() if t.nbytes >= _WORTH_A_NOTE]
-    read = {name for node in form.model.nodes for name in node.inputs} if large else set()
+    read = {name for node in graph.model.nodes for name in node.inputs} if large else set()
     read.update(name for graph in graphs for name in graph.outputs)
     return [note(tensor, "is never read") for tensor in large if tensor.name not in read]
 
 
-def _duplicated(form: Form) -> list[TensorNote]:
-    copies = [(t, first) for t, first in form.copies.items() if t.nbytes >= _WORTH_A_NOTE]
-    views = _weights(form.ops, set()) if copies else []
+def _duplicated(graph: FlatGraph) -> list[TensorNote]:
+    copies = [(t, first) for t, first in graph.notes.copies.items() if t.nbytes >= _WORTH_A_NOTE]
+    views = _weights(graph.ops, set()) if copies else []
     # Scales and zero points repeat in every sound quantization.
-    incidental = {form.copies.get(t, t) for view in views for t in view.tensors[1:]}
-    unused = {entry.name for entry in _unused(form)} if copies else set()
+    incidental = {graph.notes.copies.get(t, t) for view in views for t in view.tensors[1:]}
+    unused = {entry.name for entry in _unused(graph)} if copies else set()
     return [
         note(tensor, f"repeats {first.name}")
         for tensor, first in copies
@@ -76,7 +84,7 @@ def _duplicated(form: Form) -> list[TensorNote]:
     ]
 
 
-def _weights(ops: list[Op], seen: set[Hashable]) -> list[View]:
+def _weights(ops: Iterable[Op], seen: set[Hashable]) -> list[View]:
     values = (value for op in ops for value in op.operands if value.key not in seen)
     views = {value.key: value.constant for value in values if value.constant}
     return [view for view in views.values() if not is_parameter(view)]
@@ -86,7 +94,9 @@ def _tensors(views: Iterable[View]) -> set[Tensor]:
     return {tensor for view in views for tensor in view.tensors}
 
 
-def _look_at_unpaired(summary: WeightsDiff, base: Form, ops: list[Op], seen: set[Hashable]) -> None:
+def _look_at_unpaired(
+    summary: WeightsDiff, base: FlatGraph, ops: list[Op], seen: set[Hashable]
+) -> None:
     for op in ops:
         for view in _weights([op], seen):
             seen.add(view.identity)
@@ -105,18 +115,20 @@ def _has_nan(view: View) -> bool:
         return False
 
 
-def _overrides_lost(base: Form, candidate: Form) -> Iterator[TensorNote]:
+def _overrides_lost(
+    base: FlatGraph, candidate: FlatGraph, kept: Mapping[Op, Op]
+) -> Iterator[TensorNote]:
     """Defaults that can still be fed, but that the candidate does not read where the base does."""
     names = set(base.model.overridable_inputs).intersection(candidate.model.overridable_inputs)
     if not names:
         return
-    readers: list[dict[str, set[Op | None]]] = [{name: set() for name in names} for _ in range(2)]
-    for side, form in zip(readers, (base, candidate), strict=True):
-        for op in form.ops:
+    readers: list[dict[str, set[Op]]] = [{name: set() for name in names} for _ in range(2)]
+    for side, graph in zip(readers, (base, candidate), strict=True):
+        for op in graph.ops:
             for tensor in _tensors(value.constant for value in op.operands if value.constant):
                 if tensor.name in names:
-                    side[tensor.name].add(op if form is base or not op.partner else op.partner)
+                    side[tensor.name].add(op if graph is base else kept.get(op, op))
     for name in sorted(names):
-        kept = [{op for op in side[name] if op and op.partner} for side in readers]
-        if kept[0] != kept[1] or (readers[0][name] and not readers[1][name]):
+        before, after = (side[name] & kept.keys() for side in readers)
+        if before != after or (readers[0][name] and not readers[1][name]):
             yield TensorNote(name, 0, "is no longer read where it was")

@@ -19,9 +19,6 @@ _POOR_DB = 25.0
 _FLOOR_DB = -99.0
 _OUTLIER = 10.0  # times the RMS. A million normal values reach 5.
 _NOTICEABLE = 1e-3  # a share of a tensor's energy
-# An infinite operand is sure to destroy values here. Elsewhere it may be a mask or a bound.
-_MULTIPLYING = ("Mul", "Div", "Conv", "Gemm", "Norm", "LSTM", "GRU", "RNN", "Einsum", "PRelu")
-_ADDING = {"Add", "Sum", "Gather"}
 
 Verdict = tuple[Fault | None, str | None]
 
@@ -96,8 +93,7 @@ def _not_finite(reader: Op, candidate: View, errors: Errors) -> Verdict:
     if errors.new_nan:
         return Fault.NOT_FINITE, f"{_count(errors.new_nan, candidate)} now NaN"
     cause = f"{_count(errors.new_infinite, candidate)} now infinite"
-    destroys = any(part in reader.op for part in _MULTIPLYING)
-    destroys |= reader.op in _ADDING and errors.new_positive_infinite > 0
+    destroys = reader.traits.multiplies or (reader.traits.adds and errors.new_positive_infinite > 0)
     return Fault.NOT_FINITE if destroys or errors.unexplained else Fault.INFINITE_MASK, cause
 
 

@@ -1,18 +1,21 @@
 """Quantized operators, each described as its float operator and where its operands are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from onnx import TensorProto
 
 from onnxdiff.inspection import dtypes
-from onnxdiff.ir.builder import Builder, Call, Lowering, Operands
+from onnxdiff.inspection.graph import Attributes
+from onnxdiff.ir import kinds
+from onnxdiff.ir.builder import Builder, Lowering
+from onnxdiff.ir.call import Call
 from onnxdiff.ir.canonical import REVIEWED_OPSET
 from onnxdiff.ir.encodings import Encoding, Scales
-from onnxdiff.ir.graph import Rounding, Value
-from onnxdiff.ir.lowerings.plain import INTERNAL
+from onnxdiff.ir.graph import INTERNAL, Rounding, Value
 from onnxdiff.ir.lowerings.quantization import DYNAMIC, Scaling, dequantized
+from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import Derived, Sliced, Stored, View
 from onnxdiff.ir.views.quantized import Codebook, Dequantized, Grid, LookedUp
@@ -38,8 +41,7 @@ class Layout(NamedTuple):
     operands: list[Operand]
     output: int | None = None  # the position of the output's scale; its zero point follows
     bias: int | None = None  # the position of a float bias that is added afterwards
-    own: tuple[str, ...] = ()  # attributes that the float operator does not take
-    renamed: tuple[tuple[str, str], ...] = ()  # attributes that it takes under a second name
+    attributes: Callable[[Call], Attributes] = lambda call: {}  # that it spells in another way
     never: tuple[str, ...] = ()  # attributes that, when set, mean a layout that is not decoded
 
 
@@ -49,7 +51,8 @@ def plain(slot: int) -> Operand:
 
 def coded(slot: int, scale: int, zero: int, *axes: int, perm: tuple[int, ...] = ()) -> Operand:
     def operand(builder: Builder, call: Call) -> Value:
-        along = (0,) if call.kind.attributes.get("transB") else axes
+        is_transposed = bool(axes) and call.attribute("transB", 0) != 0
+        along = (0,) if is_transposed else axes
         if perm and len(call.view(scale).shape) == 1:
             along = axes[:1]
         scaling = Scaling(call.input(scale), call.given(zero), along)
@@ -75,6 +78,7 @@ def int32_bias(slot: int) -> Operand:
         if call.given(slot) is None:
             return None
         scales = [call.view(1), call.view(4)]
+        decline_unless(scales[0].size == 1, "the input has more than one scale")
         scale = builder.constant(Derived(scales[0].values().ravel() * scales[1].values(), scales))
         return dequantized(builder, call.input(slot), Scaling(scale, None, (-1,)))
 
@@ -82,37 +86,35 @@ def int32_bias(slot: int) -> Operand:
 
 
 def at_accuracy_level(builder: Builder, call: Call) -> Value:
-    rounding = _ACCURACY_LEVELS.get(call.kind.attributes.get("accuracy_level", 0))
+    rounding = _ACCURACY_LEVELS.get(call.attribute("accuracy_level", 0))
     return builder.seen_as(call.input(0), call.input(0).dtype, rounding)
 
 
 def nbits_weight(builder: Builder, call: Call) -> Value | None:
-    attributes = call.kind.attributes
-    if call.given(4):
-        raise ValueError("the rows are reordered by g_idx")
-    shape, bits = (attributes["N"], attributes["K"]), attributes.get("bits", 4)
-    weight = _blocks(_unpacked(call.view(1), shape, bits), call, 1, attributes["block_size"], bits)
+    shape, bits = (call.count("N"), call.count("K")), call.attribute("bits", 4)
+    weight = _blocks(_unpacked(call.view(1), shape, bits), call, 1, call.count("block_size"), bits)
     return builder.constant(views.transposed(weight, (1, 0)))
 
 
 def gathered_blocks(builder: Builder, call: Call) -> Value:
-    attributes, codes, bits = call.kind.attributes, call.view(0), None
-    axis = attributes.get("quantize_axis", 1)
-    if codes.dtype is dtypes.UINT8:
-        bits = attributes.get("bits", 4)
+    codes, axis, bits = call.view(0), call.attribute("quantize_axis", 1), call.attribute("bits", 4)
+    decline_unless(-len(codes.shape) <= axis < len(codes.shape) and bits > 0, "it is not valid")
+    if is_packed := codes.dtype is dtypes.UINT8:
         codes = _unpacked(codes, (*codes.shape[:-1], codes.shape[-1] * 8 // bits), bits)
-    block = attributes.get("block_size", 128) or codes.shape[axis]
-    return builder.constant(_blocks(codes, call, axis, block, bits))
+    block = call.attribute("block_size", 128) or codes.shape[axis]
+    return builder.constant(_blocks(codes, call, axis, block, bits if is_packed else None))
 
 
 def bnb4_weight(builder: Builder, call: Call) -> Value:
-    attributes, scale = call.kind.attributes, call.view(2)
-    shape, book = (attributes["N"], attributes["K"]), _CODEBOOKS[attributes["quant_type"]]
+    scale, table = call.view(2), call.attribute("quant_type", -1)
+    decline_unless(table in range(len(_CODEBOOKS)), "quant_type is not known")
+    call.ignore("training_mode")  # it only keeps the weight for a backward pass
+    shape, book = (call.count("N"), call.count("K")), _CODEBOOKS[table]
     codes = LookedUp(_stored(call.view(1)), shape[0] * shape[1], book)
-    grid = Grid.along(scale, codes.shape, (0,), attributes["block_size"])
+    grid = Grid.along(scale, codes.shape, (0,), call.count("block_size"))
     weight = views.reshaped(Dequantized(codes, grid, None, scale.dtype), shape)
     return builder.constant(
-        views.transposed(weight, (1, 0) if attributes.get("transB", 1) else (0, 1))
+        views.transposed(weight, (1, 0) if call.attribute("transB", 1) else (0, 1))
     )
 
 
@@ -130,6 +132,7 @@ def _blocks(codes: View, call: Call, axis: int, block: int, packed_bits: int | N
 
 def _unpacked(packed: View, shape: tuple[int, ...], bits: int) -> View:
     """Rows of codes, low bits first, each row padded at its end."""
+    decline_unless(bits in _UNSIGNED and all(shape), "the packing is not known")
     padded = packed.size * 8 // bits // int(np.prod(shape[:-1]))
     rows = _stored(packed).reinterpreted(dtypes.dtype(_UNSIGNED[bits]), (*shape[:-1], padded))
     return rows if padded == shape[-1] else Sliced(rows, len(shape) - 1, 0, shape[-1])
@@ -137,8 +140,13 @@ def _unpacked(packed: View, shape: tuple[int, ...], bits: int) -> View:
 
 def _stored(view: View) -> Stored:
     if type(view) is not Stored or view.dtype is not dtypes.UINT8:
-        raise ValueError(f"{view.name} is not stored as bytes")
+        raise DeclinedError(f"{view.name} is not stored as bytes")
     return view
+
+
+def _gemm_options(call: Call) -> Attributes:
+    alpha = call.attribute("alpha", 1.0)  # it scales the bias too
+    return {"alpha": alpha, "beta": alpha, "transB": call.attribute("transB", 0)}
 
 
 _X, _SECOND = coded(0, 1, 2), coded(3, 4, 5, -1)
@@ -148,7 +156,7 @@ LAYOUTS = {
     "QLinearConv": Layout("Conv", [_X, coded(3, 4, 5, 0), int32_bias(8)], output=6),
     "QLinearMatMul": Layout("MatMul", [_X, _SECOND], output=6),
     "com.microsoft::QGemm": Layout(
-        "Gemm", [_X, _SECOND, int32_bias(6)], output=7, renamed=(("alpha", "beta"),)
+        "Gemm", [_X, _SECOND, int32_bias(6)], output=7, attributes=_gemm_options
     ),
     "com.microsoft::QLinearAdd": Layout("Add", [_X, _SECOND], output=6),
     "com.microsoft::QLinearMul": Layout("Mul", [_X, _SECOND], output=6),
@@ -157,7 +165,9 @@ LAYOUTS = {
         f"com.microsoft::QLinear{op}": Layout(op, [_X], output=3, never=("channels_last",))
         for op in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")
     },
-    "com.microsoft::QLinearSoftmax": Layout("Softmax", [_X], output=3, own=("opset",)),
+    "com.microsoft::QLinearSoftmax": Layout(
+        "Softmax", [_X], output=3, attributes=lambda call: {"axis": call.attribute("axis", -1)}
+    ),
     "com.microsoft::DynamicQuantizeMatMul": Layout("MatMul", [dynamic, coded(1, 2, 3, -1)], bias=4),
     "com.microsoft::MatMulIntegerToFloat": Layout(
         "MatMul", [coded(0, 2, 4), coded(1, 3, 5, -1)], bias=6
@@ -172,38 +182,32 @@ LAYOUTS = {
         "MatMul",
         [at_accuracy_level, nbits_weight],
         bias=5,
-        own=("K", "N", "bits", "block_size", "accuracy_level"),
         never=("weight_prepacked",),
     ),
     "com.microsoft::MatMulBnb4": Layout(
         "MatMul",
         [plain(0), bnb4_weight],
-        own=("K", "N", "block_size", "quant_type", "transB", "training_mode"),
     ),
     "com.microsoft::GatherBlockQuantized": Layout(
         "Gather",
         [gathered_blocks, plain(1)],
-        own=("gather_axis", "quantize_axis", "block_size", "bits"),
-        renamed=(("gather_axis", "axis"),),
+        attributes=lambda call: {"axis": call.attribute("gather_axis", 0)},
     ),
 }
 
 
-def as_float(builder: Builder, call: Call) -> list[Value] | None:
-    layout, given = LAYOUTS[call.kind.op], call.kind.attributes
-    if any(given.get(name) for name in layout.never):
-        return None
-    attributes = {name: given[name] for name in given if name not in layout.own + layout.never}
-    attributes |= {new: given[old] for old, new in layout.renamed if old in given}
-    inputs: Operands = [operand(builder, call) for operand in layout.operands]
+def as_float(builder: Builder, call: Call) -> Sequence[Value]:
+    """Attributes that neither an operand nor the layout reads go to the float operator."""
+    layout = LAYOUTS[call.op]
+    for name in layout.never:
+        decline_unless(not call.attribute(name, 0), f"{name} is a layout that is not decoded")
+    inputs = [operand(builder, call) for operand in layout.operands]
+    opset, stated = call.attribute("opset", REVIEWED_OPSET), layout.attributes(call)
     bias = None if layout.bias is None else call.given(layout.bias)
-    output = [] if layout.output is None else call.inputs[layout.output : layout.output + 2]
+    output = [] if layout.output is None else [call.given(layout.output + n) for n in (0, 1)]
     names = [name + INTERNAL if bias or any(output) else name for name in call.names]
-    outputs = builder.lower(
-        builder.kind(layout.op, attributes, len(names), given.get("opset", REVIEWED_OPSET)),
-        inputs,
-        names,
-    )
+    kind = kinds.standard(layout.op, {**call.other_attributes(), **stated}, len(names), opset)
+    outputs = builder.lower(kind, inputs, names)
     if bias:
         return [builder.add("Add", [outputs[0], bias], call.names[0])]
     if any(output):
@@ -213,9 +217,10 @@ def as_float(builder: Builder, call: Call) -> list[Value] | None:
 
 def _variadic(builder: Builder, call: Call) -> list[Value]:
     """QLinearConcat: the output's scale and zero point, then a triple for each input."""
-    inputs = [coded(at, at + 1, at + 2)(builder, call) for at in range(2, len(call.inputs), 3)]
-    joined = builder.add("Concat", inputs, call.names[0] + INTERNAL, call.kind.attributes)
-    return [builder.add("QuantizeLinear", [joined, *call.inputs[:2]], call.names[0])]
+    starts = range(2, len(call.inputs()), 3)
+    inputs = [coded(at, at + 1, at + 2)(builder, call) for at in starts]
+    joined = builder.add("Concat", inputs, call.names[0] + INTERNAL, call.other_attributes())
+    return [builder.add("QuantizeLinear", [joined, *call.inputs()[:2]], call.names[0])]
 
 
 def lowerings() -> dict[str, Lowering]:

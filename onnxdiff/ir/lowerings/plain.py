@@ -4,35 +4,37 @@ import numpy as np
 
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
-from onnxdiff.ir.builder import Builder, Call, Lowering
+from onnxdiff.ir import kinds
+from onnxdiff.ir.builder import Builder, Lowering
+from onnxdiff.ir.call import Call
 from onnxdiff.ir.encodings import Encoding
-from onnxdiff.ir.graph import Rounding, Value
+from onnxdiff.ir.graph import INTERNAL, Rounding, Value
+from onnxdiff.ir.refusals import decline_unless
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import Converted, Scaled, View
-
-# The name of a value that the model itself never holds ends with this.
-INTERNAL = " (internal)"
 
 
 def identity(builder: Builder, call: Call) -> list[Value]:
     return [call.input(0)]
 
 
-def dropout(builder: Builder, call: Call) -> list[Value] | None:
-    if call.kind.opset < 7 or (call.given(2) and call.view(2).values().any()):
-        return None
-    return [call.input(0), *builder.emit(call.kind, call.inputs, call.names)[1:]]
+def dropout(builder: Builder, call: Call) -> list[Value]:
+    decline_unless(call.opset >= 7, "it may be in training")
+    decline_unless(not call.given(2) or not call.view(2).values().any(), "it is in training")
+    if call.given(1):
+        ratio = call.view(1).values()
+        decline_unless(ratio.size == 1 and 0 <= ratio.item() < 1, "the ratio is not valid")
+    return [call.input(0), *builder.emit(call.kind(), call.inputs(), call.names)[1:]]
 
 
 def arithmetic(builder: Builder, call: Call) -> list[Value] | None:
     """Adding zero or multiplying by one changes nothing, and need not be tried on large tensors."""
-    neutral = call.kind.op in ("Mul", "Div")
-    for slot in (1, 0) if call.kind.op in ("Add", "Mul") else (1,):
-        view = operand.constant if (operand := call.inputs[slot]) else None
+    for slot in (1, 0) if call.op in ("Add", "Mul") else (1,):
+        view = operand.constant if (operand := call.given(slot)) else None
         # A float16 zero may be what is left of an epsilon, and must be compared with it.
         if not view or view.shape or view.is_lossy or view.name in builder.overridable:
             continue
-        if view.values() == neutral:
+        if view.values() == (call.op in ("Mul", "Div")):
             builder.absorb("no-op")
             return [call.input(1 - slot)]
     return None
@@ -40,24 +42,25 @@ def arithmetic(builder: Builder, call: Call) -> list[Value] | None:
 
 def generator(builder: Builder, call: Call) -> list[Value] | None:
     """Asking for float16 changes the precision of such an op, and not what it means."""
-    kind = dtypes.dtype(call.kind.attributes["dtype"])
+    kind = dtypes.dtype(call.attribute("dtype", 0))
     if not kind.is_float:
         return None
-    wide = builder.kind(call.kind.op, {**call.kind.attributes, "dtype": dtypes.FLOAT.code})
-    (value,) = builder.emit(wide, call.inputs, call.names)
+    wide = kinds.standard(call.op, call.other_attributes() | {"dtype": dtypes.FLOAT.code})
+    (value,) = builder.emit(wide, call.inputs(), call.names)
     return [builder.add("Cast", [value], value.name, {"to": kind.code})]
 
 
-def cast_like(builder: Builder, call: Call) -> list[Value] | None:
-    if (target := call.input(1).dtype) is dtypes.UNDEFINED:
-        return None
-    attributes = {**call.kind.attributes, "to": target.code}
-    return [builder.add("Cast", call.inputs[:1], call.names[0], attributes)]
+def cast_like(builder: Builder, call: Call) -> list[Value]:
+    decline_unless((target := call.input(1).dtype) is not dtypes.UNDEFINED, "the type is unknown")
+    attributes = call.other_attributes() | {"to": target.code}
+    return [builder.add("Cast", [call.input(0)], call.names[0], attributes)]
 
 
 def cast(builder: Builder, call: Call) -> list[Value] | None:
     """Sees through a Cast between float types, and keeps what it loses on the edge."""
-    value, target = call.input(0), dtypes.dtype(call.kind.attributes["to"])
+    value, target = call.input(0), dtypes.dtype(call.attribute("to", 0))
+    # These two matter only to floats of 8 bits.
+    saturates, mode = call.attribute("saturate", 1), call.attribute("round_mode", b"up")
     if value.dtype is target:
         return [value]
     if value.constant and value.dtype.bits and _casts_like_numpy(value.dtype, target):
@@ -66,40 +69,39 @@ def cast(builder: Builder, call: Call) -> list[Value] | None:
         return None
     if not value.dtype.is_float:
         wide = dtypes.DOUBLE if target is dtypes.DOUBLE else dtypes.FLOAT
-        (value,) = builder.emit(builder.kind("Cast", {"to": wide.code}), call.inputs, call.names)
+        (value,) = builder.emit(kinds.standard("Cast", {"to": wide.code}), [value], call.names)
     if _holds(target, value.dtype) or _holds(target, _last_rounded_to(value)):
         return [builder.seen_as(value, target)]
-    options = [call.kind.attributes.get(name) for name in ("saturate", "round_mode")]
-    layout = (options[0] == 0, options[1] == b"down", options[1] == b"nearest")
-    rounding = Rounding(Encoding(target), layout=layout if target.bits <= 8 else ())
-    return [builder.seen_as(value, target, rounding)]
+    layout = (not saturates, mode == b"down", mode == b"nearest") if target.bits <= 8 else ()
+    return [builder.seen_as(value, target, Rounding(Encoding(target), layout=layout))]
 
 
 def convolution(builder: Builder, call: Call) -> list[Value] | None:
     """The bias becomes an Add, as it is after quantization or an export that keeps it apart."""
-    bias, shape = call.view(2), call.view(1).shape
-    filters = shape[0] if call.kind.op == "Conv" else shape[1] * call.kind.attributes["group"]
-    if bias.shape != (filters,):  # an Add would broadcast what the operator rejects
+    if call.given(2) is None:
         return None
+    bias, shape = call.view(2), call.view(1).shape
+    decline_unless(len(shape) > 2, "the weight has no spatial axis")
+    filters = shape[0] if call.op == "Conv" else shape[1] * call.attribute("group", 1)
+    decline_unless(bias.shape == (filters,), "an Add would broadcast a bias that does not fit")
     per_channel = views.reshaped(bias, (1, bias.size, *[1] * (len(shape) - 2)))
-    (product,) = builder.emit(call.kind, call.inputs[:2], [call.names[0] + INTERNAL])
+    operands = [call.input(0), call.input(1)]
+    (product,) = builder.emit(call.kind(), operands, [call.names[0] + INTERNAL])
     return [builder.add("Add", [product, builder.constant(per_channel)], call.names[0])]
 
 
-def gemm(builder: Builder, call: Call) -> list[Value] | None:
+def gemm(builder: Builder, call: Call) -> list[Value]:
     """Becomes MatMul and Add, with its transposition and multipliers in the constants."""
-    attributes, weight, bias = call.kind.attributes, call.view(1), call.given(2)
-    if attributes["transA"] or call.kind.opset < 7 or not weight.dtype.is_float:
-        return None
-    if bias and bias.constant and bias.constant.shape[:-1] not in ((), (1,)):
-        return None
-    weight = views.transposed(weight, (1, 0) if attributes["transB"] else (0, 1))
-    if bias and attributes["beta"] != 1:
-        bias = builder.constant(_times(call.view(2), attributes["beta"]))
-    operands: list[Value | None] = [
-        call.input(0),
-        builder.constant(_times(weight, attributes["alpha"])),
-    ]
+    weight, bias, beta = call.view(1), call.given(2), call.attribute("beta", 1.0)
+    decline_unless(weight.dtype.is_float and len(weight.shape) == 2, "it has no float matrix")
+    decline_unless(not call.attribute("transA", 0), "its input is transposed")
+    decline_unless(call.opset >= 7, "it broadcasts in the old way")
+    is_row = not (bias and bias.constant) or call.view(2).shape[:-1] in ((), (1,))
+    decline_unless(is_row, "the bias is a matrix")
+    weight = views.transposed(weight, (1, 0) if call.attribute("transB", 0) else (0, 1))
+    if bias and beta != 1:
+        bias = builder.constant(_times(call.view(2), beta))
+    operands = [call.input(0), builder.constant(_times(weight, call.attribute("alpha", 1.0)))]
     if bias is None:
         return [builder.add("MatMul", operands, call.names[0])]
     product = builder.add("MatMul", operands, call.names[0] + INTERNAL)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.graph import Attributes
-from onnxdiff.ir.builder import Builder, Call, Lowering
+from onnxdiff.ir import kinds
+from onnxdiff.ir.builder import Builder, Lowering
+from onnxdiff.ir.call import Call, constant
 from onnxdiff.ir.encodings import Encoding, Scales
-from onnxdiff.ir.graph import Op, Rounding, Value
-from onnxdiff.ir.lowerings.plain import INTERNAL, arithmetic
+from onnxdiff.ir.graph import INTERNAL, Op, Rounding, Value
+from onnxdiff.ir.lowerings.plain import arithmetic
+from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.quantized import Dequantized, Grid, Quantized
 
 DYNAMIC = Rounding(Encoding(dtypes.UINT8, Scales.DYNAMIC))
 
-_PICKING = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Expand"}
-_PICKING |= {"Gather", "GatherElements", "GatherND", "Tile", "DepthToSpace", "SpaceToDepth"}
-_PICKING |= {"MaxPool"}
 _LONGEST_CHAIN = 32
 
 
@@ -29,12 +29,10 @@ class Scaling(NamedTuple):
     block: int = 0
 
     @staticmethod
-    def of(call: Call | Op) -> "Scaling":
+    def of(call: Call) -> "Scaling":
         """That of a QuantizeLinear or DequantizeLinear."""
-        attributes, (_, scale, zero, *_) = call.kind.attributes, [*call.inputs, None]
-        if scale is None:
-            raise ValueError("the scale is absent")
-        return Scaling(scale, zero, (attributes.get("axis", 1),), attributes.get("block_size", 0))
+        axis, block = call.attribute("axis", 1), call.attribute("block_size", 0)
+        return Scaling(call.input(1), call.given(2), (axis,), block)
 
     def grids(self, shape: tuple[int, ...]) -> tuple[Grid, Grid | None]:
         scale = Grid.along(constant(self.scale), shape, self.axes, self.block)
@@ -43,6 +41,7 @@ class Scaling(NamedTuple):
         return scale, Grid.along(constant(self.zero), shape, self.axes, self.block)
 
     def rounding(self, kind: DType) -> Rounding:
+        decline_unless(constant(self.scale).dtype.is_float, "the scale is not a float")
         scale = tuple(constant(self.scale).values().ravel().tolist())
         zero = tuple(constant(self.zero).values().ravel().tolist()) if self.zero else (0,)
         layout = (*self.axes, self.block) if len(scale) > 1 else ()
@@ -53,43 +52,40 @@ class Scaling(NamedTuple):
         )
 
 
-def constant(value: Value) -> View:
-    if value.constant is None:
-        raise ValueError(f"{value.name} is not a constant")
-    return value.constant
-
-
 def dequantized(builder: Builder, codes: Value, scaling: Scaling) -> Value:
     """The float value that `codes` stand for, by way of a DequantizeLinear op if need be."""
     try:
         return _source_of(builder, codes, scaling)
-    except ValueError:
+    except DeclinedError:
         if codes.constant or len(scaling.axes) != 1:
             raise
-    kind = builder.kind("DequantizeLinear", {"axis": scaling.axes[0], "block_size": scaling.block})
+    kind = kinds.standard(
+        "DequantizeLinear", {"axis": scaling.axes[0], "block_size": scaling.block}
+    )
     return builder.emit(kind, [codes, scaling.scale, scaling.zero], [codes.name + INTERNAL])[0]
 
 
 def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0) -> Value:
-    """The float value that `codes` were made from. Raises ValueError if there is none."""
-    kind, producer = (
-        (scaling.scale.dtype if scaling.scale.dtype.bits > 8 else dtypes.FLOAT),
-        codes.producer,
-    )
+    """The float value that `codes` were made from. Raises DeclinedError if there is none."""
+    kind = scaling.scale.dtype if scaling.scale.dtype.bits > 8 else dtypes.FLOAT
+    producer = builder.producer(codes)
     if view := codes.constant:
         return builder.constant(Dequantized(view, *scaling.grids(view.shape), kind))
     if producer is None or depth > _LONGEST_CHAIN or not (source := producer.edge(0)):
-        raise ValueError("the codes are an input")
+        raise DeclinedError("the codes are an input")
     if producer.op == "DynamicQuantizeLinear":
-        if producer.outputs == [codes, scaling.scale, scaling.zero]:
+        if list(producer.outputs) == [codes, scaling.scale, scaling.zero]:
             return builder.seen_as(source, kind, DYNAMIC)
     elif producer.op == "QuantizeLinear":
         rounding = scaling.rounding(codes.dtype)
-        if rounding == Scaling.of(producer).rounding(codes.dtype):
-            if producer.kind.attributes.get("saturate") == 0:
+        call = Call(producer.kind, producer.inputs, [codes.name])
+        if rounding == Scaling.of(call).rounding(codes.dtype):
+            call.ignore(0, "output_dtype")  # they are `source` and the type of the codes
+            if not call.attribute("saturate", 1):
                 rounding = rounding._replace(encoding=rounding.encoding._replace(saturates=False))
+            call.require_accounted_for(1)
             return builder.seen_as(source, kind, rounding)
-    elif _moves_codes(producer) and (constant(scaling.scale).values() > 0).item():
+    elif _moves_codes(producer) and _is_positive_scalar(constant(scaling.scale)):
         slots = {"Concat": range(len(producer.inputs)), "Pad": (0, 2)}.get(producer.op, (0,))
         moved = [
             _source_of(builder, value, scaling, depth + 1) if value and slot in slots else value
@@ -103,18 +99,19 @@ def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0)
         return builder.seen_as(
             result, kind, None if picks(producer) else scaling.rounding(codes.dtype)
         )
-    raise ValueError("the codes were made with another scale")
+    raise DeclinedError("the codes were made with another scale")
 
 
 def quantize_linear(builder: Builder, call: Call) -> list[Value]:
     scaling, view = Scaling.of(call), call.input(0).constant
-    stated = call.kind.attributes.get("output_dtype")
+    stated = call.attribute("output_dtype", 0)
     kind = scaling.zero.dtype if scaling.zero else dtypes.dtype(stated) if stated else dtypes.UINT8
-    if view and scaling.scale.constant and call.kind.attributes.get("saturate", 1):
+    is_plain = call.attribute("saturate", 1) and not call.attribute("precision", 0)
+    if view and scaling.scale.constant and is_plain:
         return builder.fold(Quantized(view, *scaling.grids(view.shape), kind), call.names[0])
     _note_bad_scale(builder, scaling.scale)
-    (codes,) = builder.emit(call.kind, call.inputs, call.names)
-    codes.dtype = kind
+    (codes,) = builder.emit(call.kind(), call.inputs(), call.names)
+    builder.set_type(codes, kind)
     return [codes]
 
 
@@ -122,13 +119,13 @@ def dequantize_linear(builder: Builder, call: Call) -> list[Value]:
     if call.input(0).constant is None:
         _note_bad_scale(builder, call.input(1))
     value = _source_of(builder, call.input(0), Scaling.of(call))
-    if stated := call.kind.attributes.get("output_dtype"):
+    if stated := call.attribute("output_dtype", 0):
         value = builder.add("Cast", [value], call.names[0], {"to": stated})
     return [value]
 
 
 def multiplication(builder: Builder, call: Call) -> list[Value] | None:
-    first, second = call.inputs
+    first, second = call.given(0), call.given(1)
     if first and second and first.constant is None and second.constant is None:
         return _integer_product(builder, call)
     return arithmetic(builder, call)
@@ -137,16 +134,19 @@ def multiplication(builder: Builder, call: Call) -> list[Value] | None:
 def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
     """Mul(Cast(MatMulInteger or ConvInteger), Mul(both scales)), with or without an int32 bias."""
     first, second = (edge.root or edge for edge in (call.input(0), call.input(1)))
-    if not _made_by(first, "Cast"):
+    if not builder.producer(first, "Cast"):
         first, second = second, first
-    cast, scales = _made_by(first, "Cast"), _made_by(second, "Mul")
+    cast, scales = builder.producer(first, "Cast"), builder.producer(second, "Mul")
     if not cast or not scales or scales.edges or call.input(0).roundings or call.input(1).roundings:
         return None
     parts, bias, total = [cast, scales], None, cast.operands[0]
-    if add := _made_by(total, "Add"):
+    if add := builder.producer(total, "Add"):
         total, bias = add.operands
         parts.append(add)
-    if not (product := _made_by(total, "MatMulInteger") or _made_by(total, "ConvInteger")):
+    if not (
+        product := builder.producer(total, "MatMulInteger")
+        or builder.producer(total, "ConvInteger")
+    ):
         return None
     op, (x, w, x_zero, w_zero, *_) = (
         product.op.removesuffix("Integer"),
@@ -155,7 +155,7 @@ def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
     x_scale, w_scale = scales.operands
     if x is None or w is None:
         return None
-    if w.producer and w_scale not in w.producer.outputs:
+    if (quantizer := builder.producer(w)) and w_scale not in quantizer.outputs:
         x_scale, w_scale = w_scale, x_scale
     axis = _channel_axis(op, w, w_scale)
     operands: list[Value | None] = [
@@ -163,7 +163,7 @@ def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
         dequantized(builder, w, Scaling(w_scale, w_zero, (axis,))),
     ]
     if bias:
-        operands.append(builder.constant(_requantized_bias(bias, second, parts)))
+        operands.append(builder.constant(_requantized_bias(builder, bias, second, parts)))
     builder.sources = (*product.sources, *(n for p in parts for n in p.sources), *builder.sources)
     return [_with_bias(builder, op, operands, call.names[0], product.kind.attributes)]
 
@@ -180,47 +180,54 @@ def _channel_axis(op: str, weight: Value, scale: Value) -> int:
     if weight.constant is None or constant(scale).size == 1:
         return 0
     after = 0 if op == "MatMul" else len(weight.constant.shape) - 2
-    if constant(scale).shape[-1 - after] != constant(scale).size:
-        raise ValueError("the scale does not follow the output channels")
+    if constant(scale).shape[-1 - after :][:1] != (constant(scale).size,):
+        raise DeclinedError("the scale does not follow the output channels")
     return -1 if op == "MatMul" else 0
 
 
-def _requantized_bias(bias: Value, scale: Value, parts: list[Op]) -> View:
+def _requantized_bias(builder: Builder, bias: Value, scale: Value, parts: list[Op]) -> View:
     """Older quantizers add Reshape(Cast(Floor(Div(bias, scale)))), before the product is scaled."""
     for op in ("Reshape", "Cast", "Floor", "Div"):
-        if not (step := _made_by(bias, op)):
-            raise ValueError("the bias is not quantized in the known way")
+        if not (step := builder.producer(bias, op)):
+            raise DeclinedError("the bias is not quantized in the known way")
         parts.append(step)
         bias = step.operands[0]
     shape = [int(size) for size in constant(parts[-4].operands[1]).values()]
     if parts[-1].operands[1] is not scale or parts[-3].kind.attributes["to"] != 6:
-        raise ValueError("the bias has another scale")
+        raise DeclinedError("the bias has another scale")
     view = constant(bias)
     return views.reshaped(view, tuple(view.size if size == -1 else size for size in shape))
-
-
-def _made_by(value: Value, op: str) -> Op | None:
-    return value.producer if value.producer and value.producer.op == op else None
 
 
 def picks(op: Op) -> bool:
     """Whether each element of the result is one of the first input's, so that rounding commutes."""
     if op.op == "Resize":
-        return bool(op.kind.attributes.get("mode") == b"nearest")
-    return op.op in _PICKING and (op.op == "Split" or len(op.outputs) == 1)
+        return _interpolates(op) and op.kind.attributes.get("mode") == b"nearest"
+    return op.traits.picks and (op.traits.rearranges or len(op.outputs) == 1)
+
+
+def _interpolates(resize: Op) -> bool:
+    """A crop can reach outside the image, and fills that with a number of its own."""
+    return resize.kind.attributes.get("coordinate_transformation_mode") != b"tf_crop_and_resize"
+
+
+def _is_positive_scalar(view: View) -> bool:
+    return view.size == 1 and view.dtype.is_float and view.values().item() > 0
 
 
 def _moves_codes(op: Op) -> bool:
     """Whether the op does to codes what it would do to their values."""
     if op.op == "Pad":  # the default, a code of zero, does not stand for zero
         return op.kind.attributes["mode"] != b"constant" or op.edge(2) is not None
-    return picks(op) or op.op in ("Concat", "Resize")
+    return picks(op) or op.traits.rearranges or (op.op == "Resize" and _interpolates(op))
 
 
 def _note_bad_scale(builder: Builder, scale: Value) -> None:
-    for entry in scale.constant.values().ravel().tolist() if scale.constant else ():
+    for entry in (
+        scale.constant.values().ravel().tolist() if scale.constant and scale.dtype.is_float else ()
+    ):
         if entry == 0 or not isfinite(entry):
-            builder.bad_scales[scale.name] = f"is {entry}"
+            builder.notes.bad_scales[scale.name] = f"is {entry}"
 
 
 LOWERINGS: dict[str, Lowering] = {

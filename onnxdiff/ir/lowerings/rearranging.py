@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from math import prod
 
-from onnxdiff.ir.builder import Builder, Call, Lowering
+from onnxdiff.ir.builder import Builder, Lowering
+from onnxdiff.ir.call import Call
 from onnxdiff.ir.graph import Value
+from onnxdiff.ir.refusals import decline_unless
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import Sliced, View
 
@@ -14,30 +16,34 @@ _MOST_AXES = 64
 def _numbers(call: Call, slot: int) -> list[int] | None:
     if call.given(slot) is None:
         return None
-    if call.view(slot).size > _MOST_AXES:
-        raise ValueError("too many axes")
+    view = call.view(slot)
+    decline_unless(view.dtype.is_integer and view.size <= _MOST_AXES, "it is no list of axes")
     return [int(number) for number in call.view(slot).values().flat]
 
 
 def _axis(axis: int, rank: int) -> int:
-    return range(rank)[axis]
+    decline_unless(-rank <= axis < rank, "an axis is out of range")
+    return axis % rank
 
 
 def _transpose(view: View, call: Call) -> View:
-    return views.transposed(view, call.kind.attributes.get("perm", range(len(view.shape))[::-1]))
+    return views.transposed(view, call.attribute("perm", tuple(range(len(view.shape)))[::-1]))
 
 
 def _reshape(view: View, call: Call) -> View:
-    copies_zeros = not call.kind.attributes["allowzero"]
+    copies_zeros = not call.attribute("allowzero", 0)
     target = enumerate(_numbers(call, 1) or [])
-    shape = [view.shape[axis] if size == 0 and copies_zeros else size for axis, size in target]
-    if -1 in shape:
+    shape = [
+        view.shape[_axis(axis, len(view.shape))] if size == 0 and copies_zeros else size
+        for axis, size in target
+    ]
+    if -1 in shape and all(shape):
         shape[shape.index(-1)] = view.size // -prod(shape)
     return views.reshaped(view, tuple(shape))
 
 
 def _flatten(view: View, call: Call) -> View:
-    axis = call.kind.attributes["axis"]
+    axis = call.attribute("axis", 1)
     return views.reshaped(view, (prod(view.shape[:axis]), prod(view.shape[axis:])))
 
 
@@ -56,11 +62,12 @@ def _unsqueeze(view: View, call: Call) -> View:
 
 def _slice(view: View, call: Call) -> View:
     starts, ends, axes, steps = (_numbers(call, slot) or [] for slot in (1, 2, 3, 4))
-    if set(steps) - {1}:
-        raise ValueError("the slice has a step")
-    for start, end, axis in zip(starts, ends, axes or range(len(starts)), strict=True):
+    axes = [_axis(axis, len(view.shape)) for axis in axes or range(len(starts))]
+    decline_unless(set(steps) <= {1}, "the slice has a step")
+    decline_unless(len(starts) == len(ends) == len(set(axes)) == len(axes), "the lists do not fit")
+    for start, end, axis in zip(starts, ends, axes, strict=True):
         kept = range(view.shape[axis])[start:end]
-        view = Sliced(view, _axis(axis, len(view.shape)), kept.start, max(kept.start, kept.stop))
+        view = Sliced(view, axis, kept.start, max(kept.start, kept.stop))
     return view
 
 

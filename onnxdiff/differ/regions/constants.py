@@ -11,10 +11,14 @@ from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
+from onnxdiff.evaluate.large import LowRank
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.inspection.tensors import Shape
 from onnxdiff.ir.graph import Value
 from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
+
+_RANK = 32
 
 PairsByKey = dict[Hashable, list[WeightPair]]
 
@@ -36,7 +40,9 @@ class Constants:
     """
 
     def __init__(self, region: Region, pairs: PairsByKey, is_general: bool) -> None:
-        self.views = [{v: v.constant for v in side if v.constant} for side in region.reads()]
+        self.views = [
+            {v: v.constant for v in side if v.constant} for side in map(region.reads, (0, 1))
+        ]
         present = {value.key for value in self.views[0]}
         self._pairs = {
             value.key: [pair for pair in pairs.get(value.key, ()) if pair.base.value.key in present]
@@ -51,6 +57,12 @@ class Constants:
             for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
                 if view.dtype.is_float and view.size > likeness.SCALAR:
                     self._free[key] = bool((sample(view) > 0).all())
+        self.drawn = {value for value in self.views[0] if value.key in self._free} | {
+            value
+            for value in self.views[1]
+            if any(pair.base.value.key in self._free for pair in self._pairs[value.key])
+        }
+        self.low_rank = self._low_rank(region) if self.drawn else set()
 
     def signatures(self) -> dict[Value, Hashable]:
         """What the outcome can depend on, for each constant."""
@@ -73,6 +85,11 @@ class Constants:
         is_whole = len(pairs) == 1 and not pairs[0].base.span and not pairs[0].candidate.span
         return pairs[0].base.value.key if is_whole else value.key
 
+    def is_shared(self, value: Value) -> bool:
+        """Whether the other side reads the same constant."""
+        first, second = ({self.twin(v) for v in side} for side in self.views)
+        return self.twin(value) in first & second
+
     def fixed_sizes(self) -> set[int]:
         """The sizes that must stay as they are, because actual values or slices have them."""
         pairs = [pair for group in self._pairs.values() for pair in group]
@@ -85,27 +102,74 @@ class Constants:
         return {size for view in views for size in view.shape}
 
     def elements(self, smaller: Shrinking) -> int:
-        return sum(prod(smaller.shape(view.shape)) for side in self.views for view in side.values())
+        return sum(
+            prod(self._shape(v, view, smaller)) for side in self.views for v, view in side.items()
+        )
 
-    def arrays(self, smaller: Shrinking) -> list[dict[Value, Array]]:
+    def arrays(self, smaller: Shrinking) -> list[dict[Value, Array | LowRank]]:
         old: dict[Hashable, Array] = {}
         for seed, (value, view) in enumerate(self.views[0].items()):
             if value.key not in self._free:
                 old[value.key] = _actual(view, smaller)
             elif value.key not in old:
-                drawn = probes.normal(smaller.shape(view.shape), 100 + seed)
-                drawn = drawn * drawn.size**-0.25 if drawn.ndim > 1 else drawn
+                shape = self._shape(value, view, smaller)
+                drawn = probes.normal(shape, 100 + seed)
+                if drawn.ndim > 1:  # so that a product is about as large as its input
+                    drawn = drawn * (_RANK**-0.5 if value in self.low_rank else drawn.size**-0.25)
                 drawn = np.abs(drawn) + 0.5 if self._free[value.key] else drawn
                 old[value.key] = drawn.astype(view.dtype.computed_as)
         new = {}
         for value, view in self.views[1].items():
             if self._is_covered(value, view):
-                new[value] = np.empty(smaller.shape(view.shape), view.dtype.computed_as)
+                new[value] = np.empty(self._shape(value, view, smaller), view.dtype.computed_as)
             else:
                 new[value] = np.array(_actual(view, smaller))
             for pair in self._pairs[value.key]:
                 pair.candidate.within(new[value])[...] = pair.base.within(old[pair.base.value.key])
-        return [{value: old[value.key] for value in self.views[0]}, new]
+        sides = [{value: old[value.key] for value in self.views[0]}, new]
+        return [
+            {v: self._as_operand(v, array, smaller) for v, array in side.items()} for side in sides
+        ]
+
+    def _shape(self, value: Value, view: View, smaller: Shrinking) -> Shape:
+        shape = smaller.shape(view.shape)
+        return (_RANK, shape[1]) if value in self.low_rank else shape
+
+    def _as_operand(self, value: Value, array: Array, smaller: Shrinking) -> Array | LowRank:
+        if value not in self.low_rank or not value.constant:
+            return array
+        depth = smaller.shape(value.constant.shape)[0]
+        return LowRank(probes.normal((depth, _RANK), 99) * np.float32(depth**-0.5), array)
+
+    def _low_rank(self, region: Region) -> set[Value]:
+        """The large free matrices, if all are weights of MatMuls that are cut only into columns.
+
+        Each then stands as one shared matrix of few columns times a few rows of its own. That is
+        as random as a full matrix, and the work no longer grows with the square of the width.
+        """
+        views = {value: view for side in self.views for value, view in side.items()}
+        large = {
+            v for v in self.drawn if len(views[v].shape) == 2 and views[v].shape[0] > 4 * _RANK
+        }
+        pairs = [pair for v in large if v in self.views[1] for pair in self._pairs[v.key]]
+        parts = [part for pair in pairs for part in (pair.base, pair.candidate)]
+        by_columns = all(
+            not part.perm
+            and (not part.span or part.span[0] == 1)
+            and 1 not in part.whole.shape
+            and len(part.whole.shape) == 2
+            for part in parts
+        )
+        is_covered = all(self._is_covered(v, views[v]) for v in large if v in self.views[1])
+        readers = (op for op in region.ops if not large.isdisjoint(op.inputs))
+        as_weights = all(op.op == "MatMul" and op.inputs[0] not in large for op in readers)
+        is_inside = large.isdisjoint(value for cut in region.cuts for value in cut)
+        is_paired = {p.base.value.key for p in pairs} == {
+            v.key for v in large if v in self.views[0]
+        }
+        return (
+            large if by_columns and is_covered and as_weights and is_inside and is_paired else set()
+        )
 
     def _is_covered(self, value: Value, view: View) -> bool:
         """Whether all of the candidate's constant is taken from the base's."""

@@ -1,0 +1,77 @@
+"""Turns what a trial recorded into a judgement."""
+
+from collections.abc import Callable
+from math import inf
+
+from msgspec.structs import replace
+
+from onnxdiff.differ.records import Status
+from onnxdiff.differ.regions import blind_spots
+from onnxdiff.differ.regions.plan import Plan
+from onnxdiff.differ.regions.region import Judgement
+from onnxdiff.differ.regions.settings import Settings
+from onnxdiff.differ.regions.trial import Parting, Run
+from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.words import code
+
+
+def judge(
+    plan: Plan, settings: Settings, run: Run, base_needs_right_padding: Callable[[], bool]
+) -> Judgement:
+    if parting := run.parting or (
+        run.left_padded and not base_needs_right_padding() and run.left_padded
+    ):
+        return of_parting(parting)._replace(lengths=lengths(settings))
+    if len(run.informed) < len(plan.traces) or run.informed[0].beyond:
+        return Judgement(Status.UNVERIFIED, "no probe gave the base valid inputs")
+    if why := _what_was_not_reached(plan, settings, run):
+        return Judgement(Status.UNVERIFIED, why, is_conditional=True, lengths=lengths(settings))
+    return Judgement(
+        Status.APPROXIMATE if run.worst_error else Status.EQUIVALENT,
+        error=run.worst_error or None,
+        is_exact=run.is_exact,
+        needs_right_padding=run.left_padded is not None,
+    )
+
+
+def of_parting(parting: Parting) -> Judgement:
+    """Other shapes, or a rejection, may only mean that alignment guessed the cut wrongly."""
+    failure, lead = parting.failure, parting.lead
+    where = f" beyond a length of {limit.number:,}" if (limit := parting.setting.beyond) else ""
+    if lead.probe and lead.probe.padding is not Padding.NONE:
+        where += f" with padding on the {lead.probe.padding.value}"
+    if failure and not failure.is_rejection:
+        return Judgement(Status.UNVERIFIED, f"{code(failure.operator)}: {failure.reason}")
+    if failure:
+        lead = replace(lead, rejected=failure.op.op)
+        detail = f"{code(failure.operator)} fails{where}: {failure.reason}"
+    elif parting.shapes:
+        detail = "shape {} becomes {}".format(*map(list, parting.shapes)) + where
+    elif parting.error == inf:
+        return Judgement(Status.DIFFERENT, f"NaN or infinity on one side only{where}", lead=lead)
+    else:
+        detail = f"relative error {parting.error:.2g}{where}"
+        return Judgement(Status.DIFFERENT, detail, parting.error, lead=lead)
+    return Judgement(Status.UNVERIFIED, detail, lead=lead, is_conditional=True)
+
+
+def lengths(settings: Settings) -> tuple[int, ...]:
+    return tuple(limit.number for limit, is_reachable in settings.limits.items() if is_reachable)
+
+
+def _what_was_not_reached(plan: Plan, settings: Settings, run: Run) -> str | None:
+    crossed = {setting.beyond for setting in run.informed}
+    for limit, is_reachable in settings.limits.items():
+        if is_reachable and limit not in crossed:
+            return f"may differ where a dynamic axis reaches {limit.number:,}"
+    for missed in run.uncovered:
+        return f"no probe took {code(missed.op.op)} {missed.where}"
+    for value in run.unexplained:
+        return f"no probe gave {code(value.label)} the values that differed"
+    before, after = (
+        blind_spots.of(side, plan.overridable, plan.constants.is_shared)
+        for side in settings.sides(plan)
+    )
+    # In a grown region, any blind spot could hide the difference that it began with.
+    untried = before ^ after if plan.manner.explains is None else before | after
+    return min((spot.why for spot in untried), default=None)

@@ -1,0 +1,156 @@
+"""The sizes at which a region starts to do something else: windows, tables and caps on a length."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdiff.differ.regions.sides import TracedOps
+from onnxdiff.evaluate.ranges import LONGEST_AXIS
+from onnxdiff.evaluate.shapes.trace import Trace
+from onnxdiff.ir.graph import Op, Origin, Value
+
+_COVERED_DIVISOR = 4  # the sizes of `Sizings.many` have every remainder by this
+_CAPS = {"Trilu": 1, "TopK": 1, "NonMaxSuppression": 2}  # the operand that is a count
+_WINDOWS = ("local_window_size", "left_window_size", "right_window_size", "max_distance")
+
+Extent = Callable[[Trace], float | None]  # the quantity that a limit applies to, at some sizes
+
+
+class Limit(NamedTuple):
+    number: int
+    operator: str
+    is_table: bool = False  # so its last row is worth reading too
+
+
+def limits(side: TracedOps, is_shared: Callable[[Value], bool]) -> dict[Limit, Extent]:
+    """Leaves out the tables that the other side has too."""
+    found = (
+        (Limit(int(abs(number)), op.op, is_table), extent)
+        for op in side.ops
+        if op.operands
+        for is_table, search in ((True, partial(_tables, is_shared)), (False, _thresholds))
+        for number, extent in search(op, side)
+        if 1 < abs(number) < LONGEST_AXIS
+    )
+    return dict(found)
+
+
+def is_size_sensitive(side: TracedOps) -> bool:
+    """Whether two ordinary sizes are too few: an op rounds, cuts, broadcasts or compares sizes."""
+    for op in side.ops:
+        if op.origin is Origin.SHAPES:
+            is_exact = op.traits.is_smooth and not op.outputs[0].dtype.is_integer
+            is_sensitive = not (op.traits.keeps_sizes or is_exact)
+        elif op.op == "Slice":
+            is_sensitive = any(True for _ in side.slice_bounds(op))
+        else:
+            is_sensitive = "strides" in op.kind.attributes or op.op in ("Expand", "Resize")
+            is_sensitive |= op.op in ("Squeeze", "Split") and not op.inputs[1:]
+        if is_sensitive and any(map(side.varies, op.operands)):
+            return True
+    return False
+
+
+def caps_a_size(side: TracedOps) -> bool:
+    """Whether a Slice makes a dynamic axis look fixed at all but the smallest sizes."""
+    return any(
+        1 < abs(bound) <= min(side.lengths(op.operands[0], axis))
+        for op in side.ops
+        if op.op == "Slice"
+        for bound, axis in side.slice_bounds(op)
+    )
+
+
+def _tables(
+    is_shared: Callable[[Value], bool], op: Op, side: TracedOps
+) -> Iterator[tuple[float, Extent]]:
+    """Constants that are read as far as a size says."""
+    first, *others = op.operands
+    if op.traits.attends or op.op.endswith("RotaryEmbedding"):  # the angles of each position
+        for view in (value.constant for value in others if value.constant and not is_shared(value)):
+            if len(view.shape) == 2 and side.varies(first):
+                yield view.shape[0], partial(_tokens, op)
+    elif first.origin is Origin.CONSTANTS and op.origin is Origin.SHAPES and not is_shared(first):
+        for shape in (fact.shape for fact in side.facts(first)[:1] if fact.shape):
+            if op.op == "Slice":
+                for axis, length in enumerate(shape):
+                    if len(side.lengths(op.outputs[0], axis)) > 1:
+                        yield length, partial(_length, op.outputs[0], axis)
+            elif op.traits.indexes and side.varies(others[0]):
+                rows = shape[op.kind.attributes.get("axis", 0) % len(shape)]
+                yield rows, partial(_rows_read, others[0])
+
+
+def _thresholds(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
+    data, attributes = op.operands[0], op.kind.attributes
+    if op.op == "Slice":
+        for bound, axis in side.slice_bounds(op):
+            if abs(bound) >= min(side.lengths(data, axis)):
+                yield bound, partial(_length, data, axis)
+    elif op.op in _CAPS and side.varies(data):
+        for number in side.numbers(op.input(_CAPS[op.op])) or ():
+            yield number, partial(_longest, data)
+    elif op.origin is Origin.SHAPES and (op.op == "Div" or not op.traits.is_smooth):
+        yield from _on_sizes(op, side)
+    elif op.traits.slides:
+        taps, steps = attributes.get("kernel_shape", ()), attributes.get("dilations", ())
+        for axis, reach in [*enumerate(taps, 2), *enumerate((2 * step for step in steps), 2)]:
+            if len(lengths := side.lengths(data, axis)) > 1 and reach >= max(lengths):
+                yield reach, partial(_length, data, axis)
+    elif any(map(side.varies, op.operands)):
+        yield from ((attributes[n], partial(_tokens, op)) for n in _WINDOWS if n in attributes)
+
+
+def _on_sizes(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
+    """A size is compared with a constant, or divided by one with a remainder."""
+    moving = [v for v in op.operands if side.varies(v) and side.numbers(v) is None]
+    numbers = [number for value in op.operands for number in side.numbers(value) or ()]
+    if op.op in ("Div", "Mod"):
+        has_remainder = op.op == "Mod" or op.outputs[0].dtype.is_integer
+        numbers = [n for n in numbers if has_remainder and n > _COVERED_DIVISOR]
+        numbers = [] if not numbers or _divides(op, side) else numbers
+    elif op.op == "Where":  # its condition has the threshold
+        numbers = []
+    for number in numbers if moving else ():
+        yield number, partial(_largest, moving[0], side)
+
+
+def _divides(op: Op, side: TracedOps) -> bool:
+    """Whether the division is exact at every size, as when a width is split into heads."""
+    pairs = zip(*map(side.facts, op.operands), strict=False)
+    return all(a.contents is not None and not (a.contents % b.stand_in()).any() for a, b in pairs)
+
+
+def _length(value: Value, axis: int, trace: Trace) -> float | None:
+    return fact.shape[axis] if (fact := trace[value]) else None
+
+
+def _longest(value: Value, trace: Trace) -> float | None:
+    return max(fact.shape[-2:], default=0) if (fact := trace[value]) else None
+
+
+def _tokens(op: Op, trace: Trace) -> float | None:
+    """Of the query and the cache together."""
+    facts = [fact for value in (op.operands[0], *op.outputs) if (fact := trace[value])]
+    return max((fact.shape[-2] for fact in facts if fact.shape[2:]), default=None)
+
+
+def _rows_read(index: Value, trace: Trace) -> float | None:
+    fact = trace[index]
+    return None if not fact or fact.contents is None else fact.contents.max(initial=-1) + 1
+
+
+def _largest(value: Value, side: TracedOps, trace: Trace) -> float | None:
+    """Among the elements that change with the sizes. A matrix too large to hold spans its axes."""
+    if not (fact := trace[value]):
+        return None
+    if fact.contents is None:
+        return max(fact.shape, default=0) - 1
+    sizes = np.abs(fact.contents.astype(np.float64))
+    known = [
+        f.contents for f in side.facts(value) if f.shape == fact.shape and f.contents is not None
+    ]
+    moves = (np.stack(known) != known[0]).any(axis=0) if known[1:] else True
+    return float(sizes.max(initial=0, where=moves))

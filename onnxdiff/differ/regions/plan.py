@@ -1,0 +1,179 @@
+"""What to evaluate for one region. Regions with equal plans get one judgement between them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from onnxdiff.differ.alignment.correspondence import Correspondence
+from onnxdiff.differ.regions.constants import Constants, agreeing
+from onnxdiff.differ.regions.region import Region, behind, with_partners
+from onnxdiff.evaluate import masks
+from onnxdiff.evaluate.ranges import ANY, LONGEST_AXIS, Range, Ranges
+from onnxdiff.evaluate.shapes.sizing import Sizings
+from onnxdiff.evaluate.shapes.trace import Trace
+from onnxdiff.ir.graph import Op, Origin, Value, cone
+from onnxdiff.ir.refusals import DeclinedError
+from onnxdiff.words import code
+
+
+class Manner(NamedTuple):
+    frees_weights: bool = True  # so that the judgement holds for every layer of the same shape
+    bounds_floats: bool = False  # integers are always kept within their ranges
+    rounds: bool = False  # edges lose precision as they do in the models
+    # For a grown region: the inputs of the one that differed, and the values that they had then.
+    explains: tuple[tuple[Value, Range], ...] | None = None
+
+
+class Plan(msgspec.Struct, frozen=True, eq=False):
+    region: Region  # with its context
+    manner: Manner
+    context: frozenset[Op]  # kept ops, evaluated only so that the region gets valid inputs
+    constants: Constants
+    inputs: Mapping[Value, Value]  # each value from outside, and the base's whose probe it gets
+    ranges: Mapping[Value, Range]  # of the base's values that get a probe
+    masks: Sequence[Value]  # those of them that are fed as a caller would feed them
+    traces: Sequence[Trace]
+    is_attention: bool
+    overridable: frozenset[str]
+    key: Hashable = None
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and self.key == other.key
+
+
+class Planner:
+    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
+        self._match, self._sizings = match, sizings
+        self._pairs = agreeing(match.weights + match.strays)
+        defaults = (set(g.model.overridable_inputs) for g in (match.base, match.candidate))
+        self._overridable = frozenset(set.intersection(*defaults))
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges.of_graph(self._match.base, terms(lambda: self._sizings.usual))
+
+    def plan(self, bare: Region, manner: Manner) -> Plan:
+        is_attention = any(op.traits.attends for op in bare.ops) or (
+            any(op.op == "Softmax" for op in bare.base)
+            and not self._from_masks.isdisjoint(bare.reads(0))
+        )
+        region = self._in_context(bare, is_attention)
+        partners = self._match.values
+        inputs = {value: value for value in region.reads(0) if not value.constant}
+        inputs |= {v: partners.get(v, v) for v in region.reads(1) if not v.constant}
+        drawn = list(dict.fromkeys(inputs.values()))
+        if not (traces := self._sizings.knowing(drawn)):
+            first = self._sizings.usual[0]
+            unknown = next((value for value in drawn if not first[value]), drawn[0])
+            raise DeclinedError(f"the shape of {code(unknown.label)} is not known")
+        has_steps = any(not op.traits.is_smooth and op.origin is Origin.DATA for op in region.ops)
+
+        def range_of(value: Value) -> Range:
+            if value.dtype.is_float and not manner.bounds_floats:
+                return ANY
+            return self.ranges[value] if has_steps or value.origin is Origin.DATA else ANY
+
+        plan = Plan(
+            region=region,
+            manner=manner,
+            context=frozenset(region.ops).difference(bare.ops),
+            constants=Constants(region, self._pairs, manner.frees_weights),
+            inputs=inputs,
+            ranges={value: range_of(value) for value in drawn},
+            masks=[value for value in drawn if is_attention and value in self._masks],
+            traces=traces,
+            is_attention=is_attention,
+            overridable=self._overridable,
+        )
+        return msgspec.structs.replace(plan, key=_key(plan))
+
+    @cached_property
+    def _masks(self) -> set[Value]:
+        base = self._match.base
+        return {base.inputs[name] for name in masks.inputs(base.model)}
+
+    @cached_property
+    def _from_masks(self) -> set[Value]:
+        """The masks, and what the base computes from them with no other data."""
+        found = set(self._masks)
+        for op in self._match.base.ops if found else ():
+            data = [value for value in op.operands if value.origin is Origin.DATA]
+            if data and op.origin is Origin.DATA and found.issuperset(data):
+                found.update(op.outputs)
+        return found
+
+    def _in_context(self, region: Region, is_attention: bool) -> Region:
+        """Reaches back through inputs that no random value could stand in for.
+
+        They are those made from a mask, and those made from sizes that the trace does not hold.
+        """
+        match = self._match
+
+        def is_made(value: Value) -> bool:
+            if is_attention and value in self._from_masks:
+                return True
+            fact = self._sizings.usual[-1][value] if value.origin is not Origin.DATA else None
+            return fact is not None and (
+                fact.contents is None or (is_attention and bool(fact.shape[1:]))
+            )
+
+        def step_back(value: Value) -> Op | None:
+            op = match.producers.get(value)
+            return op if op and is_made(value) and self._sizings.tracer.runner.can_run(op) else None
+
+        reads = (match.values.get(value, value) for value in region.reads(1))
+        if not (ops := cone([*region.reads(0), *reads], step_back)):
+            return region
+        made = (value for op in (*ops, *region.ops) for value in op.outputs)
+        return behind(match, region.cuts, with_partners(match, made))
+
+
+def terms(traces: Callable[[], Iterable[Trace]]) -> Callable[[Op], int]:
+    """How many elements a sum adds up at most, going by whether that is the same at all sizes."""
+
+    def count(op: Op) -> int:
+        counts = set()
+        for trace in traces():
+            source, result = trace[op.operands[0]], trace[op.outputs[0]]
+            if not source or not result or source.is_assumed or not result.size:
+                return LONGEST_AXIS
+            is_running = source.shape == result.shape
+            counts.add(source.size if is_running else source.size // result.size)
+        return counts.pop() if len(counts) == 1 else LONGEST_AXIS
+
+    return count
+
+
+def _key(plan: Plan) -> Hashable:
+    """All that the judgement can depend on, with values numbered in place of their names."""
+    known = plan.constants.signatures()
+    numbers = {value: number for number, value in enumerate(plan.ranges)}
+    known |= {value: (numbers[source], value.dtype.code) for value, source in plan.inputs.items()}
+    steps: list[Hashable] = []
+    for op in plan.region.ops:
+        steps += [op.kind, op.is_conditional, op in plan.context]
+        steps += [value and known[value] for value in op.inputs]
+        if op.edges:
+            steps += [
+                edge and (edge.dtype.code, plan.manner.rounds and edge.roundings)
+                for edge in op.edges
+            ]
+        known |= {value: (len(steps), index, op.kind) for index, value in enumerate(op.outputs)}
+    facts = [
+        (value.origin, valid, value in plan.masks, *(trace[value] for trace in plan.traces))
+        for value, valid in plan.ranges.items()
+    ]
+    cuts = [known[value] for cut in plan.region.cuts for value in cut]
+    views = (view for side in plan.constants.views for view in side.values())
+    defaults = [view.name in plan.overridable for view in views] if plan.overridable else []
+    explains = plan.manner.explains
+    manner = (
+        plan.manner._replace(explains=None),
+        explains and tuple((known.get(v), span) for v, span in explains),
+    )
+    return manner, plan.is_attention, len(plan.region.base), *steps, *facts, *cuts, *defaults

@@ -1,0 +1,288 @@
+"""The values that a tensor can hold on valid inputs, as an interval.
+
+A range may be too wide and never too narrow. So it can show that a threshold is out of reach, and
+cannot show that it is within reach. NaN is left out: it has a probe of its own.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from math import ceil, exp, floor, inf, isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdiff.evaluate.feeds import axes
+from onnxdiff.evaluate.feeds.roles import Meaning, roles
+from onnxdiff.inspection import dtypes
+from onnxdiff.inspection.dtypes import DType
+from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.ir.graph import FlatGraph, Op, Value, cone
+
+LONGEST_AXIS = 1 << 24  # beyond any window or table, and still exact in float32 and int32
+_LAST_POSITION = 1 << 17  # beyond what 16 bits hold, and a table that long can still be built
+_LARGEST_READ = 1 << 16  # elements of a constant
+
+
+class Range(NamedTuple):
+    low: float = -inf
+    high: float = inf
+    is_whole: bool = False
+
+    def __or__(self, other: "Range") -> "Range":
+        is_whole = self.is_whole and other.is_whole
+        return Range(min(self.low, other.low), max(self.high, other.high), is_whole)
+
+    def __and__(self, other: "Range") -> "Range":
+        is_whole = self.is_whole or other.is_whole
+        return Range(max(self.low, other.low), min(self.high, other.high), is_whole)
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
+
+
+ANY, ZERO, FLAG = Range(), Range(0, 0, True), Range(0, 1, True)
+_POSITIVE, _LENGTH = Range(0, inf), Range(0, LONGEST_AXIS, True)
+
+
+def of_type(kind: DType) -> Range:
+    return (
+        FLAG
+        if kind is dtypes.BOOL
+        else Range(*kind.integer_range, True)
+        if kind.is_integer
+        else ANY
+    )
+
+
+class Ranges:
+    """Works a range out when it is asked for, going back only as far as the rules lead.
+
+    `known` are the ranges at which to start, and `terms` gives how many elements a sum adds up.
+    """
+
+    def __init__(
+        self,
+        producers: Mapping[Value, Op],
+        known: Mapping[Value, Range],
+        terms: Callable[[Op], int],
+        first_range: Callable[[Value], Range] = lambda value: ANY,
+    ) -> None:
+        self._producers, self._known = producers, dict(known)
+        self._terms, self._first_range = terms, first_range
+
+    @staticmethod
+    def of_graph(graph: FlatGraph, terms: Callable[[Op], int]) -> "Ranges":
+        def promised(value: Value) -> Range:
+            return _as_index(graph, value) & _as_input(graph, value)
+
+        return Ranges(graph.producers, {}, terms, promised)
+
+    def __getitem__(self, value: Value) -> Range:
+        if value not in self._known:
+            for op in cone([value], self._step_back):
+                found = self._result(op)
+                for output in op.outputs:
+                    self._known[output] = self._bounded(found, output)
+                    found = found if op.traits.rearranges else ANY
+        if value not in self._known:
+            self._known[value] = self._bounded(_of_constant(value), value)
+        return self._known[value]
+
+    def _step_back(self, value: Value) -> Op | None:
+        op = None if value in self._known else self._producers.get(value)
+        if op and op.op in _FIXED:
+            self._known[value] = self._bounded(_FIXED[op.op], value)
+        return op if op and (op.op in _RULES or op.op in _SUMS or op.traits.picks) else None
+
+    def _result(self, op: Op) -> Range:
+        operands = [self[value] if value else None for value in op.inputs]
+        if not operands or not operands[0]:
+            return ANY
+        if op.op in _SUMS:
+            return _product(operands[0], Range(0, self._terms(op), True))
+        if op.op == "Mul" and op.inputs[0] is op.input(1):
+            return _product(operands[0], operands[0]) & _POSITIVE
+        return _RULES[op.op](*operands) if op.op in _RULES else operands[0]
+
+    def _bounded(self, found: Range, value: Value) -> Range:
+        """An integer that leaves its type wraps around, and can then be anything."""
+        limits = of_type(value.dtype)
+        if value.dtype is dtypes.BOOL:
+            found = Range(found.low > 0 or found.high < 0, found.magnitude > 0, True)
+        elif limits.is_whole:
+            found = _widened(found)
+        if not limits.low <= found.low <= found.high <= limits.high:  # also for NaN
+            found = limits
+        return found & limits & self._first_range(value)
+
+
+def _of_constant(value: Value) -> Range:
+    view = value.constant
+    if not view or not 0 < view.size <= _LARGEST_READ or view.dtype.numpy.kind in "Oc":
+        return ANY
+    try:
+        numbers = view.values().astype(np.float64)
+    except UnreadableError:
+        return ANY
+    return Range(
+        float(numbers.min()), float(numbers.max()), bool((numbers == numbers.round()).all())
+    )
+
+
+def _as_index(graph: FlatGraph, value: Value) -> Range:
+    """What is always looked up in a table lies within it, or the model would fail."""
+    found, waiting = ANY, [value] if value.dtype.is_integer else []
+    while waiting:
+        for op in graph.readers.get(current := waiting.pop(), ()):
+            table = op.inputs[0].constant if op.inputs[0] else None
+            if op.op == "Gather" and table and table.shape and not op.is_conditional:
+                rows = table.shape[op.kind.attributes["axis"] % len(table.shape)]
+                found &= Range(-rows, rows - 1) if op.input(1) is current else ANY
+            elif op.inputs[0] is current and _keeps_every_element(op):
+                waiting.append(op.outputs[0])
+    return found
+
+
+def _keeps_every_element(op: Op) -> bool:
+    is_index = op.op == "Cast" and op.outputs[0].dtype.is_integer and op.outputs[0].dtype.bits >= 32
+    return is_index or (op.traits.rearranges and op.traits.is_uniform)
+
+
+def _as_input(graph: FlatGraph, value: Value) -> Range:
+    if graph.inputs.get(value.name) is not value or not value.dtype.is_integer:
+        return ANY
+    role = roles(graph.model)[value.name]
+    if role.kind in (Meaning.MASK, Meaning.PADDING_MASK):
+        is_of_tokens = len(role.port.shape or ()) == 2 or "att" in value.name.lower()
+        return FLAG if is_of_tokens and axes.is_mask(role.port) else ANY
+    if role.kind is Meaning.POSITIONS:
+        return Range(0, _LAST_POSITION)
+    return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH
+
+
+def _same(x: Range, *_: Range) -> Range:
+    return x
+
+
+def _between(x: Range, *_: Range) -> Range:
+    return Range(x.low, x.high)
+
+
+def _hull(ranges: Iterable[Range | None]) -> Range:
+    return reduce(Range.__or__, filter(None, ranges))
+
+
+def _widened(x: Range) -> Range:
+    """To whole numbers, however they are rounded."""
+    return Range(
+        floor(x.low) if isfinite(x.low) else x.low,
+        ceil(x.high) if isfinite(x.high) else x.high,
+        True,
+    )
+
+
+def _sum(*terms: Range) -> Range:
+    lows, highs, wholes = zip(*terms, strict=True)
+    return Range(sum(lows), sum(highs), all(wholes))
+
+
+def _negated(x: Range) -> Range:
+    return Range(-x.high, -x.low, x.is_whole)
+
+
+def _product(a: Range, b: Range) -> Range:
+    corners = [x * y if x and y else 0 for x in a[:2] for y in b[:2]]
+    return Range(min(corners), max(corners), a.is_whole and b.is_whole)
+
+
+def _inverse(x: Range) -> Range:
+    if x.low > 0 or x.high < 0:
+        return Range(1 / x.high, 1 / x.low)
+    return _POSITIVE if x.low == 0 else ANY
+
+
+def _largest(*xs: Range) -> Range:
+    lows, highs, wholes = zip(*xs, strict=True)
+    return Range(max(lows), max(highs), all(wholes))
+
+
+def _smallest(*xs: Range) -> Range:
+    return _negated(_largest(*map(_negated, xs)))
+
+
+def _clip(x: Range, low: Range | None = None, high: Range | None = None) -> Range:
+    x = _largest(x, low) if low else x
+    return _smallest(x, high) if high else x
+
+
+def _power(x: Range, exponent: Range) -> Range:
+    is_even = exponent.low == exponent.high and exponent.low % 2 == 0
+    return _POSITIVE if is_even or x.low >= 0 else ANY
+
+
+def _remainder(x: Range, divisor: Range) -> Range:
+    low = 0 if min(x.low, divisor.low) >= 0 else -divisor.magnitude
+    return Range(low, divisor.magnitude, x.is_whole and divisor.is_whole)
+
+
+def _greater(a: Range, b: Range) -> Range:
+    return Range(a.low > b.high, a.high > b.low, True)
+
+
+def _equal(a: Range, b: Range) -> Range:
+    return Range(a.low == a.high == b.low == b.high, a.low <= b.high and b.low <= a.high, True)
+
+
+def _not(x: Range) -> Range:
+    return Range(1 - x.high, 1 - x.low, True)
+
+
+_SUMS = ("ReduceSum", "CumSum")
+_FIXED = {
+    **dict.fromkeys(["Sigmoid", "HardSigmoid", "Softmax"], Range(0, 1)),
+    **dict.fromkeys(["Tanh", "Erf", "Sin", "Cos", "Softsign"], Range(-1, 1)),
+    **dict.fromkeys(["Softplus", "ReduceL1", "ReduceL2", "ReduceSumSquare"], _POSITIVE),
+    **dict.fromkeys(["Shape", "ArgMax", "ArgMin", "NonZero", "NonMaxSuppression"], _LENGTH),
+    **dict.fromkeys(["IsNaN", "IsInf"], ZERO),
+    "LogSoftmax": Range(-inf, 0),
+    "Sign": Range(-1, 1, True),
+    "Size": Range(0, 2**31 - 1, True),
+}
+_RULES: dict[str, Callable[..., Range]] = {
+    "Abs": lambda x: (x | _negated(x)) & Range(max(x.low, -x.high, 0), inf),
+    "AveragePool": lambda x: _between(x | ZERO),
+    "Clip": _clip,
+    "Concat": lambda *parts: _hull(parts),
+    "ConstantOfShape": lambda shape, fill: fill,
+    "Div": lambda a, b: _product(a, _inverse(b)),
+    "Equal": _equal,
+    "Exp": lambda x: Range(exp(min(x.low, 700)), exp(x.high) if x.high < 700 else inf),
+    "Greater": _greater,
+    "GreaterOrEqual": lambda a, b: _not(_greater(b, a)),
+    "Less": lambda a, b: _greater(b, a),
+    "LessOrEqual": lambda a, b: _not(_greater(a, b)),
+    "Mod": _remainder,
+    "Mul": _product,
+    "Neg": _negated,
+    "Not": _not,
+    "Pad": lambda x, pads=None, fill=None, *_: x | (fill or ZERO),
+    "Pow": _power,
+    "Range": lambda start, stop, step: (start | stop)._replace(
+        is_whole=start.is_whole and step.is_whole
+    ),
+    "Reciprocal": _inverse,
+    "Relu": lambda x: _largest(x, ZERO),
+    "Sqrt": lambda x: Range(sqrt(max(x.low, 0)), sqrt(max(x.high, 0))),
+    "Sub": lambda a, b: _sum(a, _negated(b)),
+    "Trilu": lambda x, *_: x | ZERO,
+    "Where": lambda flag, a, b: _hull([a if flag.high else None, None if flag.low else b]),
+}
+_RULES |= {
+    **dict.fromkeys(["Cast", "ReduceMax", "ReduceMin", "GlobalMaxPool", "TopK"], _same),
+    **dict.fromkeys(["ReduceMean", "GlobalAveragePool"], _between),
+    **dict.fromkeys(["Floor", "Ceil", "Round"], _widened),
+    **dict.fromkeys(["Add", "Sum"], _sum),
+    **dict.fromkeys(["Max", "Or"], _largest),
+    **dict.fromkeys(["Min", "And"], _smallest),
+}

@@ -1,0 +1,1 @@
+"""The shape of every value of one graph, at fixed input sizes."""
