@@ -383,7 +383,10 @@ case("Attention", q, k, v, None, None, None, [5, 2], is_causal=1)
 for causal, left, right in (0, 1, 2), (1, 1, -1), (0, -1, 0):
     options = {"is_causal": causal, "left_window_size": left, "right_window_size": right}
     case("Attention", q, k, v, None, r(2, 2, 2, 8), r(2, 2, 2, 6), outputs=3, **options)
-rejected("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=2, kv_num_heads=2, until=23)
+rejected("Attention", r(2, 3, 16), r(2, 5, 8), r(2, 5, 6), q_num_heads=2, kv_num_heads=2, until=24)
+rejected("Attention", q, k, v, r(2, 1, 1, 5), until=24)
+case("Attention", q, k, v, r(2, 1, 1, 5), since=25)
+rejected("Mod", x, x, until=27)
 positions = n(2, 3, low=0, high=9)
 case("RotaryEmbedding", q, r(9, 4), r(9, 4, seed=1), positions)
 case("RotaryEmbedding", q, r(2, 3, 4), r(2, 3, 4, seed=1), interleaved=1)
@@ -466,6 +469,7 @@ for step in (
 options = {"k_quant_type": "NONE", "v_quant_type": "NONE", "qk_norm_epsilon": 0.1}
 grouped(1, 2, 0, [2], qk_output=0, sliding_window_cache=0, **options)
 grouped(2, 3, 2, [5, 5], into=REJECTED)
+grouped(2, 3, None, [3], into=REJECTED)
 grouped(1, 3, 0, [3], num_heads=8, into=REJECTED)
 grouped(1, 1, 9, [10], *tables, do_rotary=1, into=REJECTED)
 

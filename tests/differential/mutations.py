@@ -185,4 +185,7 @@ def mutate(model, pick):
             where = f"{site.node.op_type} {site.node.output[0]}"
             with np.errstate(over="ignore"):
                 if what := mutation(site, pick):
+                    if pick(range(4)):  # most tools infer the shapes anew
+                        for graph in _graphs(site.model.graph):
+                            del graph.value_info[:]
                     return site.model, f"{where} {what}"

@@ -159,10 +159,12 @@ def _mask_bias(mask: Array, shape: Ints) -> Array:
 
 
 @wraps(_attention)
-def _expanded(*operands: Array | None, **attributes: Any) -> list[Array]:
+def _expanded(q: Array, k: Array, v: Array, mask: Any = None, *rest: Any, **attributes: Any) -> Any:
     """From opset 25, onnxruntime runs the operator's function body, which checks far less."""
+    if mask is not None and mask.shape[-2:-1] == (1,) and q.ndim > 2:
+        mask = mask.repeat(q.shape[-2], -2)
     try:
-        return _attention(*operands, **attributes)  # type: ignore[arg-type]
+        return _attention(q, k, v, mask, *rest, **attributes)
     except RejectedError as error:
         raise DeclinedError(str(error)) from None
 

@@ -259,10 +259,8 @@ def _unpacked(
 
 def _extents(seqlens_k: Array, total: int, batch: int, queries: int) -> tuple[Array, Array]:
     """Where each sequence ends, and where its new tokens start."""
-    decline_unless(
-        at_least(seqlens_k, "seqlens_k", 1).size == batch,
-        "other lengths than one for each sequence",
-    )
+    count = at_least(seqlens_k, "seqlens_k", 1).size
+    reject_unless(count == batch, f"seqlens_k is of size {count}, and the batch of {batch}")
     reject_unless(total >= queries, f"total_sequence_length is {total}, with {queries} new tokens")
     reject_unless(
         batch == 1 or queries in (1, total), "several new tokens after a past need a batch of 1"
