@@ -15,6 +15,11 @@ FOR_A_TRIAL = (
 )
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
 _BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
+# The converters clamp a Constant node, whichever node reads it.
+_UNWRAP_AND_BLOCK = (
+    "Turn the base's Constant nodes into initializers (`extract_constant_to_initializer` in "
+    "onnxoptimizer), then pass these nodes as `node_block_list`."
+)
 _BADLY_CLIPPED = 0.2  # relative error, from clipping alone
 _LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
 
@@ -56,11 +61,9 @@ def cause(diff: Diff, run: RunResult, outputs: list[OutputDiff]) -> Cause:
         return Cause(where, f"No change of precision explains this. Undo the step that {step}.")
     tensors = diff.weights.tensors if diff.weights else []
     if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
-        return Cause(
-            where,
-            "Keep the constants that float16 cannot hold, and their nodes, in float32.",
-            list(dict.fromkeys(t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16)),
-        )
+        nodes = list(dict.fromkeys(t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16))
+        has_constants = "Constant" in diff.base.operator_histogram
+        return Cause(where, _UNWRAP_AND_BLOCK if has_constants else _BLOCK, nodes)
     return Cause(where, _lower_or_accept(run, outputs), run.nodes_to_exclude, _exclusions(run))
 
 

@@ -28,12 +28,13 @@ class Baseline:
         self._session: Session | None = None
         self._answers: dict[bytes, list[Values]] = {}
         self._results: dict[Hashable, Any] = {}
-        self._room = _MOST_BYTES
+        self._room = 0 if options.inputs else _MOST_BYTES  # one run over data keeps none of it
 
     def prepare(self) -> None:
         """For the next candidate."""
         if self._session:
             self._session.failed = False
+            self._room = self._room if self._answers else _MOST_BYTES
         if not self._answers:
             self.session.start_loading()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from onnxdiff.differ import contract
 from onnxdiff.differ.diff import Diff
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.evaluate.feeds import state
+from onnxdiff.evaluate.feeds import axes, state
 from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.evaluate.feeds.values import quantized_ranges
 from onnxdiff.progress import Progress
@@ -59,7 +59,8 @@ class Experiment:
         metric = Metric(located(base.options.metric)) if base.options.metric else None
         self._pair = Pair(base.model, base.play, candidate, self._bridge, traced, metric)
         has_floats = any(element_type(port.dtype).is_float for port in diff.base.outputs)
-        self._judge = Judge(tolerance_for(diff, own), traced, has_floats)
+        has_cache = any(map(axes.is_cache, diff.base.inputs))
+        self._judge = Judge(tolerance_for(diff, own), traced, has_floats, has_cache=has_cache)
         self._states = set(state.fed_back(diff.base.inputs, diff.base.outputs).values())
         self._worst: Moment | None = None
         candidate.rival = base.session

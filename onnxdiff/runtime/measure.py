@@ -10,7 +10,6 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.progress import Progress
 from onnxdiff.runtime.options import CPU, RunOptions, Tolerances, located
 from onnxdiff.runtime.records import RunResult
-from onnxdiff.words import code
 
 if TYPE_CHECKING:
     from onnxdiff.differ.diff import Diff
@@ -72,9 +71,6 @@ def _require_valid(options: RunOptions) -> None:
         raise OnnxdiffError("--timeout: must be more than 0 seconds")
     if options.threads is not None and options.threads < 1:
         raise OnnxdiffError("--threads: must be at least 1")
-    for name, size in options.dims.items():
-        if size < 0:
-            raise OnnxdiffError(f"--dim: the size of {code(name)} cannot be negative")
     if options.inputs and options.dims:
         raise OnnxdiffError("--dim sizes synthetic inputs, so it cannot go with --inputs")
     if options.processor and not Path(options.processor).is_dir():

@@ -13,7 +13,7 @@ from onnxdiff.runtime.accuracy import samples
 from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.means import Mean
 from onnxdiff.runtime.accuracy.padding import Padding
-from onnxdiff.runtime.accuracy.tally import Tally
+from onnxdiff.runtime.accuracy.tally import Names, Tally
 from onnxdiff.runtime.baseline import play
 from onnxdiff.runtime.data.metric import Metric
 from onnxdiff.runtime.inputs.bridge import Bridge
@@ -42,7 +42,8 @@ class Moment(NamedTuple):
 
 
 class Comparison:
-    def __init__(self) -> None:
+    def __init__(self, metric: Metric | None = None) -> None:
+        self.metric = metric
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.scripts = 0
         self.fed_back: set[str] = set()  # the outputs whose effect a later step showed
@@ -89,8 +90,8 @@ class Pair:
         player = partial(play, base)
         return Pair(self.model, player, self.candidate, self.bridge, self._decisions, self._metric)
 
-    def compare(self, scripts: Iterable[Script]) -> Comparison:
-        found = Comparison()
+    def compare(self, scripts: Iterable[Script], by_metric: bool = True) -> Comparison:
+        found = Comparison(self._metric if by_metric else None)
         for script in scripts:
             steps = script.steps()
             steps = steps if self.bridge.carries(steps[0]) else steps[:1]
@@ -108,12 +109,15 @@ class Pair:
         names = {old: new for old, new in self.bridge.outputs.items() if old in expected}
         given = self.candidate.take(self.bridge.step(step), list(names.values()))
         actual = {old: given[new] for old, new in names.items()}
-        padding, script, size = Padding(self.model, step.feed), moment.script, 0
-        agreement = self._agreement(expected, actual, script, step)
+        script, size = moment.script, 0
+        padding = Padding(
+            self.model, {n: _real_rows(v, script, step) for n, v in step.feed.items()}
+        )
+        agreement = found.metric and _agreement(found.metric, expected, actual, script, step)
         for output in (output for output in self._outputs if output.port.name in names):
             name = output.port.name
             old, new = (_real_rows(each[name], script, step) for each in (expected, actual))
-            labels = () if step.resumes else _labels(script, old)
+            labels = Names() if step.resumes and script.rows else _names(script, old)
             targets = None if step.targets is None else step.targets[: len(script.rows)]
             sample = samples.compare(old, new, output, padding, targets)
             tally = found.tallies[name]
@@ -126,12 +130,11 @@ class Pair:
                 mean.add(np.array([[agreement]]), [script.name] if script.name else ())
         return moment._replace(size=size)
 
-    def _agreement(self, old: Values, new: Values, script: Script, step: Step) -> float | None:
-        """The base's score against itself is the perfect one, so a metric may count either way."""
-        if self._metric is None:
-            return None
-        score = partial(self._metric.score, name=script.name or "a synthetic feed", feed=step.feed)
-        return 1 - abs(score(old, new) - score(old, old))
+
+def _agreement(metric: Metric, old: Values, new: Values, script: Script, step: Step) -> float:
+    """The base's score against itself is the perfect one, so a metric may count either way."""
+    score = partial(metric.score, name=script.name or "a synthetic feed", feed=step.feed)
+    return 1 - abs(score(old, new) - score(old, old))
 
 
 def _real_rows(value: Any, script: Script, step: Step) -> Any:
@@ -141,8 +144,8 @@ def _real_rows(value: Any, script: Script, step: Step) -> Any:
     return value[: len(script.rows)] if is_batched else value
 
 
-def _labels(script: Script, value: Any) -> tuple[str, ...]:
+def _names(script: Script, value: Any) -> Names:
     if script.rows or not script.name:
-        return script.rows
+        return Names(script.name, script.rows)
     rows = len(value) if isinstance(value, list) or np.ndim(value) else 1
-    return tuple(f"{script.name}[{row}]" for row in range(rows)) if rows > 1 else (script.name,)
+    return Names(script.name, [f"{script.name}[{row}]" for row in range(rows) if rows > 1])

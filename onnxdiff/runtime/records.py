@@ -137,6 +137,8 @@ class Saturation(msgspec.Struct, kw_only=True):
     nodes: list[str]  # of the candidate, the worst first
     relative_error: float  # the largest of an output, against the base
     leaves_tolerance: bool
+    without_vnni: OutputDiff | None = None  # the output that suffers most
+    with_vnni: OutputDiff | None = None  # the same output, where nothing saturates
 
 
 class LayerError(msgspec.Struct, kw_only=True):

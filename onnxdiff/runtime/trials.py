@@ -11,9 +11,9 @@ from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.baseline import Baseline
 from onnxdiff.runtime.inputs.script import Aimed, Script, Workload, single
 from onnxdiff.runtime.pair import Comparison, Pair
+from onnxdiff.runtime.process.child import ModelError, StoppedError
 from onnxdiff.runtime.records import Outcome, OutputDiff, Trial
 
-LEFT_PADDING = "left padding"
 _LONGEST = 4096  # attention over more than this takes a CPU minutes, and many gigabytes
 _WORSE = 3  # times the control's loss: few values differ by less than this from chance alone
 _UNMOVED = 0.01  # of an output's spread
@@ -28,10 +28,18 @@ class Attempt(NamedTuple):
 def attempts(pair: Pair, baseline: Baseline, workload: Workload, diff: Diff) -> Iterator[Attempt]:
     def compared(script: Script) -> Comparison:
         realign(baseline, pair)
-        return pair.compare([script])
+        return pair.compare([script], by_metric=False)  # it expects the user's samples
 
     def attempted(trial: Trial, aimed: Aimed) -> Attempt:
-        return Attempt(trial, compared(aimed.script), compared(aimed.control))
+        try:
+            found = compared(aimed.script)
+        except ModelError as error:
+            if isinstance(error, StoppedError) or not pair.candidate.failed:
+                raise
+            if not trial.is_excused:
+                raise ModelError(f"cannot take {trial.condition}, and {error}") from None
+            return Attempt(trial, Comparison())
+        return Attempt(trial, found, compared(aimed.control))
 
     witnesses = [single(partial(dict, diff.witness))] if diff.witness else []
     if script := baseline.any_accepted(iter(witnesses)):
@@ -39,7 +47,7 @@ def attempts(pair: Pair, baseline: Baseline, workload: Workload, diff: Diff) -> 
         yield Attempt(trial, compared(script))
     if aimed := workload.left_padded():
         is_excused = _needs_right_padding(baseline, aimed)
-        yield attempted(Trial(condition=LEFT_PADDING, is_excused=is_excused), aimed)
+        yield attempted(Trial(condition="left padding", is_excused=is_excused), aimed)
     for length in sorted(set(diff.graph.lengths if diff.graph else ())):
         trial = Trial(condition=f"a length beyond {length:,}")
         if length > _LONGEST and max(baseline.options.dims.values(), default=0) <= length:

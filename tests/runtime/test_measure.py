@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from runs import run, run_rules, scaled, unary
 
 import onnxdiff
 from onnxdiff.runtime import measure
+from onnxdiff.runtime.process.providers import provider_named
 
 
 def test_an_exact_rewrite_is_within_tolerance():
@@ -114,6 +116,7 @@ def test_a_lost_output_leaves_the_run_incomplete():
         "(string[n] s) => (string[n] t) { t = Identity(s) }",
         "(bfloat16[n] s) => (bfloat16[n] t) { t = Identity(s) }",
         "(float[7] s) => (int4[7] t) { t = Cast<to=22>(s) }",
+        "(int4[7] s) => (float[7] t) { t = Cast<to=1>(s) }",
         "(float[] s) => (float[] t) { t = Neg(s) }",
         "() => (float[2] t) { t = Constant<value=float[2] {1, 2}>() }",
     ],
@@ -122,6 +125,25 @@ def test_unusual_ports_run_and_replay(text, tmp_path):
     same = model(text, opset=21)
     assert run(same, same, save_inputs=tmp_path / "feed.npz").run.within_tolerance
     assert run(same, same, inputs=tmp_path / "feed.npz").run.within_tolerance
+
+
+def test_int4_inputs_are_fed_packed(tmp_path):
+    np.savez(path := tmp_path / "feed.npz", s=np.int8([1, 2, 3, 4, -5]))
+    same, seen = model("(int4[5] s) => (float[5] t) { t = Cast<to=1>(s) }", opset=21), []
+    run(same, same, inputs=path, metric=lambda old, _: seen.append(old["t"].tolist()) or 1)
+    assert seen[0] == [1, 2, 3, 4, -5]
+
+
+def test_advice_to_install_never_replaces_a_build_of_onnxruntime(monkeypatch):
+    monkeypatch.setattr(measure, "find_spec", lambda name: name == "onnxruntime" or None)
+    with pytest.raises(onnxdiff.OnnxdiffError, match="`pip install psutil`"):
+        run(scaled(1), scaled(1))
+
+
+def test_a_build_that_is_too_old_for_a_provider_is_told_so():
+    old = SimpleNamespace(runtime=("1.20.1", ["CUDAExecutionProvider"]))
+    with pytest.raises(onnxdiff.OnnxdiffError, match=r"1\.20\.1 cannot show .* 1\.24 or later"):
+        provider_named(onnxdiff.RunOptions(provider="cuda"), old)
 
 
 def test_timing_has_every_figure_and_leaves_the_verdict_alone():
@@ -144,6 +166,8 @@ def test_without_onnxruntime_the_message_says_how_to_install_it(monkeypatch):
     [
         ({"dims": {"m": 3}}, "no dynamic input axis `m`"),
         ({"provider": "abacus"}, "has no `abacus`"),
+        ({"provider_library": "absent_plugin"}, "absent_plugin does not load: No module"),
+        ({"custom_ops": ["absent.so"]}, "no such library"),
         ({"timeout": 0}, "more than 0"),
         ({"save_inputs": "feed.txt"}, "ends in .npz"),
         ({"inputs": "absent.npz"}, "no such file"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onnxdiff.runtime.timing import is_within_noise
+from onnxdiff.runtime.timing import is_unreliable, is_within_noise
 
 
 @pytest.mark.parametrize(
@@ -10,3 +10,11 @@ from onnxdiff.runtime.timing import is_within_noise
 def test_a_difference_counts_only_beyond_the_jitter(ratio, jitter, expected):
     base, candidate = np.exp(np.random.default_rng(0).normal(0, jitter, (2, 10, 1)))
     assert is_within_noise(base.tolist(), (candidate * ratio).tolist()) is expected
+
+
+@pytest.mark.parametrize(
+    ("load", "turns", "expected"),
+    [(0.05, [1, 1, 1, 1, 9], False), (0.6, [1, 1, 1, 1, 1], True), (0, [1, 1, 3, 3, 9], True)],
+)
+def test_a_busy_machine_or_unsteady_turns_make_timing_unreliable(load, turns, expected):
+    assert is_unreliable(load, [[turn] for turn in turns]) == expected

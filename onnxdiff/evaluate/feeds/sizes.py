@@ -7,9 +7,11 @@ from math import prod
 from types import MappingProxyType
 from typing import NamedTuple
 
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.evaluate.feeds import axes, state
 from onnxdiff.evaluate.feeds.axes import Axis, Shapes
 from onnxdiff.inspection.ports import Port
+from onnxdiff.words import code, names, suggestion
 
 _BATCHES = (2, 3, 1, 4, 5)  # by variant
 _LENGTHS = (7, 10, 17, 24, 32)
@@ -55,13 +57,24 @@ def plans(
 
 def axis_names(inputs: list[Port]) -> set[str]:
     """What `dims` can set: a symbol, a term of one such as `past + seq`, or INPUT:AXIS."""
-    names = set()
+    found = set()
     for port in inputs:
         for axis in axes.dynamic_axes(port):
-            names.add(axis.name)
+            found.add(axis.name)
             if isinstance(symbol := (port.shape or ())[axis.position], str):
-                names |= {symbol, *(f for t in _terms(symbol) for f in t if not f.isdecimal())}
-    return names
+                found |= {symbol, *(f for t in _terms(symbol) for f in t if not f.isdecimal())}
+    return found
+
+
+def require_known(dims: Mapping[str, int], ports: list[Port]) -> None:
+    known = sorted(axis_names(ports), key=lambda name: (":" in name, name))
+    for name, size in dims.items():
+        if size < 0:
+            raise OnnxdiffError(f"--dim: the size of {code(name)} cannot be negative")
+        if name not in known:
+            others = f" Its dynamic axes are {names(known)}." if known else ""
+            hint = suggestion(name, known) or others
+            raise OnnxdiffError(f"--dim: the base has no dynamic input axis {code(name)}.{hint}")
 
 
 def _ladder(ports: list[Port], variant: int) -> list[_Rung]:
@@ -79,7 +92,7 @@ def _ladder(ports: list[Port], variant: int) -> list[_Rung]:
 
 def _realistic(ports: list[Port], variant: int) -> list[_Rung]:
     rungs = []
-    if any(map(_is_image, ports)):
+    if any(map(is_image, ports)):
         side = 32 * (variant + 4)
         rungs += [_Rung(image=(side + 5, side + 27))] * (variant < 2)  # fits no stride
         rungs += [_Rung(image=size) for size in ((side, side + 32), (side, side))]
@@ -91,7 +104,7 @@ def _realistic(ports: list[Port], variant: int) -> list[_Rung]:
     return rungs
 
 
-def _is_image(port: Port) -> bool:
+def is_image(port: Port) -> bool:
     shape = port.shape or ()
     has_channels = len(shape) == 4 and any(
         dim in (1, 3, 4) or "channel" in str(dim).lower() for dim in (shape[1], shape[3])

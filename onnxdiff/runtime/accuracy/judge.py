@@ -23,6 +23,7 @@ class Judge(NamedTuple):
     decisions: Decisions
     has_float_outputs: bool = True  # else, labels may be all the evidence
     inputs: InputKind = InputKind.NOISE
+    has_cache: bool = False
 
     def output(self, name: str, tally: Tally, own: Tally | None = None) -> OutputDiff:
         """`own` compares the base with itself, if that was worth measuring."""
@@ -84,7 +85,9 @@ class Judge(NamedTuple):
             ruling = tasks.classes(tally, levels, is_close)
             if tally.mismatches == 0 and self.has_float_outputs:  # those tell how near it was
                 ruling = Ruling(Outcome.WITHIN)
-        if ruling.outcome is Outcome.BROKEN and self._may_be_reordered(name, tally):
+        # A cache that is filled with noise makes sound models look broken.
+        is_unsure = self.has_cache and self.inputs is InputKind.NOISE
+        if ruling.outcome is Outcome.BROKEN and (is_unsure or self._may_be_reordered(name, tally)):
             return ruling._replace(outcome=Outcome.DRIFTED)
         if ruling.outcome is not Outcome.WITHIN or measure is Measure.KL_DIVERGENCE:
             return ruling
@@ -119,15 +122,21 @@ class Judge(NamedTuple):
             else f"has a relative error of {error:.3g}"
         )
         is_noise = error <= passes + _NOISE_MARGIN * noise
+        is_zero = not is_discrete and error > passes and tally.max_error <= _ZERO
         if self.tolerance.is_verified:
-            if is_noise or (not is_discrete and tally.max_error <= _ZERO):
-                return Ruling(Outcome.WITHIN)
+            if is_noise or is_zero:
+                excuse = (
+                    "is zero up to rounding" if is_zero else "differs as the base does from itself"
+                )
+                return Ruling(Outcome.WITHIN, None, excuse if error > passes else None)
         elif error <= passes + (noise if noise <= passes else 0) and worst <= fails:
             doubt = self._blank(name, tally) or _reranked(tally, error) or _unrelated(tally)
             return doubt or Ruling(Outcome.WITHIN)
         if noise > passes and is_noise:
             detail += f", and the base differs from itself by {noise:.3g}"
             return Ruling(Outcome.INCONCLUSIVE, Symptom.NOISE, detail)
+        if is_zero and tally.max_error <= _ROUNDING:
+            return Ruling(Outcome.INCONCLUSIVE, Symptom.BLANK, "is zero up to rounding")
         if error > fails + _NOISE_MARGIN * noise and self._is_proof(name, tally, error):
             return Ruling(Outcome.BROKEN, Symptom.ERROR, detail)
         if tally.prefill.count and noise <= passes:  # a shared offset makes any error look small

@@ -28,7 +28,10 @@ class Mean:
             if is_known.any() and self.measure.loss(value := float(row[is_known].mean())) > 0:
                 self.worst.append(SampleScore(name, value))
         self.worst.sort(key=lambda sample: -self.measure.loss(sample.value))
-        del self.worst[_NAMED:]
+        worst: dict[str, SampleScore] = {}
+        for sample in self.worst:  # a stream gives its name to each of its chunks
+            worst.setdefault(sample.name, sample)
+        self.worst = list(worst.values())[:_NAMED]
 
     @property
     def value(self) -> float:

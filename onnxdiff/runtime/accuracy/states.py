@@ -4,7 +4,7 @@ from os.path import commonprefix
 
 from msgspec.structs import replace
 
-from onnxdiff.runtime.records import Measure, Outcome, OutputDiff
+from onnxdiff.runtime.records import Measure, Outcome, OutputDiff, Symptom
 
 
 def gathered(outputs: list[OutputDiff], states: set[str], fed_back: set[str]) -> list[OutputDiff]:
@@ -25,4 +25,6 @@ def gathered(outputs: list[OutputDiff], states: set[str], fed_back: set[str]) ->
     if fed_back.issuperset(names):
         row = replace(row, outcome=Outcome.WITHIN, symptom=None, detail=None, worst_samples=[])
         row = replace(row, measure=Measure.EFFECT, value=None, interval=None, levels=None)
+    elif row.symptom is Symptom.ERROR and all(o.outcome is not Outcome.BROKEN for o in others):
+        row.outcome = Outcome.DRIFTED  # its effect is not known, so it may warn
     return [*others, row]

@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 from math import hypot, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from onnxdiff.runtime.records import Measure
 FEW_VALUES = 16
 _MOST_EXCERPTS = 64
 _MOST_VECTORS = 512
+
+
+class Names(NamedTuple):
+    """What the user calls a feed, and each row of its batch."""
+
+    feed: str | None = None
+    rows: Sequence[str] = ()
 
 
 class Tally:
@@ -38,8 +45,7 @@ class Tally:
         self.vectors: list[Array] = []
         self._by_feed = array("d")
 
-    def add(self, sample: Sample, names: Sequence[str] = (), is_cached: bool = False) -> None:
-        """`names` has one for each row of the batch, or one for the whole feed."""
+    def add(self, sample: Sample, names: Names, is_cached: bool = False) -> None:
         self.first = self.first or sample
         self.feeds += 1
         self.nans += sample.new_nans
@@ -66,18 +72,18 @@ class Tally:
             self.excerpts.append(sample.excerpt)
         self._add_scores(sample, names, is_cached)
 
-    def _add_scores(self, sample: Sample, names: Sequence[str], is_cached: bool) -> None:
+    def _add_scores(self, sample: Sample, names: Names, is_cached: bool) -> None:
         scores = sample.scores
         self.are_classes &= scores.are_classes
         measures = {Measure.RELATIVE_ERROR: np.array([[sample.error]])} | scores.measures
         for measure, values in measures.items():
             if np.isnan(values).all():
                 continue
-            by_name = values if len(values) == len(names) else values.reshape(1, -1)
-            labels = (
-                names if len(by_name) == len(names) else [" to ".join([*names[:1], *names[-1:]])]
-            )
-            self.means.setdefault(measure, Mean(measure)).add(by_name, labels if names else ())
+            mean = self.means.setdefault(measure, Mean(measure))
+            if len(values) == len(names.rows):
+                mean.add(values, names.rows)
+            else:
+                mean.add(values.reshape(1, -1), [names.feed] if names.feed else ())
             if measure is Measure.KL_DIVERGENCE:
                 (self.cached if is_cached else self.prefill).add(values)
         if scores.surprisal is not None:

@@ -6,7 +6,6 @@ from math import prod
 
 import numpy as np
 
-from onnxdiff.errors import OnnxdiffError
 from onnxdiff.evaluate.feeds import Padding, axes, generate, sizes
 from onnxdiff.evaluate.feeds.axes import Shapes
 from onnxdiff.evaluate.feeds.roles import Meaning, element_type, roles
@@ -19,7 +18,6 @@ from onnxdiff.runtime.inputs.streams import Stream
 from onnxdiff.runtime.process.child import ModelError, StoppedError
 from onnxdiff.runtime.process.requests import Step, Values
 from onnxdiff.runtime.records import InputKind
-from onnxdiff.words import code, names, suggestion
 
 FEEDS = 5
 _CHUNKS = 8  # of a stream: enough for an error in its state to show
@@ -36,7 +34,7 @@ class Noise:
         self._baseline, self._base, self._candidate = baseline, baseline.model, candidate
         self._stream = Stream(self._base)
         ports, dims = [role.port for role in roles(self._base).values()], baseline.options.dims
-        _require_known(dims, ports)
+        sizes.require_known(dims, ports)
         # An axis that the user set by its symbol is no longer the candidate's to freeze.
         chosen = {f"{p.name}:{i}" for p in ports for i, d in enumerate(p.shape or ()) if d in dims}
         self._frozen = {axis: n for axis, n in bridge.frozen_axes.items() if axis not in chosen}
@@ -124,15 +122,6 @@ class Noise:
             if "sequence(" in role.port.dtype:
                 feed[name] = [feed[name], draw(seed + FEEDS)[name]]
         return feed
-
-
-def _require_known(dims: Mapping[str, int], ports: list[Port]) -> None:
-    known = sorted(sizes.axis_names(ports), key=lambda name: (":" in name, name))
-    for name in dims:
-        if name not in known:
-            others = f" Its dynamic axes are {names(known)}." if known else ""
-            hint = suggestion(name, known) or others
-            raise OnnxdiffError(f"--dim: the base has no dynamic input axis {code(name)}.{hint}")
 
 
 def _as_tensor(port: Port, rank: int) -> Port:

@@ -26,6 +26,7 @@ _CACHED_STEPS = 8
 _TEXTS_WITH_STEPS = 8  # a step costs as much as a short prefill, and a few of them tell enough
 _LONGEST_TEXT = 1024  # tokens: the logits of one text are held at once
 _BRIEF = 16
+_LONGEST_PREFIX = 128
 _TAIL = 32  # tokens that are scored beyond a window
 _TIMED = 64
 
@@ -53,7 +54,9 @@ class OwnText:
             yield self._script(np.resize(text[first:], (rows, text.shape[1])), _CACHED_STEPS)
 
     def brief(self, worst: list[Script]) -> list[Script]:
-        return [self._script(self._filled(row[:_BRIEF])) for row in self._passages()]
+        rows = worst[0].steps()[0].feed[self.decoder.ids]
+        prefixes = [rows[0, :_BRIEF], *rows[:, :_LONGEST_PREFIX]]
+        return [self._script(self._filled(row)) for row in prefixes]
 
     def left_padded(self) -> Aimed | None:
         if not self.decoder.has_mask or self.decoder.length:

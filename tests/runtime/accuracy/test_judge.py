@@ -1,32 +1,14 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from models import model, normal
-from runs import run, run_rules
+from runs import judged, run, run_rules, tallied
 
-from onnxdiff.inspection.ports import Port
-from onnxdiff.runtime.accuracy import samples
 from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.judge import Judge
-from onnxdiff.runtime.accuracy.tally import Tally
 from onnxdiff.runtime.accuracy.tolerance import FLOAT16, INTEGER, LOSSLESS
-from onnxdiff.runtime.records import InputKind
 
-UNPADDED = SimpleNamespace(tokens=lambda *_: None)
 X = normal(40, 6)
-
-
-def tallied(pairs, name="y", **output):
-    tally, output = Tally(), samples.Output(Port(name, "FLOAT", None), **output)
-    for number, (old, new) in enumerate(pairs):
-        tally.add(samples.compare(old, new, output, UNPADDED), [f"{number}.jpg"])
-    return tally
-
-
-def judged(tolerance, feeds, name="y", own=None, inputs=InputKind.NOISE, **output):
-    judge = Judge(tolerance, Decisions({name}, set(), set()), inputs=inputs)
-    return judge.output(name, tallied(feeds, name, **output), own and tallied(own))
 
 
 def off_by(*errors):

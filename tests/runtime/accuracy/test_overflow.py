@@ -23,6 +23,18 @@ def test_an_overflow_that_the_cpu_hides_is_named():
     assert not report.run.within_tolerance
 
 
+def test_an_overflow_that_reaches_an_output_is_its_cause():
+    report = run(
+        *both(
+            "a = Mul(h, k)  [squaring] square = Mul(a, a)  z = Transpose<perm=[0, 1]>(square)",
+            k=1000,
+        )
+    )
+    assert report.run.float16_overflow.tensors == ["square"]
+    assert report.run.float16_overflow.nodes == ["squaring"]
+    assert len(run_rules(report)) == 1
+
+
 def test_an_overflow_that_gives_a_finite_wrong_answer_counts():
     report = run(
         *both("a = Mul(h, k)  square = Mul(a, a)  b = Sqrt(square)  z = Div(a, b)", k=1000)

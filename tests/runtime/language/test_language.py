@@ -1,0 +1,153 @@
+"""A decoder with one head of attention, with a cache or without."""
+
+import numpy as np
+import pytest
+from models import finding, model, normal, saved
+from runs import run, run_rules
+
+import onnxdiff
+from onnxdiff.runtime.process.child import Child
+
+WEIGHTS = {
+    "table": normal(64, 16),
+    "places": normal(256, 16),
+    "wv": normal(16, 16) / np.float32(4),
+    "head": normal(16, 64) / np.float32(4),
+}
+CONSTANTS = {"zero": [0], "one": [1], "two": [2], "i0": 0, "i1": 1, "low": np.float32(-1e4)}
+BODY = """
+    e = Gather(table, input_ids)  p = Gather(places, position_ids)  x = Add(e, p)
+    [values] v = MatMul(x, wv)  {cache}
+    wide = Shape<start=1>(attention_mask)  total = Squeeze(wide)  all = Range(i0, total, i1)
+    s = Shape<start=1>(input_ids)  start = Sub(wide, s)  own = Slice(all, start, wide)
+    column = Unsqueeze(own, one)  apart = Sub(column, all)  causal = GreaterOrEqual(apart, i0)
+    real = Cast<to=9>(attention_mask)  rows = Unsqueeze(real, one)  seen = {seen}
+    keys = Transpose<perm=[0, 2, 1]>(present_key)  raw = MatMul(v, keys)  mild = Tanh(raw)
+    scores = Where(seen, mild, low)  odds = Softmax(scores)  mixed = MatMul(odds, present_key)
+    h = Add(x, mixed)  [project] plain = MatMul(h, head)  logits = Add(plain, offset)
+"""
+JOINED = "present_key = Concat<axis=1>(past_key, v)"
+
+
+def decoder(cache=JOINED, seen="And(causal, rows)", head=None, **weights):
+    inputs = "int64[b, s] input_ids, int64[b, t] attention_mask, int64[b, s] position_ids"
+    outputs, body = "float[b, s, 64] logits", ""
+    if cache:
+        inputs += ", float[b, past, 16] past_key"
+        outputs += ", float[b, t, 16] present_key"
+    stored = WEIGHTS | CONSTANTS | {"offset": np.float32(-100)} | weights
+    if head:
+        step = np.abs(WEIGHTS["head"]).max() / np.float32(head)
+        stored |= {"codes": np.round(stored.pop("head") / step).astype(np.int8), "step": step}
+        body = "head = DequantizeLinear(codes, step)"
+    body += BODY.format(cache=cache or "present_key = Identity(v)", seen=seen)
+    return model(f"({inputs}) => ({outputs}) {{ {body} }}", **stored)
+
+
+@pytest.mark.parametrize(
+    ("levels", "outcome"), [(127, "within tolerance"), (4, "drifted"), (1, "broken")]
+)
+def test_logits_are_judged_by_divergence_though_an_offset_hides_their_error(levels, outcome):
+    result = run(decoder(), decoder(head=levels)).run
+    logits, caches = result.outputs
+    assert (result.input_kind, logits.measure) == ("text that the base wrote", "KL divergence")
+    assert (logits.outcome, logits.count) == (outcome, 384)
+    assert logits.relative_error < 0.05
+    assert logits.interval[0] < logits.kl_divergence < logits.interval[1]
+    assert (caches.members, caches.measure) == (["present_key"], "effect on other outputs")
+    assert (result.language.first_parting_token is None) == (levels == 127)
+    assert result.nodes_to_exclude in ([], ["project"])
+
+
+def test_a_model_without_a_cache_writes_too():
+    report = run(decoder(None), decoder(None, head=127))
+    assert (report.verdict, report.run.input_kind) == ("pass", "text that the base wrote")
+    assert report.run.language.cached_kl is None
+
+
+def test_a_masked_language_model_is_not_asked_to_write():
+    both_ways = decoder(None, "Identity(rows)", wv=WEIGHTS["wv"] * 4)
+    assert run(both_ways, both_ways).run.language is None
+
+
+def test_a_cache_that_is_misread_shows_in_the_cached_steps():
+    wrong = decoder(
+        "back = Mul(past_key, k)  present_key = Concat<axis=1>(back, v)", head=127, k=np.float32(-9)
+    )
+    report = run(decoder(), wrong)
+    assert report.run.language.prefill_kl < 0.001
+    assert "in cached steps" in finding(report, "outputs.broken").message
+
+
+def test_left_padding_is_tried():
+    report = run(decoder(), decoder(seen="Identity(causal)"))
+    assert all(output.outcome == "within tolerance" for output in report.run.outputs)
+    assert [(t.condition, t.is_excused) for t in report.run.trials][-1] == ("left padding", False)
+    assert not report.run.within_tolerance
+
+
+def test_a_context_beyond_a_window_is_tried(monkeypatch):
+    from onnxdiff.runtime import trials
+
+    def with_length(pair, baseline, workload, diff, attempts=trials.attempts):
+        diff.graph.lengths, diff.witness = [100, 5000], None
+        return attempts(pair, baseline, workload, diff)
+
+    monkeypatch.setattr(trials, "attempts", with_length)
+    seen = "And(near, rows)  inside = Less(apart, window)  near = And(causal, inside)"
+    report = run(decoder(), decoder(seen=seen, window=100, offset=np.float32(-100)))
+    beyond, too_long = report.run.trials
+    assert (beyond.condition, beyond.outputs[0].name) == ("a length beyond 100", "logits")
+    assert "--dim" in too_long.failure
+    assert "outputs.not-measured" in run_rules(report)
+
+
+def test_a_policy_accepts_a_loss(tmp_path):
+    (policy := tmp_path / "onnxdiff.toml").write_text("tolerances.kl-divergence.passes = 0.5")
+    options = onnxdiff.RunOptions(timing=False)
+    report = onnxdiff.compare(decoder(), decoder(head=4), run=options, policy=policy)
+    assert (report.verdict, report.run.outputs[0].levels.passes) == ("pass", 0.5)
+
+
+def test_prefill_and_decoding_are_timed_apart():
+    timed = run(decoder(), decoder(), timing=True, threads=1).run.performance
+    assert timed.shapes["input_ids"] == [1, 64]
+    for timing in (timed.base, timed.candidate):
+        assert timing.prefill_tokens_per_second == pytest.approx(64e3 / timing.median_ms)
+        assert timing.decode_tokens_per_second > 0
+
+
+def test_real_text_gives_perplexity_and_continuations(tmp_path, monkeypatch):
+    from onnxdiff.runtime.data import tokens
+
+    class Letters:
+        def encode(self, text):
+            return [ord(letter) % 64 for letter in text]
+
+        def decode(self, ids):
+            return "".join(chr(64 + each) for each in ids)
+
+    monkeypatch.setattr(tokens, "require", lambda *_: Letters())
+    (path := tmp_path / "text.txt").write_text("The first line is here.\nAnd this is the second.\n")
+    uniform = decoder(table=WEIGHTS["table"] * 0, places=WEIGHTS["places"] * 0)
+    result = run(uniform, decoder(), inputs=path).run
+    assert result.language.perplexity[0] == pytest.approx(64)
+    assert result.language.perplexity[1] > 64
+    assert len(result.language.continuations[1]) == result.language.greedy_tokens
+    assert (result.feeds, result.outputs[0].count) == (2, 46)
+
+
+def test_the_base_answers_once_for_many_candidates(tmp_path, monkeypatch):
+    from onnxdiff.inspection.model import Model
+    from onnxdiff.runtime.baseline import Baseline
+    from onnxdiff.runtime.process.requests import Step
+    from onnxdiff.sources.file import ModelFile
+
+    base = Model(ModelFile(saved(decoder(None), tmp_path / "base.onnx")))
+    steps = [Step(dict.fromkeys(base.required_inputs, np.ones((1, 3), np.int64)))]
+    baseline = Baseline(base, onnxdiff.RunOptions())
+    (first,) = baseline.play(steps)
+    baseline.stop()
+    monkeypatch.setattr(Child, "__init__", None)
+    (again,) = baseline.play(steps)
+    assert np.array_equal(first["logits"], again["logits"])
