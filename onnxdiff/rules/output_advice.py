@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Fault
 from onnxdiff.rules.report import Table
+from onnxdiff.rules.rule import Facts
+from onnxdiff.rules.weights import float32_fix
 from onnxdiff.runtime.records import InputKind, Measure, Outcome, OutputDiff, RunResult, Symptom
 from onnxdiff.words import code, listing, names
 
@@ -15,11 +16,6 @@ FOR_A_TRIAL = (
 )
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
 _BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
-# The converters clamp a Constant node, whichever node reads it.
-_UNWRAP_AND_BLOCK = (
-    "Turn the base's Constant nodes into initializers (`extract_constant_to_initializer` in "
-    "onnxoptimizer), then pass these nodes as `node_block_list`."
-)
 _BADLY_CLIPPED = 0.2  # relative error, from clipping alone
 _LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
 
@@ -43,7 +39,7 @@ def context(output: OutputDiff) -> str:
     return text
 
 
-def cause(diff: Diff, run: RunResult, outputs: list[OutputDiff]) -> Cause:
+def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
     """The surest explanation that the run has."""
     if run.overflow_is_cause and (overflow := run.float16_overflow):
         sentence = f" Values leave the range of float16 at {names(overflow.tensors)}."
@@ -59,11 +55,10 @@ def cause(diff: Diff, run: RunResult, outputs: list[OutputDiff]) -> Cause:
     if run.precision == "lossless":
         step = "rewrote that place" if where else "changed the graph or the weights"
         return Cause(where, f"No change of precision explains this. Undo the step that {step}.")
-    tensors = diff.weights.tensors if diff.weights else []
+    tensors = facts.diff.weights.tensors if facts.diff.weights else []
     if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
-        nodes = list(dict.fromkeys(t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16))
-        has_constants = "Constant" in diff.base.operator_histogram
-        return Cause(where, _UNWRAP_AND_BLOCK if has_constants else _BLOCK, nodes)
+        lost = (t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16 and t.is_layer_named)
+        return Cause(where, float32_fix(facts), list(dict.fromkeys(lost)))
     return Cause(where, _lower_or_accept(run, outputs), run.nodes_to_exclude, _exclusions(run))
 
 

@@ -42,7 +42,7 @@ def _hit(run: RunResult, outputs: list[OutputDiff], ending: str = "") -> Hit:
 
 
 def _with_cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Hit:
-    cause = advice.cause(facts.diff, run, outputs)
+    cause = advice.cause(facts, run, outputs)
     hit = _hit(run, outputs, advice.context(outputs[0]) + cause.sentence)
     return hit._replace(table=cause.table or hit.table, fix=cause.fix, nodes=cause.nodes)
 

@@ -59,8 +59,7 @@ class Experiment:
         metric = Metric(located(base.options.metric)) if base.options.metric else None
         self._pair = Pair(base.model, base.play, candidate, self._bridge, traced, metric)
         has_floats = any(element_type(port.dtype).is_float for port in diff.base.outputs)
-        has_cache = any(map(axes.is_cache, diff.base.inputs))
-        self._judge = Judge(tolerance_for(diff, own), traced, has_floats, has_cache=has_cache)
+        self._judge = Judge(tolerance_for(diff, own), traced, has_floats)
         self._states = set(state.fed_back(diff.base.inputs, diff.base.outputs).values())
         self._worst: Moment | None = None
         candidate.rival = base.session
@@ -117,7 +116,11 @@ class Experiment:
     def _measure(self, workload: Workload, result: RunResult) -> Comparison:
         """All that needs the candidate as its users load it comes first, and then the judgement."""
         result.input_kind = workload.kind
-        self._judge = self._judge._replace(inputs=workload.kind)
+        if isinstance(workload, passages.OwnText):
+            is_noisy = workload.decoder.is_conditioned
+        else:
+            is_noisy = not self._source and any(map(axes.is_cache, self._diff.base.inputs))
+        self._judge = self._judge._replace(inputs=workload.kind, has_noise_context=is_noisy)
         scripts = workload.scripts()
         trials.realign(self._base, self._pair)
         found = self._pair.compare(self._announced(scripts))

@@ -23,7 +23,7 @@ class Judge(NamedTuple):
     decisions: Decisions
     has_float_outputs: bool = True  # else, labels may be all the evidence
     inputs: InputKind = InputKind.NOISE
-    has_cache: bool = False
+    has_noise_context: bool = False  # in a cache or from an encoder: sound models look broken
 
     def output(self, name: str, tally: Tally, own: Tally | None = None) -> OutputDiff:
         """`own` compares the base with itself, if that was worth measuring."""
@@ -85,8 +85,7 @@ class Judge(NamedTuple):
             ruling = tasks.classes(tally, levels, is_close)
             if tally.mismatches == 0 and self.has_float_outputs:  # those tell how near it was
                 ruling = Ruling(Outcome.WITHIN)
-        # A cache that is filled with noise makes sound models look broken.
-        is_unsure = self.has_cache and self.inputs is InputKind.NOISE
+        is_unsure = self.has_noise_context and measure is Measure.KL_DIVERGENCE
         if ruling.outcome is Outcome.BROKEN and (is_unsure or self._may_be_reordered(name, tally)):
             return ruling._replace(outcome=Outcome.DRIFTED)
         if ruling.outcome is not Outcome.WITHIN or measure is Measure.KL_DIVERGENCE:

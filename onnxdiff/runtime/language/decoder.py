@@ -15,6 +15,7 @@ from onnxdiff.inspection.ports import Port, port
 from onnxdiff.runtime.process.requests import Step, Values
 
 _CONDITIONING_VARIANT = 3
+_FAINT = 0.2  # T5's encoder gives about this spread, and its decoder babbles on a larger one
 _MASKED = -10_000.0
 _LARGE_VOCABULARY = 1000  # an output this wide, and as wide as the table, needs no telling name
 
@@ -61,6 +62,10 @@ class Decoder:
         own = (r.port for r in self._roles.values() if not axes.is_cross_attention(r.port))
         is_closed = all(port.name in self.caches for port in own if axes.is_cache(port))
         return is_closed and (self.length is None or (self.length == 1 and bool(self.caches)))
+
+    @property
+    def is_conditioned(self) -> bool:
+        return any(map(_is_features, self._others.values()))
 
     def steps(self, tokens: Array, cached: int = 0, mask: Array | None = None) -> list[Step]:
         """A prefill, and then the last `cached` tokens one by one."""
@@ -131,4 +136,9 @@ class Decoder:
         one = np.ones((1, 1), bool)
         ports = [r.port for r in self._roles.values() if self._value(r, one, 0, one) is None]
         shapes = next(sizes.plans(ports, _CONDITIONING_VARIANT))
-        return generate(self._model, shapes, 0, padding=Padding.NONE)
+        drawn = generate(self._model, shapes, 0, padding=Padding.NONE)
+        return {name: v * _FAINT if _is_features(v) else v for name, v in drawn.items()}
+
+
+def _is_features(value: Array) -> bool:
+    return value.dtype.kind == "f" and value.ndim > 2

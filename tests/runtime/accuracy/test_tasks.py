@@ -123,7 +123,8 @@ def test_a_verified_change_is_not_held_up_by_the_bases_own_noise():
 
 def test_an_unsorted_top_k_may_come_in_any_order():
     def top(ordered):
-        text = f"(float[n, 64] x) => (float[n, 8] y, int64[n, 8] i) {{ y, i = TopK<sorted={ordered}>(x, k) }}"
+        ports = "(float[n, 64] x) => (float[n, 8] y, int64[n, 8] i)"
+        text = f"{ports} {{ y, i = TopK<sorted={ordered}>(x, k) }}"
         return model(text, k=[8])
 
     assert run(top(0), top(1)).run.within_tolerance

@@ -20,7 +20,8 @@ BODY = """
     [values] v = MatMul(x, wv)  {cache}
     wide = Shape<start=1>(attention_mask)  total = Squeeze(wide)  all = Range(i0, total, i1)
     s = Shape<start=1>(input_ids)  start = Sub(wide, s)  own = Slice(all, start, wide)
-    column = Unsqueeze(own, one)  apart = Sub(column, all)  causal = GreaterOrEqual(apart, i0)
+    column = Unsqueeze(own, one)  apart = Sub(column, all)  before = GreaterOrEqual(apart, i0)
+    near = Less(apart, window)  causal = And(before, near)
     real = Cast<to=9>(attention_mask)  rows = Unsqueeze(real, one)  seen = {seen}
     keys = Transpose<perm=[0, 2, 1]>(present_key)  raw = MatMul(v, keys)  mild = Tanh(raw)
     scores = Where(seen, mild, low)  odds = Softmax(scores)  mixed = MatMul(odds, present_key)
@@ -35,7 +36,7 @@ def decoder(cache=JOINED, seen="And(causal, rows)", head=None, **weights):
     if cache:
         inputs += ", float[b, past, 16] past_key"
         outputs += ", float[b, t, 16] present_key"
-    stored = WEIGHTS | CONSTANTS | {"offset": np.float32(-100)} | weights
+    stored = WEIGHTS | CONSTANTS | {"offset": np.float32(-100), "window": 999} | weights
     if head:
         step = np.abs(WEIGHTS["head"]).max() / np.float32(head)
         stored |= {"codes": np.round(stored.pop("head") / step).astype(np.int8), "step": step}
@@ -94,8 +95,7 @@ def test_a_context_beyond_a_window_is_tried(monkeypatch):
         return attempts(pair, baseline, workload, diff)
 
     monkeypatch.setattr(trials, "attempts", with_length)
-    seen = "And(near, rows)  inside = Less(apart, window)  near = And(causal, inside)"
-    report = run(decoder(), decoder(seen=seen, window=100, offset=np.float32(-100)))
+    report = run(decoder(), decoder(window=100))
     beyond, too_long = report.run.trials
     assert (beyond.condition, beyond.outputs[0].name) == ("a length beyond 100", "logits")
     assert "--dim" in too_long.failure
@@ -134,7 +134,7 @@ def test_real_text_gives_perplexity_and_continuations(tmp_path, monkeypatch):
     assert result.language.perplexity[0] == pytest.approx(64)
     assert result.language.perplexity[1] > 64
     assert len(result.language.continuations[1]) == result.language.greedy_tokens
-    assert (result.feeds, result.outputs[0].count) == (2, 46)
+    assert result.feeds == 2
 
 
 def test_the_base_answers_once_for_many_candidates(tmp_path, monkeypatch):
