@@ -1,5 +1,6 @@
 """Accounts for every difference in what two models compute: align, compare weights, verify."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +14,7 @@ from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff, accepted_by_both
 from onnxdiff.differ.ledger.account import account
 from onnxdiff.differ.precision import Precision
-from onnxdiff.differ.records import Checkpoint, GraphDiff, Rewrite, Status, WeightsDiff
+from onnxdiff.differ.records import Checkpoint, Fault, GraphDiff, Rewrite, Status, WeightsDiff
 from onnxdiff.differ.weights import coverage, summary
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection import validity
@@ -22,11 +23,12 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.ir.encodings import Grade
 from onnxdiff.ir.flatten import MalformedError, flatten
-from onnxdiff.ir.graph import FlatGraph, Usage
+from onnxdiff.ir.graph import FlatGraph, Op, Usage
 from onnxdiff.progress import Progress
 
 if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
+    from onnxdiff.evaluate.ranges import Range
     from onnxdiff.evaluate.shapes.sizing import Sizings
 
 
@@ -68,7 +70,12 @@ def _compare(
         verifier = Verifier(match, sizings(match.base))
         regions = verifier.regions(progress)
     pairs = _standing(match, regions)
-    precision = Precision(match, regions, lambda r: bool(verifier and verifier.rounds_alike(r)))
+    precision = Precision(
+        match,
+        regions,
+        lambda r: bool(verifier and verifier.rounds_alike(r)),
+        partial(_range_of, match, sizings),
+    )
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
     changes = precision.changes()
     if verifier and not all(region.judgement.is_equivalent for region in regions):
@@ -114,6 +121,14 @@ def _sizer(ports: list[PortDiff], candidate: FlatGraph) -> "Callable[[FlatGraph]
     return sizings
 
 
+def _range_of(
+    match: Correspondence, sizings: "Callable[[FlatGraph], Sizings]", value: Value
+) -> "Range":
+    from onnxdiff.evaluate.ranges import Ranges
+
+    return Ranges.of_graph(match.base, lambda: sizings(match.base).usual)[value]
+
+
 def _loss(pair: WeightPair) -> Grade:
     """A weight that changed for no known reason can explain any error, as a coarse one can."""
     assert pair.result
@@ -122,14 +137,24 @@ def _loss(pair: WeightPair) -> Grade:
 
 
 def _standing(match: Correspondence, regions: "list[Region]") -> list[WeightPair]:
-    """A weight that changed inside an equivalent region changed as a part of that rewrite."""
-    explained = {op for r in regions if r.status is Status.EQUIVALENT for op in r.base}
-    explained -= {op for r in regions if r.status is not Status.EQUIVALENT for op in r.base}
-    return [
-        pair
-        for pair in match.weights + match.strays
-        if pair.op not in explained or pair.op in match.ops or pair.agrees or pair.result is None
-    ]
+    """The pairs of weights that the report may speak of.
+
+    A weight that changed inside an equivalent region changed as a part of that rewrite. And where
+    another operator could not be evaluated, one that only resembles it may be a different weight.
+    """
+    statuses: dict[Op, set[Status]] = defaultdict(set)
+    for region in regions:
+        for op in region.base:
+            statuses[op].add(region.status)
+
+    def stands(pair: WeightPair) -> bool:
+        if pair.result is None or pair.agrees or pair.op in match.ops:
+            return True
+        is_a_guess = pair.op.op != pair.reader.op and pair.result.fault is not Fault.NOT_FINITE
+        is_unsure = is_a_guess and Status.UNVERIFIED in statuses[pair.op]
+        return statuses[pair.op] != {Status.EQUIVALENT} and not is_unsure
+
+    return list(filter(stands, match.weights + match.strays))
 
 
 def _unverified(regions: "list[Region]") -> coverage.Unverified:

@@ -12,10 +12,12 @@ from onnxdiff.inspection.dtypes import DType
 from onnxdiff.ir.encodings import Encoding, Grade, Scales
 from onnxdiff.ir.graph import Op, Rounding, Value
 from onnxdiff.ir.lowerings.quantization import picks
+from onnxdiff.ir.views.basic import float_error
 from onnxdiff.words import code
 
 if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
+    from onnxdiff.evaluate.ranges import Range
 
 _MOST_NAMES = 8
 _RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
@@ -31,8 +33,11 @@ class Precision:
         match: Correspondence,
         regions: "list[Region]",
         rounds_alike: "Callable[[Region], bool]",
+        range_of: "Callable[[Value], Range]",
     ) -> None:
         self.changed: set[Op] = set()
+        self._range_of, self._producers = range_of, match.producers
+        self._exact_up_to: dict[Encoding, int] = {}
         self._found: dict[_Change, dict[str, str | None]] = defaultdict(dict)
         self._carried: dict[Value | None, _Roundings] = {}
         for op in match.base.ops + match.candidate.ops:
@@ -57,6 +62,7 @@ class Precision:
                 detail=next(iter(names.values())),
                 grade=Grade.coarsest(before.grade, after.grade),
                 element=after.element,
+                exact_up_to=self._exact_up_to.get(after),
                 is_calibrated=after.scales is Scales.PER_TENSOR and how != _ELSEWHERE,
             )
             for (before, after, how), names in found
@@ -82,7 +88,17 @@ class Precision:
         how: str = "",
         detail: str | None = None,
     ) -> None:
+        if after.grade is Grade.HALF and before.grade is Grade.FULL:
+            self._check_counts(value, after)
         self._found[before, after, how].setdefault(value.label, detail)
+
+    def _check_counts(self, value: Value, narrow: Encoding) -> None:
+        """A narrow float skips whole numbers from some size on, which a run may never reach."""
+        cast = self._producers.get(value)
+        if cast and cast.op == "Cast" and cast.operands[0].dtype.is_integer:
+            exact = round(2 / float_error(narrow.dtype)[0])
+            if self._range_of(cast.operands[0]).magnitude > exact:
+                self._exact_up_to[narrow] = exact
 
     def _compare(self, op: Op, other: Op) -> None:
         old, new = op.outputs[0].dtype, other.outputs[0].dtype

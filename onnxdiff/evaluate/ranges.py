@@ -7,7 +7,7 @@ cannot show that it is within reach. NaN is left out: it has a probe of its own.
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from math import ceil, exp, floor, inf, isfinite, sqrt
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,15 @@ from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import FlatGraph, Op, Value, cone
 
+if TYPE_CHECKING:
+    from onnxdiff.evaluate.shapes.trace import Trace
+
 LONGEST_AXIS = 1 << 24  # beyond any window or table, and still exact in float32 and int32
 _LAST_POSITION = 1 << 17  # beyond what 16 bits hold, and a table that long can still be built
 _LARGEST_READ = 1 << 16  # elements of a constant
+
+
+Traces = Callable[[], Iterable["Trace"]]  # asked for only if a sum needs them
 
 
 class Range(NamedTuple):
@@ -58,25 +64,25 @@ def of_type(kind: DType) -> Range:
 class Ranges:
     """Works a range out when it is asked for, going back only as far as the rules lead.
 
-    `known` are the ranges at which to start, and `terms` gives how many elements a sum adds up.
+    `known` are the ranges at which to start, and `traces` show how many elements a sum adds up.
     """
 
     def __init__(
         self,
         producers: Mapping[Value, Op],
         known: Mapping[Value, Range],
-        terms: Callable[[Op], int],
+        traces: Traces,
         first_range: Callable[[Value], Range] = lambda value: ANY,
     ) -> None:
         self._producers, self._known = producers, dict(known)
-        self._terms, self._first_range = terms, first_range
+        self._traces, self._first_range = traces, first_range
 
     @staticmethod
-    def of_graph(graph: FlatGraph, terms: Callable[[Op], int]) -> "Ranges":
+    def of_graph(graph: FlatGraph, traces: Traces) -> "Ranges":
         def promised(value: Value) -> Range:
             return _as_index(graph, value) & _as_input(graph, value)
 
-        return Ranges(graph.producers, {}, terms, promised)
+        return Ranges(graph.producers, {}, traces, promised)
 
     def __getitem__(self, value: Value) -> Range:
         if value not in self._known:
@@ -103,7 +109,19 @@ class Ranges:
             return _product(operands[0], Range(0, self._terms(op), True))
         if op.op == "Mul" and op.inputs[0] is op.input(1):
             return _product(operands[0], operands[0]) & _POSITIVE
-        return _RULES[op.op](*operands) if op.op in _RULES else operands[0]
+        found: Range = _RULES[op.op](*operands) if op.op in _RULES else operands[0]
+        return found
+
+    def _terms(self, op: Op) -> int:
+        """Unless their number is the same at all sizes, it is as large as an axis can be."""
+        counts = set()
+        for trace in self._traces():
+            source, result = trace[op.operands[0]], trace[op.outputs[0]]
+            if not source or not result or source.is_assumed or not result.size:
+                return LONGEST_AXIS
+            is_running = source.shape == result.shape
+            counts.add(source.size if is_running else source.size // result.size)
+        return counts.pop() if len(counts) == 1 else LONGEST_AXIS
 
     def _bounded(self, found: Range, value: Value) -> Range:
         """An integer that leaves its type wraps around, and can then be anything."""
@@ -249,7 +267,7 @@ _FIXED = {
     "Sign": Range(-1, 1, True),
     "Size": Range(0, 2**31 - 1, True),
 }
-_RULES: dict[str, Callable[..., Range]] = {
+_RULES: dict[str, Callable[..., Any]] = {
     "Abs": lambda x: (x | _negated(x)) & Range(max(x.low, -x.high, 0), inf),
     "AveragePool": lambda x: _between(x | ZERO),
     "Clip": _clip,

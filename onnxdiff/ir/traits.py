@@ -95,7 +95,10 @@ _GROUPS = {
     "GatherElements GatherND": _GATHER,
     "Scatter ScatterElements ScatterND": Traits(is_smooth=True, indexes=True),
     "Range Trilu EyeLike Resize Upsample LRN STFT DFT ReverseSequence": Traits(is_smooth=True),
-    "TensorScatter": Traits(is_smooth=True),
+    "TensorScatter HannWindow HammingWindow BlackmanWindow ai.onnx.ml::Scaler": Traits(
+        is_smooth=True
+    ),
+    _vendor("BiasAdd BiasSplitGelu GemmFastGelu"): Traits(is_smooth=True),
     "SequenceConstruct SequenceEmpty SequenceAt SequenceInsert SequenceErase SequenceLength "
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
     # Reductions and normalization. A maximum has no threshold: any probe has a largest element.

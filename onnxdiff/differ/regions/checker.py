@@ -7,7 +7,7 @@ from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import coverage, judge, trial
 from onnxdiff.differ.regions.plan import Manner, Plan, Planner
-from onnxdiff.differ.regions.region import OVER_BUDGET, Judgement, Region
+from onnxdiff.differ.regions.region import NO_VALID_INPUT, OVER_BUDGET, Judgement, Region
 from onnxdiff.differ.regions.settings import Chooser, Setting, Settings
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.evaluate import runner
@@ -40,7 +40,9 @@ class Checker:
         try:
             self._require_runnable(region)
             plan = self.planner.plan(region, manner)
-            found = self._judged(plan)
+            if (found := self._judged(plan)) is NO_VALID_INPUT:
+                manner = manner._replace(checks_sizes=True)
+                found = self._judged(self.planner.plan(region, manner))
             if not found.is_equivalent and not manner.bounds_floats and self._has_bounds(plan):
                 return self._judged(self.planner.plan(region, manner._replace(bounds_floats=True)))
             return found
@@ -71,10 +73,10 @@ class Checker:
         return found
 
     def _run(self, plan: Plan) -> Judgement:
-        usual = [self._chooser.setting(plan, trace) for trace in plan.traces[:1]]
-        if parting := trial.shape_parting(plan, usual[0]):  # spares the search for more sizes
+        first = self._chooser.setting(plan, plan.traces[0])
+        if parting := trial.shape_parting(plan, first):  # spares the search for more sizes
             return judge.of_parting(parting)
-        settings = self._chooser.choose(plan)
+        settings = self._chooser.choose(plan, first)
         for setting in settings.tried:
             if parting := trial.shape_parting(plan, setting):
                 return judge.of_parting(parting)._replace(lengths=judge.lengths(settings))

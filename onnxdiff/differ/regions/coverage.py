@@ -64,7 +64,8 @@ class _Threshold:
         self.below = self.above = self.on = False
         view = at.constant if isinstance(at, Value) else None
         self.is_fixed = not isinstance(at, Value) or bool(view and view.size <= _MOST_CONSTANTS)
-        numbers = view.values() if view and self.is_fixed else [] if isinstance(at, Value) else at
+        numbers: Any = [] if isinstance(at, Value) else at
+        numbers = view.values() if view and self.is_fixed else numbers
         self.numbers = set(np.asarray(numbers, np.float64).ravel().tolist())
         self.unmet = {number for number in self.numbers if abs(number) < _UNREACHABLE}
         self._is_tie_sensitive = op.traits.jumps and op.op not in (

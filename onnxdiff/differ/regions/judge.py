@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import blind_spots
 from onnxdiff.differ.regions.plan import Plan
-from onnxdiff.differ.regions.region import Judgement
+from onnxdiff.differ.regions.region import NO_VALID_INPUT, Judgement
 from onnxdiff.differ.regions.settings import Settings
 from onnxdiff.differ.regions.trial import Parting, Run
 from onnxdiff.evaluate.feeds import Padding
@@ -23,7 +23,7 @@ def judge(
     ):
         return of_parting(parting)._replace(lengths=lengths(settings))
     if len(run.informed) < len(plan.traces) or run.informed[0].beyond:
-        return Judgement(Status.UNVERIFIED, "no probe gave the base valid inputs")
+        return NO_VALID_INPUT
     if why := _what_was_not_reached(plan, settings, run):
         return Judgement(Status.UNVERIFIED, why, is_conditional=True, lengths=lengths(settings))
     return Judgement(
@@ -56,13 +56,15 @@ def of_parting(parting: Parting) -> Judgement:
 
 
 def lengths(settings: Settings) -> tuple[int, ...]:
-    return tuple(limit.number for limit, is_reachable in settings.limits.items() if is_reachable)
+    return tuple(
+        limit.number for limit, must_be_crossed in settings.limits.items() if must_be_crossed
+    )
 
 
 def _what_was_not_reached(plan: Plan, settings: Settings, run: Run) -> str | None:
     crossed = {setting.beyond for setting in run.informed}
-    for limit, is_reachable in settings.limits.items():
-        if is_reachable and limit not in crossed:
+    for limit, must_be_crossed in settings.limits.items():
+        if must_be_crossed and limit not in crossed:
             return f"may differ where a dynamic axis reaches {limit.number:,}"
     for missed in run.uncovered:
         return f"no probe took {code(missed.op.op)} {missed.where}"

@@ -110,7 +110,11 @@ def _on_sizes(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
     if op.op in ("Div", "Mod"):
         has_remainder = op.op == "Mod" or op.outputs[0].dtype.is_integer
         numbers = [n for n in numbers if has_remainder and n > _COVERED_DIVISOR]
-        numbers = [] if not numbers or _divides(op, side) else numbers
+        numbers = [] if not numbers or not moving or _divides(op, side) else numbers
+        reached = (
+            max(_largest(moving[0], side, trace) or 0 for trace in side.traces) if numbers else 0
+        )
+        numbers = [(reached // n + 1) * n for n in numbers]  # where the quotient next changes
     elif op.op == "Where":  # its condition has the threshold
         numbers = []
     for number in numbers if moving else ():

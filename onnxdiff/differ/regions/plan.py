@@ -1,6 +1,6 @@
 """What to evaluate for one region. Regions with equal plans get one judgement between them."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.regions.constants import Constants, agreeing
 from onnxdiff.differ.regions.region import Region, behind, with_partners
 from onnxdiff.evaluate import masks
-from onnxdiff.evaluate.ranges import ANY, LONGEST_AXIS, Range, Ranges
+from onnxdiff.evaluate.ranges import ANY, Range, Ranges
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import Op, Origin, Value, cone
@@ -21,6 +21,7 @@ from onnxdiff.words import code
 class Manner(NamedTuple):
     frees_weights: bool = True  # so that the judgement holds for every layer of the same shape
     bounds_floats: bool = False  # integers are always kept within their ranges
+    checks_sizes: bool = False  # with the base's kernels, which costs an evaluation
     rounds: bool = False  # edges lose precision as they do in the models
     # For a grown region: the inputs of the one that differed, and the values that they had then.
     explains: tuple[tuple[Value, Range], ...] | None = None
@@ -55,7 +56,7 @@ class Planner:
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges.of_graph(self._match.base, terms(lambda: self._sizings.usual))
+        return Ranges.of_graph(self._match.base, lambda: self._sizings.usual)
 
     def plan(self, bare: Region, manner: Manner) -> Plan:
         is_attention = any(op.traits.attends for op in bare.ops) or (
@@ -67,7 +68,7 @@ class Planner:
         inputs = {value: value for value in region.reads(0) if not value.constant}
         inputs |= {v: partners.get(v, v) for v in region.reads(1) if not v.constant}
         drawn = list(dict.fromkeys(inputs.values()))
-        if not (traces := self._sizings.knowing(drawn)):
+        if not (traces := self._sizings.knowing(drawn, region.base if manner.checks_sizes else ())):
             first = self._sizings.usual[0]
             unknown = next((value for value in drawn if not first[value]), drawn[0])
             raise DeclinedError(f"the shape of {code(unknown.label)} is not known")
@@ -82,7 +83,11 @@ class Planner:
             region=region,
             manner=manner,
             context=frozenset(region.ops).difference(bare.ops),
-            constants=Constants(region, self._pairs, manner.frees_weights),
+            constants=Constants(
+                region,
+                self._pairs,
+                manner.frees_weights and not any(map(_minds_ranges, region.ops)),
+            ),
             inputs=inputs,
             ranges={value: range_of(value) for value in drawn},
             masks=[value for value in drawn if is_attention and value in self._masks],
@@ -133,20 +138,11 @@ class Planner:
         return behind(match, region.cuts, with_partners(match, made))
 
 
-def terms(traces: Callable[[], Iterable[Trace]]) -> Callable[[Op], int]:
-    """How many elements a sum adds up at most, going by whether that is the same at all sizes."""
-
-    def count(op: Op) -> int:
-        counts = set()
-        for trace in traces():
-            source, result = trace[op.operands[0]], trace[op.outputs[0]]
-            if not source or not result or source.is_assumed or not result.size:
-                return LONGEST_AXIS
-            is_running = source.shape == result.shape
-            counts.add(source.size if is_running else source.size // result.size)
-        return counts.pop() if len(counts) == 1 else LONGEST_AXIS
-
-    return count
+def _minds_ranges(op: Op) -> bool:
+    """Whether it has thresholds that coverage cannot watch, and that random weights might miss."""
+    traits = op.traits
+    is_watched = traits.is_smooth or traits.is_elementwise or traits.is_product or traits.is_control
+    return op.origin is Origin.DATA and not is_watched
 
 
 def _key(plan: Plan) -> Hashable:
@@ -171,9 +167,6 @@ def _key(plan: Plan) -> Hashable:
     cuts = [known[value] for cut in plan.region.cuts for value in cut]
     views = (view for side in plan.constants.views for view in side.values())
     defaults = [view.name in plan.overridable for view in views] if plan.overridable else []
-    explains = plan.manner.explains
-    manner = (
-        plan.manner._replace(explains=None),
-        explains and tuple((known.get(v), span) for v, span in explains),
-    )
+    explained = [(known.get(value), span) for value, span in plan.manner.explains or ()]
+    manner = plan.manner._replace(explains=plan.manner.explains and ()), *explained
     return manner, plan.is_attention, len(plan.region.base), *steps, *facts, *cuts, *defaults

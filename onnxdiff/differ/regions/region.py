@@ -46,6 +46,7 @@ class Judgement(NamedTuple):
 
 
 EQUIVALENT = Judgement(Status.EQUIVALENT)
+NO_VALID_INPUT = Judgement(Status.UNVERIFIED, "no probe gave the base valid inputs")
 OVER_BUDGET = Judgement(Status.UNVERIFIED, "over the work budget")
 
 

@@ -1,6 +1,7 @@
 """Chooses the sizes at which a region is tried, and traces both its sides there."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
@@ -35,38 +36,46 @@ class Setting(NamedTuple):
 
 class Settings(NamedTuple):
     tried: list[Setting]  # the plan's own come first
-    limits: dict[Limit, bool]  # those to be crossed, and whether the base can get there at all
+    limits: dict[Limit, bool]  # those that only one side has, and whether a probe must cross it
 
     def sides(self, plan: Plan) -> list[TracedOps]:
         return _sides(plan, self.tried)
+
+
+class _Gauge(NamedTuple):
+    """Reads off a setting the quantity that a limit applies to."""
+
+    side: int
+    extent: Extent
+
+    def __call__(self, setting: Setting) -> float:
+        return self.extent(setting.traces[self.side]) or 0
 
 
 class Chooser:
     def __init__(self, match: Correspondence, sizings: Sizings) -> None:
         self._match, self._sizings = match, sizings
 
-    def choose(self, plan: Plan) -> Settings:
-        """The plan's sizes, odd and empty ones where they matter, and some beyond each limit."""
-        tried = [self.setting(plan, trace) for trace in plan.traces]
+    def choose(self, plan: Plan, first: Setting) -> Settings:
+        """The plan's sizes, odd and empty ones where they matter, and some around each limit."""
+        tried = [first, *(self.setting(plan, trace) for trace in plan.traces[1:])]
         tried += self._more(plan, tried, self._unusual(plan, tried))
         before, after = (
             limits.limits(side, plan.constants.is_shared) for side in _sides(plan, tried)
         )
         # In a grown region, even a limit that both sides have could hide the difference.
         both = before.keys() & after.keys() if plan.manner.explains is None else ()
-        shared = {limit for limit in both if not limit.is_table}
-        wanted = [(n, *item) for n, side in enumerate((before, after)) for item in side.items()]
-        is_reachable: dict[Limit, bool] = {}
-        for side, limit, extent in wanted:
-            if limit not in shared and limit not in is_reachable:
-                found = (
-                    self._beyond(plan, side, limit, extent)
-                    if len(is_reachable) < _MOST_LIMITS
-                    else ([], True)
-                )
-                tried += found[0]
-                is_reachable[limit] = found[1]
-        return Settings(tried, is_reachable)
+        wanted = {
+            limit: _Gauge(side, extent)
+            for side, found in enumerate((before, after))
+            for limit, extent in found.items()
+            if limit.is_table or limit not in both
+        }
+        to_cross = dict.fromkeys(wanted, True)
+        for limit, gauge in list(wanted.items())[:_MOST_LIMITS]:
+            around, to_cross[limit] = self._around(plan, first, limit, gauge)
+            tried += around
+        return Settings(tried, to_cross)
 
     def setting(self, plan: Plan, whole: Trace, smaller: Shrinking | None = None) -> Setting:
         """`whole` is the trace of the base. The candidate's side starts from its facts."""
@@ -100,7 +109,7 @@ class Chooser:
             for side in _sides(plan, usual)
         ]
         reshapes = [[op for op in side.ops if op.op == "Reshape"] for side in own]
-        if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis()):
+        if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis):
             yield from sizings.many
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
         is_guessed = any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges))
@@ -116,53 +125,51 @@ class Chooser:
             emptied = [sizings.resized(first, {axis: 0}) for axis in sizings.free_axes(first)]
             yield from sizings.accepted([], emptied)
 
+    @cached_property
     def _hides_an_axis(self) -> bool:
-        if not hasattr(self, "_has_cap"):
-            self._has_cap = limits.caps_a_size(
-                TracedOps(list(self._match.base.ops), self._sizings.usual)
-            )
-        return self._has_cap
+        return limits.caps_a_size(TracedOps(list(self._match.base.ops), self._sizings.usual))
 
-    def _beyond(
-        self, plan: Plan, side: int, limit: Limit, extent: Extent
+    def _around(
+        self, plan: Plan, start: Setting, limit: Limit, gauge: _Gauge
     ) -> tuple[list[Setting], bool]:
-        """Settings on the limit and past it, and False if the base itself fails before it.
+        """Settings on the limit and past it, and whether one past it is needed.
 
-        Each axis that may drive the limited quantity is enlarged in turn, with one row in a batch.
+        None is if the start is past it already, or if the base itself fails on the way there.
+        Each axis that may drive the limited quantity is enlarged in turn.
         """
-        sizings, start = self._sizings, plan.traces[0]
-        now = extent(self.setting(plan, start).traces[side]) or 1
-        axes, batch = sizings.free_axes(start), sizings.landmarks.batch
-        drivers = [axis for axis in axes if axis.size(start.shapes) == now]
-        found, is_blocked = [], False
-        for axis in drivers or [axis for axis in axes if axis != batch] or axes:
-            size = axis.size(start.shapes)
-            scaled = size * limit.number / now
-            guesses = [ceil(k * n) + 2 for k in (_WELL_BEYOND, 1) for n in (scaled, limit.number)]
-            for guess in dict.fromkeys([*guesses, _STRIDE * ceil(guesses[2] / _STRIDE)]):
+        sizings, shapes, now = self._sizings, start.base.shapes, gauge(start) or 1
+        axes = sizings.free_axes(start.base)
+        drivers = [axis for axis in axes if axis.size(shapes) == now]
+        found, is_needed = [], now <= limit.number
+        for axis in drivers or [axis for axis in axes if axis != sizings.landmarks.batch] or axes:
+            size = axis.size(shapes)
+            on_it = size * limit.number / now  # if the quantity is proportional to the size
+            guesses = [ceil(k * n) + 2 for k in (_WELL_BEYOND, 1) for n in (on_it, limit.number)]
+            for guess in (
+                dict.fromkeys([*guesses, _STRIDE * ceil(guesses[2] / _STRIDE)])
+                if now <= limit.number
+                else ()
+            ):
                 if not (setting := self._enlarged(plan, axis, guess)):
-                    is_blocked = True
-                elif (
-                    reached := extent(setting.traces[side]) or 0
-                ) <= now and not setting.candidate.conflict:
-                    break
-                elif reached > limit.number or setting.candidate.conflict:
+                    is_needed = False
+                elif setting.candidate.conflict or (reached := gauge(setting)) > limit.number:
                     found.append(setting._replace(beyond=limit))
-                    scaled = size + (limit.number - now) * (guess - size) / max(reached - now, 1)
+                    on_it = size + (limit.number - now) * (guess - size) / max(
+                        gauge(setting) - now, 1
+                    )
                     break
-            if scaled >= 1 and (on_it := self._enlarged(plan, axis, round(scaled))):
-                is_read = limit.is_table and extent(on_it.traces[side]) == limit.number
-                found.append(on_it._replace(beyond=limit if is_read else None))
-        return found, not is_blocked or any(setting.beyond for setting in found)
+                elif reached <= now:
+                    break
+            if on_it >= 1 and (setting := self._enlarged(plan, axis, round(on_it))):
+                reads_it_all = limit.is_table and gauge(setting) == limit.number
+                found.append(setting._replace(beyond=limit if reads_it_all else None))
+        return found, is_needed or any(setting.beyond for setting in found)
 
     def _enlarged(self, plan: Plan, axis: Axis, size: int) -> Setting | None:
+        """With one row in a batch, to keep the work down. None if the base fails there."""
         sizings, start = self._sizings, plan.traces[0]
-        one_row = (
-            {sizings.landmarks.batch: 1}
-            if sizings.landmarks.batch in sizings.free_axes(start)
-            else {}
-        )
-        trace = sizings.at(sizings.resized(start, {**one_row, axis: size}))  # type: ignore[dict-item]
+        one_row = {free: 1 for free in sizings.free_axes(start) if free == sizings.landmarks.batch}
+        trace = sizings.at(sizings.resized(start, {**one_row, axis: size}))
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
 

@@ -10,7 +10,7 @@ import numpy as np
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.coverage import Coverage, Uncovered, span_of
 from onnxdiff.differ.regions.gaps import Gap, gap
-from onnxdiff.differ.regions.plan import Plan, terms
+from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.probes import Aim, Probe
 from onnxdiff.differ.regions.region import Lead
 from onnxdiff.differ.regions.settings import Setting
@@ -293,7 +293,7 @@ class Trial:
         known = {value: plan.ranges[source] for value, source in plan.inputs.items()}
         known |= dict.fromkeys(plan.constants.drawn, ANY)
         traces = [setting.traces[side] for setting in self._settings]
-        return Ranges(producers_in(plan.region.sides[side]), known, terms(lambda: traces))
+        return Ranges(producers_in(plan.region.sides[side]), known, lambda: traces)
 
     def _uncovered(self) -> list[Uncovered]:
         return [

@@ -103,7 +103,7 @@ class Verifier:
         lead, tried = region.judgement.lead, set[frozenset[Op]]()
         assert lead
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
-        manner = Manner(explains=tuple(zip(drawn, lead.spans, strict=False)))
+        spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
             if not larger or (ops := frozenset(larger.in_context.ops)) in tried:
@@ -111,6 +111,8 @@ class Verifier:
             tried.add(ops)
             if _ends_in_floats(region) and not _ends_in_floats(larger.region):
                 continue  # past a comparison or an ArgMax, a small difference would seldom show
+            # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
+            manner = Manner(explains=tuple(item for item in spans if item[0] not in larger.dropped))
             if (found := self.checker.check(larger.in_context, manner)).is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach
                 return larger

@@ -231,7 +231,8 @@ def _error(old: Array, new: Array) -> float:
 
 
 def _distinct(at: Trace, ops: Iterator[Op] | Sequence[Op]) -> list[Op]:
-    return list({(op.kind, *at.operands(op)): op for op in ops}.values())
+    """One of each that is sure to run."""
+    return list({(op.kind, *at.operands(op)): op for op in ops if not op.is_conditional}.values())
 
 
 def _is_rejected(at: Trace, graph: FlatGraph) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from onnxdiff.differ.records import TensorNote, WeightsDiff
-from onnxdiff.differ.weights import diagnosis, stream
+from onnxdiff.differ.weights import diagnosis, refolded, stream
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
@@ -34,6 +34,7 @@ def compare_pairs(
             continue
         if errors.not_finite_in_both:
             summary.flawed_in_both.append(note(base.tensors[0], "has values that are not finite"))
+        errors = refolded.second_look(group[0].op, *views[group[0]], errors)
         for pair in group:
             pair.result = diagnosis.describe(pair, *views[pair], errors)
 

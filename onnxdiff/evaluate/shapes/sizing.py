@@ -10,7 +10,7 @@ from onnxdiff.evaluate.feeds.axes import Axis
 from onnxdiff.evaluate.shapes.facts import Tracer
 from onnxdiff.evaluate.shapes.trace import Shapes, Trace, trace
 from onnxdiff.inspection.ports import Port
-from onnxdiff.ir.graph import FlatGraph, Value
+from onnxdiff.ir.graph import FlatGraph, Op, Value
 
 _MADE_UP_SIZES = (6, 9, 13, 16)  # by variant
 _MOST_ATTEMPTS = 16
@@ -90,15 +90,21 @@ class Sizings:
         steps[-1] |= {batch: 1} if batch else {}
         return self.accepted(self.with_empty_cache, [self.resized(first, step) for step in steps])
 
-    def knowing(self, values: Sequence[Value]) -> list[Trace]:
-        """The usual traces, or else any two that reach `values`: a branch may need its own size."""
-        if all(found[value] for found in self.usual for value in values):
+    def knowing(self, values: Sequence[Value], ops: Sequence[Op] = ()) -> list[Trace]:
+        """The usual traces, or else any two that reach `values` and whose sizes `ops` accept.
+
+        A branch may need sizes of its own, and a kernel checks more than inference does.
+        """
+
+        def fits(found: Trace) -> bool:
+            return all(map(found.__getitem__, values)) and not any(map(found.rejection, ops))
+
+        if all(map(fits, self.usual)):
             return self.usual
-        tried = (found for variant in (0, 1) for found in self._ladder(variant))
-        fitting = (
-            found for found in tried if not found.conflict and all(map(found.__getitem__, values))
+        ladders = (
+            (t for t in self._ladder(variant) if not t.conflict and fits(t)) for variant in (0, 1)
         )
-        return list(islice(dict.fromkeys(fitting), 2))
+        return list(dict.fromkeys(found for ladder in ladders for found in islice(ladder, 1)))
 
     def at(self, shapes: Shapes, made_up: int = _MADE_UP_SIZES[0]) -> Trace:
         if (key := (made_up, *shapes.items())) not in self._traces:
@@ -154,27 +160,59 @@ class Sizings:
             yield self._fitted(dict(shapes), _MADE_UP_SIZES[variant])
 
     def _first_accepted(self, variant: int) -> Trace:
+        """The first at which nothing fails, or else the one at which least does."""
+        tried = []
         for found in self._ladder(variant):
-            if not found.conflict:
-                return self._enlarged(found, odd=variant // 2 * variant)
-        return next(self._ladder(variant))
+            tried.append(found)
+            if not found.stumbles:
+                break
+        best = min(
+            tried, key=lambda found: (bool(found.conflict), not found.conflict and found.stumbles)
+        )
+        return best if best.conflict else self._enlarged(best, odd=variant // 2 * variant)
 
     def _enlarged(self, small: Trace, odd: int) -> Trace:
-        """Strides can leave one pixel of a small image, and on that most operators agree."""
+        """Strides can leave one pixel of a small image, and on that most operators agree.
+
+        Each axis that collapses is enlarged by itself, since a model may need another to collapse.
+        """
         best = small
-        for factor in _ENLARGEMENTS:
-            if not self._collapsed(best):
-                break
-            shapes = self._changed(small, lambda axis, n: n * factor + odd if axis.position else n)  # noqa: B023
-            larger = self._fitted(shapes, small.made_up)
-            if not larger.conflict and self._collapsed(larger) < self._collapsed(best):
-                best = larger
+        for position in sorted(set(self._collapsed(small)), reverse=True):
+            axes = [axis for axis in self.free_axes(small) if axis.position == position]
+            axes = axes or [axis for axis in self.free_axes(small) if axis.position]
+            for factor in _ENLARGEMENTS:
+                if position not in self._collapsed(best):
+                    break
+                grown = {axis: axis.size(small.shapes) * factor + odd for axis in axes}
+                larger = self._best_of(best, grown, small.made_up)
+                best = larger if len(self._collapsed(larger)) < len(self._collapsed(best)) else best
         return best
 
-    def _collapsed(self, found: Trace) -> int:
-        strided = (op for op in self.graph.ops if "strides" in op.kind.attributes)
-        facts = [fact for op in strided if (fact := found[op.outputs[0]]) and not fact.is_assumed]
-        return sum(size < _FEWEST_PIXELS for fact in facts for size in fact.shape[2:])
+    def _best_of(self, start: Trace, grown: dict[Axis, int], made_up: int) -> Trace:
+        """With those axes grown, or with all but the batch if they must keep their proportions."""
+        factor = max((size // axis.size(start.shapes) for axis, size in grown.items()), default=1)
+        alike = self._changed(start, lambda axis, size: size * factor if axis.position else size)
+        for shapes in (self.resized(start, grown), alike):
+            found = self._fitted(shapes, made_up)
+            if not found.conflict and found.stumbles <= start.stumbles:
+                return found
+        return start
+
+    def _collapsed(self, found: Trace) -> list[int]:
+        """The position of each axis that a strided op leaves too short, once for each such op."""
+        facts = [
+            fact for op in self._strided if (fact := found[op.outputs[0]]) and not fact.is_assumed
+        ]
+        return [
+            n
+            for fact in facts
+            for n, size in enumerate(fact.shape)
+            if n > 1 and size < _FEWEST_PIXELS
+        ]
+
+    @cached_property
+    def _strided(self) -> list[Op]:
+        return [op for op in self.graph.ops if "strides" in op.kind.attributes]
 
     def _fitted(self, shapes: Shapes, made_up: int) -> Trace:
         """An axis that is declared dynamic gets the size that a weight needs, if one does."""

@@ -87,7 +87,7 @@ class Trace:
         """Tries the kernel on zeros, since it checks more than inference does."""
         operands, evaluator = self.operands(op), self.tracer.runner
         given = [fact for fact in operands if fact and fact.is_numeric and not fact.is_assumed]
-        if len(given) < len(op.operands) or op.is_conditional or _zeros_mislead(given):
+        if len(given) < len(op.operands) or _zeros_mislead(given):
             return None
         if op.traits.is_control or not evaluator.can_run(op):
             return None
@@ -118,7 +118,9 @@ class Trace:
             for value, found in zip(op.outputs, self.tracer.infer(op, operands), strict=True)
         ]
         if op.op == "Reshape" and results[0] and results[0].size != given[0].size:
-            results = [None]
+            sizes = f"{list(given[0].shape)} cannot become {list(results[0].shape)}"
+            self._note(Failure(op, Refusal.REJECTED, sizes), is_assumed)
+            return unknown
         has_contents = op.traits.measures or all(fact.contents is not None for fact in given)
         has_contents = has_contents and all(fact and fact.size <= SMALL for fact in results)
         if has_contents or not any(results):
@@ -163,6 +165,7 @@ class Trace:
         if not has_contents:
             is_heavy = kernels.is_slow(op.op) or sum(f.size for f in given) > large.LARGEST_TENSOR
             if is_heavy or (_zeros_mislead(given) and not op.traits.attends):
+                self.stumbles += is_heavy  # onnx has found fault with it
                 return []
         results = tracer.runner.run(op, [fact.stand_in() if fact else None for fact in operands])
         if isinstance(results[0], Failure):

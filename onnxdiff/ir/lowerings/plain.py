@@ -27,19 +27,6 @@ def dropout(builder: Builder, call: Call) -> list[Value]:
     return [call.input(0), *builder.emit(call.kind(), call.inputs(), call.names)[1:]]
 
 
-def arithmetic(builder: Builder, call: Call) -> list[Value] | None:
-    """Adding zero or multiplying by one changes nothing, and need not be tried on large tensors."""
-    for slot in (1, 0) if call.op in ("Add", "Mul") else (1,):
-        view = operand.constant if (operand := call.given(slot)) else None
-        # A float16 zero may be what is left of an epsilon, and must be compared with it.
-        if not view or view.shape or view.is_lossy or view.name in builder.overridable:
-            continue
-        if view.values() == (call.op in ("Mul", "Div")):
-            builder.absorb("no-op")
-            return [call.input(1 - slot)]
-    return None
-
-
 def generator(builder: Builder, call: Call) -> list[Value] | None:
     """Asking for float16 changes the precision of such an op, and not what it means."""
     kind = dtypes.dtype(call.attribute("dtype", 0))
@@ -129,7 +116,6 @@ def _last_rounded_to(value: Value) -> DType:
 
 
 LOWERINGS: dict[str, Lowering] = {
-    **dict.fromkeys(["Add", "Sub", "Mul", "Div"], arithmetic),
     **dict.fromkeys(["RandomNormal", "RandomNormalLike", "EyeLike"], generator),
     **dict.fromkeys(["RandomUniform", "RandomUniformLike"], generator),
     "Identity": identity,

@@ -11,7 +11,7 @@ from onnxdiff.ir.builder import Builder, Lowering
 from onnxdiff.ir.call import Call, constant
 from onnxdiff.ir.encodings import Encoding, Scales
 from onnxdiff.ir.graph import INTERNAL, Op, Rounding, Value
-from onnxdiff.ir.lowerings.plain import arithmetic
+from onnxdiff.ir.lowerings.arithmetic import arithmetic
 from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import View
