@@ -23,7 +23,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.ir.encodings import Grade
 from onnxdiff.ir.flatten import MalformedError, flatten
-from onnxdiff.ir.graph import FlatGraph, Op, Usage
+from onnxdiff.ir.graph import FlatGraph, Op, Usage, Value
 from onnxdiff.progress import Progress
 
 if TYPE_CHECKING:
