@@ -2,7 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from sys import intern
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -41,7 +42,12 @@ class Node(msgspec.Struct, eq=False, gc=False):
     inputs: list[str]
     outputs: list[str]
     attributes: Attributes
-    proto: NodeProto
+    siblings: Sequence[NodeProto]  # not its own proto, whose wrapper would outweigh the node
+    position: int
+
+    @property
+    def proto(self) -> NodeProto:
+        return self.siblings[self.position]
 
     @property
     def domain(self) -> str:
@@ -204,11 +210,12 @@ def constant_array(key: str, value: Any) -> np.ndarray[Any, Any] | None:
     return np.array(value, kind) if is_sound else None
 
 
-def _index_nodes(protos: Iterable[NodeProto], storage: Storage) -> list[Node]:
+def _index_nodes(protos: Sequence[NodeProto], storage: Storage) -> list[Node]:
     nodes = []
-    for proto in protos:
+    for position, proto in enumerate(protos):
         op = operator_key(domain, proto.op_type) if (domain := proto.domain) else proto.op_type
-        node = Node(op, proto.name, proto.input[:], proto.output[:], NO_ATTRIBUTES, proto)
+        inputs, outputs = proto.input[:], proto.output[:]
+        node = Node(intern(op), proto.name, inputs, outputs, NO_ATTRIBUTES, protos, position)
         if attributes := proto.attribute:
             name = node.outputs[0] if node.outputs else node.name
             node.attributes = {a.name: attribute_value(a, name, storage) for a in attributes[:]}

@@ -17,6 +17,7 @@ def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
             head = file.read(256)
             try:
                 skeleton = wire.read_skeleton(file, source.size)
+                is_text_valid = _is_text_valid(skeleton.content)  # first, so its memory is reused
                 proto = ModelProto.FromString(skeleton.content)
             except (wire.WireError, DecodeError) as error:
                 if isinstance(error, DecodeError):
@@ -28,12 +29,18 @@ def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
         raise OnnxdiffError(f"{source.label}: {error.strerror}") from None
     if not proto.HasField("graph"):
         raise OnnxdiffError(f"{source.label}: {identify.describe(head, identify.NO_GRAPH)}")
-    try:
-        _utf8_checking_model().FromString(skeleton.content)
-    except DecodeError:
+    if not is_text_valid:
         _escape_invalid_text(proto)
         skeleton = skeleton._replace(content=proto.SerializeToString())
     return proto, skeleton
+
+
+def _is_text_valid(content: bytes) -> bool:
+    try:
+        _utf8_checking_model().FromString(content)
+    except DecodeError:
+        return False
+    return True
 
 
 @cache
