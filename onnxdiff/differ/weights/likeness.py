@@ -15,9 +15,9 @@ T = TypeVar("T")
 
 SCALAR = 4  # a constant of at most this many elements is no fingerprint
 ALIKE = 0.4  # unrelated values are 0.7 apart, and the coarsest sound quantization 0.3
-_SAME = 0.05
-_SPOT_CHECKS = 3
-_NEIGHBOURS = 512  # in a longer list, only this many either side are searched
+_AS_NEAR = 2.0  # times the least distance
+_NEIGHBOURS = 512  # in a longer list, only this many are searched at a time
+_LINES = 2
 
 
 def distance(first: Array, second: Array) -> float:
@@ -53,7 +53,7 @@ class Pool(Generic[T]):
         self._taken = np.zeros(len(items))
 
     def take_like(self, view: View) -> T | None:
-        apart = _distances(self._prints, self._lengths, fingerprint([view])) + self._taken
+        apart = _distances(self._prints, self._lengths, fingerprint([view])[None])[0] + self._taken
         if apart[best := int(apart.argmin())] >= ALIKE:
             return None
         self._taken[best] = np.inf
@@ -83,56 +83,94 @@ def alike(
     All must have weights of the same shapes. The runner-up must be `margin` times as far away.
     """
     yield from equal_by(before, after, lambda item: tuple(v.identity for v in weights(item)))
-    yield from _by_telling_names(before, after, weights)
     if not before or not after:
         return
     prints = {id(item): fingerprint(weights(item)) for item in before + after}
+    names = {id(item): weights(item)[0].name for item in before + after}
 
     def named(item: T) -> Hashable:
         return prints[id(item)].tobytes(), *(view.name for view in weights(item))
 
     yield from equal_by(before, after, named)
     yield from equal_by(before, after, lambda item: prints[id(item)].tobytes())
-    if before and after:
+    while before and after:  # each search of a long list leaves a shorter one
         old, new = (np.stack([prints[id(item)] for item in side]) for side in (before, after))
-        yield from _taken(before, after, _nearest(old, new, margin))
+        namesakes = _namesakes(*([names[id(item)] for item in side] for side in (before, after)))
+        pairs = _nearest(old, new, namesakes, margin)
+        yield from _taken(before, after, pairs)
+        if len(old) <= _NEIGHBOURS or len(pairs) * 10 < min(len(old), len(new)):
+            return
 
 
-def _by_telling_names(
-    before: list[T], after: list[T], weights: Callable[[T], Sequence[View]]
-) -> list[tuple[T, T]]:
-    """Spares most samples where names were kept, or got a suffix. A few samples test that."""
-    if min(len(before), len(after)) <= 2 * _SPOT_CHECKS:
-        return []
-    names = {weights(item)[0].name: index for index, item in enumerate(before)}
-    stems = (weights(item)[0].name for item in after)
-    found = (names.get(name, names.get(name.rpartition("_")[0])) for name in stems)
-    pairs = {new: old for new, old in enumerate(found) if old is not None}
-    if len(names) < len(before) or len(set(pairs.values())) < len(pairs):
-        return []
-    for new, old in list(pairs.items())[:: len(pairs) // _SPOT_CHECKS + 1]:
-        if distance(*(fingerprint(weights(item)) for item in (before[old], after[new]))) > _SAME:
-            return []
-    return _taken(before, after, pairs)
+def _namesakes(before: list[str], after: list[str]) -> Array:
+    """Where each name is in `before`, perhaps without a suffix such as `_quantized`, or -1."""
+    places = {name: index for index, name in enumerate(before)}
+    return np.array([places.get(name, places.get(name.rpartition("_")[0], -1)) for name in after])
 
 
-def _nearest(old: Array, new: Array, margin: float) -> dict[int, int]:
-    offers, lengths = [], np.linalg.norm(old, axis=1)
-    for index, row in enumerate(new):
-        first = max(0, index * len(old) // len(new) - _NEIGHBOURS)
-        window = slice(first, first + 2 * _NEIGHBOURS)
-        apart = _distances(old[window], lengths[window], row)
-        best = int(apart.argmin())
-        nearest, apart[best] = apart[best], np.inf
-        if nearest < ALIKE and nearest * margin <= apart.min():
-            offers.append((nearest, index, first + best))
-    claimed = {choice: index for _, index, choice in sorted(offers, reverse=True)}
-    return {index: choice for choice, index in sorted(claimed.items())}
+def _nearest(old: Array, new: Array, namesakes: Array, margin: float) -> dict[int, int]:
+    """Each row of `new` asks for its nearest in `old`, which takes the nearest that asks.
+
+    A name decides only where the values cannot: if its row is about as near as the nearest.
+    """
+    shortlist, rows = _shortlist(old, new), np.arange(len(new))
+    apart = np.stack([_row_distances(old[column], new) for column in shortlist.T], axis=1)
+    best, nearest = shortlist[rows, apart.argmin(axis=1)], apart.min(axis=1)
+    runner_up = np.where(shortlist == best[:, None], np.inf, apart).min(axis=1)
+    to_namesake = _row_distances(old[namesakes], new)
+    by_name = (namesakes >= 0) & (to_namesake <= _AS_NEAR * nearest)
+    best, gap = np.where(by_name, namesakes, best), np.where(by_name, to_namesake, nearest)
+    asking = np.flatnonzero((gap < ALIKE) & (by_name | (nearest * margin <= runner_up)))
+    nearest_last = asking[np.argsort(gap[asking], kind="stable")[::-1]]
+    taken = dict(zip(best[nearest_last].tolist(), nearest_last.tolist(), strict=True))
+    return {index: choice for choice, index in sorted(taken.items())}
 
 
-def _distances(rows: Array, lengths: Array, row: Array) -> Array:
-    squared = lengths**2 + _norm(row) ** 2 - 2 * (rows @ row)
-    return np.asarray(np.sqrt(squared.clip(0)) / (lengths + _norm(row) + 1e-30))
+def _shortlist(old: Array, new: Array) -> Array:
+    """For each row of `new`, a few rows of `old` among which its two nearest should be.
+
+    Rows that are near stay near when projected on a line. So a long list is sorted along random
+    lines, and only neighbours on those are compared.
+    """
+    if len(old) <= _NEIGHBOURS:
+        parts = np.split(new, range(_NEIGHBOURS, len(new), _NEIGHBOURS))
+        return np.concatenate([_two_nearest(old, part) for part in parts])
+    found, step = np.empty((len(new), _LINES, 2), int), _NEIGHBOURS // 4
+    lines = np.random.default_rng(len(old)).standard_normal((_LINES, old.shape[1]))
+    for number, line in enumerate(lines):
+        (places, order), (asked, turns) = (_sorted(side @ line) for side in (old, new))
+        for first in range(0, len(new), step):
+            rows, middle = turns[first : first + step], np.median(asked[first : first + step])
+            start = max(
+                0, min(places.searchsorted(middle) - _NEIGHBOURS // 2, len(old) - _NEIGHBOURS)
+            )
+            window = order[start : start + _NEIGHBOURS]
+            found[rows, number] = window[_two_nearest(old[window], new[rows])]
+    return found.reshape(len(new), -1)
+
+
+def _sorted(values: Array) -> tuple[Array, Array]:
+    order = values.argsort()
+    return values[order], order
+
+
+def _two_nearest(old: Array, new: Array) -> Array:
+    apart = _distances(old, np.linalg.norm(old, axis=1), new)
+    best = apart.argmin(axis=1)
+    apart[np.arange(len(new)), best] = np.inf
+    return np.stack([best, apart.argmin(axis=1)], axis=1)
+
+
+def _row_distances(old: Array, new: Array) -> Array:
+    gaps, first, second = (np.linalg.norm(rows, axis=1) for rows in (old - new, old, new))
+    return np.asarray(gaps / (first + second + 1e-30))
+
+
+def _distances(old: Array, lengths: Array, new: Array) -> Array:
+    """From each row of `new` to each of `old`, whose `lengths` are given."""
+    others = np.linalg.norm(new, axis=1, keepdims=True)
+    squared = lengths**2 + others**2 - 2 * (new @ old.T)
+    return np.asarray(np.sqrt(squared.clip(0)) / (lengths + others + 1e-30))
 
 
 def _taken(before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple[T, T]]:
