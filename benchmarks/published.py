@@ -1,18 +1,48 @@
-"""Exports public models and optimizes them, as OUT/NAME/base.onnx and candidate.onnx.
+"""Fetches public models and optimizes them, as OUT/NAME/base.onnx and candidate.onnx.
 
-    pip install torch "transformers<5" onnx onnxruntime onnxslim
-    python benchmarks/published.py OUT
+    pip install torch "transformers<5" onnx onnxruntime onnxslim sympy
+    python benchmarks/published.py OUT [NAME ...]
 
 The models are downloaded from Hugging Face and keep their own licences.
 """
 
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import onnxslim
 import torch
+from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
 from transformers import AutoModelForImageClassification, WhisperModel
+
+MINILM = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
+PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+
+def fetched(model, folder):
+    """The path of the base, and that of the candidate to be."""
+    base = shutil.copyfile(hf_hub_download(*model), folder / "base.onnx")
+    return str(base), str(folder / "candidate.onnx")
+
+
+def published_int8(model, folder):
+    _, candidate = fetched(model, folder)
+    shutil.copyfile(hf_hub_download(model[0], "onnx/model_quantized.onnx"), candidate)
+
+
+def slimmed(model, folder):
+    onnxslim.slim(*fetched(model, folder))
+
+
+def minilm_fused(folder):
+    base, candidate = fetched(MINILM, folder)
+    optimize_model(base, "bert", num_heads=12, hidden_size=384, opt_level=0).save_model_to_file(
+        candidate
+    )
 
 
 def export(model, shape, path):
@@ -38,7 +68,17 @@ def whisper_int8(folder):
     quantize_dynamic(folder / "candidate.onnx", folder / "candidate.onnx")
 
 
+PAIRS = {
+    "minilm_int8": partial(published_int8, MINILM),
+    "minilm_fused": minilm_fused,
+    "minilm_slim": partial(slimmed, MINILM),
+    "resnet50": resnet50,
+    "whisper_int8": whisper_int8,
+    "kokoro_int8": partial(published_int8, KOKORO),
+    "piper_slim": partial(slimmed, PIPER),
+}
+
 if __name__ == "__main__":
-    for build in (resnet50, whisper_int8):
-        (folder := Path(sys.argv[1]) / build.__name__).mkdir(parents=True, exist_ok=True)
-        build(folder)
+    for name in sys.argv[2:] or PAIRS:
+        (folder := Path(sys.argv[1]) / name).mkdir(parents=True, exist_ok=True)
+        PAIRS[name](folder)

@@ -12,10 +12,6 @@ CONVOLUTIONS = {  # and which input is the weight
     **dict.fromkeys(["Conv", "ConvInteger", "ConvTranspose", "com.microsoft::FusedConv"], 1),
     "QLinearConv": 3,
 }
-RANDOM = {
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-    *("Bernoulli", "Multinomial"),
-}
 
 
 @cache

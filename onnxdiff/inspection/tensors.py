@@ -15,6 +15,7 @@ Shape = tuple[int, ...]
 Box = tuple[slice, ...]  # one slice per axis, each with a start, a stop and no step
 
 TILE = 1 << 17  # elements read at a time: a few tiles of float32 fit a core's cache
+_DECODED_WHOLE = 1024  # elements, which take less time than finding a part of them
 
 
 def whole(shape: Shape) -> Box:
@@ -73,6 +74,9 @@ class Tensor:
         return self.read(whole(self.shape))
 
     def read(self, box: Box) -> Array:
+        if self.size <= _DECODED_WHOLE and self.dtype.bits >= 8 and (content := self.content):
+            values = dtypes.decode(np.frombuffer(content, np.uint8), self.dtype)
+            return np.asarray(values.reshape(self.shape)[box])
         shape, bits = extent(box), self.dtype.bits
         if not all(shape):
             return np.empty(shape, self.dtype.computed_as)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from onnxdiff.inspection.validity.problem import Flaw, Problem
+from onnxdiff.rules import portability
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import listing
@@ -98,6 +99,8 @@ def shape_conflict(facts: Facts) -> Hits:
     fix="Repair what is named, or waive this if only onnxruntime will load the model.",
 )
 def off_spec(facts: Facts) -> Hits:
+    if portability.targets_onnxruntime_alone(facts):
+        return iter(())
     return _new(facts, Flaw.OFF_SPEC, "The model is off-spec, so strict runtimes may refuse it")
 
 

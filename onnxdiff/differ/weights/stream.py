@@ -36,7 +36,8 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
         return _compare(*pairs[job[0]], job[1])
 
     def run_on_a_worker(job: tuple[int, Box]) -> Outcome:
-        with files_kept_open():  # its own: a file's position cannot be shared between threads
+        # Its own files, since a position cannot be shared between threads.
+        with np.errstate(all="ignore"), files_kept_open():
             return run(job)
 
     def record(index: int, outcome: Outcome) -> None:
@@ -50,8 +51,9 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
     np.empty(_KEPT_BY_MALLOC, np.uint8)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
     try:
-        for job in small:
-            outcomes[job[0]] = run(job)
+        with np.errstate(all="ignore"):
+            for job in small:
+                outcomes[job[0]] = run(job)
         running = pool.map(run_on_a_worker, large)
         for (index, block), outcome in zip(large, running, strict=True):
             record(index, outcome)
@@ -91,15 +93,14 @@ def _even(shape: Shape, tile: Shape) -> Shape:
 def _compare(base: View, candidate: View, block: Box) -> Outcome:
     """A tile at a time, in the order in which the view with more bytes is stored."""
     try:
-        with np.errstate(all="ignore"):
-            if base.size < _SMALL:
-                return measure(base, candidate, block)
-            perm = list(_by_width(base, candidate)[0].order)
-            base, candidate = (layout.laid_out(view, perm, block) for view in (base, candidate))
-            shape = tuple(extent(block)[axis] for axis in perm)
-            corner, errors = [block[axis].start for axis in perm], Errors()
-            for tile in tiles(shape, _even(shape, tile_shape(shape, range(len(shape)), _TILE))):
-                errors.add(measure(base, candidate, moved(tile, corner)))
-            return errors
+        if base.size < _SMALL:
+            return measure(base, candidate, block)
+        perm = list(_by_width(base, candidate)[0].order)
+        base, candidate = (layout.laid_out(view, perm, block) for view in (base, candidate))
+        shape = tuple(extent(block)[axis] for axis in perm)
+        corner, errors = [block[axis].start for axis in perm], Errors()
+        for tile in tiles(shape, _even(shape, tile_shape(shape, range(len(shape)), _TILE))):
+            errors.add(measure(base, candidate, moved(tile, corner)))
+        return errors
     except UnreadableError as error:
         return error
