@@ -2,7 +2,8 @@
 
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.words import names
+from onnxdiff.runtime.records import Measure, OutputDiff
+from onnxdiff.words import code, names
 
 
 @rule(
@@ -15,9 +16,18 @@ from onnxdiff.words import names
     "uint8 weights. Waive this if the model runs only on ARM, on a GPU, or on CPUs with VNNI.",
 )
 def int8_saturation(facts: Facts) -> Hits:
-    if facts.run and (found := facts.run.saturation) and found.leaves_tolerance:
+    found = facts.run.saturation if facts.run else None
+    if found and found.leaves_tolerance and found.without_vnni and found.with_vnni:
+        there, elsewhere = found.without_vnni, found.with_vnni
         yield Hit(
             found.nodes,
-            f"On an x86 CPU without VNNI, the int8 sums of {names(found.nodes)} saturate, "
-            f"for an estimated relative error of {found.relative_error:.3g}.",
+            f"On an x86 CPU without VNNI, sums saturate in {names(found.nodes)}. By estimate, "
+            f"{code(there.name)} then {there.detail}.{_contrast(elsewhere)}",
         )
+
+
+def _contrast(output: OutputDiff) -> str:
+    if output.value is None:
+        return ""
+    form = ".1%" if output.measure is Measure.TOP1_AGREEMENT else ".3g"
+    return f" With VNNI, its {output.measure} is {output.value:{form}}."

@@ -134,6 +134,9 @@ def test_the_errors_are_those_of_clipping_every_pair(monkeypatch):
 def test_a_run_warns_of_saturation_on_any_cpu_and_the_fix_works(tmp_path):
     options = RunOptions(inputs=tmp_path / "matmul dynamic.x.npy", timing=False)
     base, candidate = quantized(tmp_path, "matmul dynamic")
-    assert "reduce_range" in finding(onnxdiff.compare(base, candidate, run=options), RULE).fix
+    report = onnxdiff.compare(base, candidate, run=options)
+    assert report.run.saturation.with_vnni.value < 0.01 < 0.1 < report.run.saturation.relative_error
+    assert "With VNNI, its relative error is 0.00" in finding(report, RULE).message
+    assert "reduce_range" in finding(report, RULE).fix
     assert not notices(onnxdiff.compare(*quantized(tmp_path, "matmul reduced"), run=options))
     assert onnxdiff.compare(candidate, candidate, run=options).run.saturation is None

@@ -14,6 +14,9 @@ from onnxdiff.runtime.saturation import clipping
 from onnxdiff.runtime.saturation.products import Product, operand
 from onnxdiff.runtime.saturation.rewiring import Place, Site, rewire
 
+_NO_ERROR = np.zeros((), np.float32)
+_READING_ROWS = 32  # searching a weight for large pairs costs as much as multiplying so many
+
 
 class Emulation(Session):
     """Takes each step twice: exactly, to see the codes, then with the errors that they cause.
@@ -24,20 +27,28 @@ class Emulation(Session):
     def __init__(self, candidate: Session, products: list[Product]) -> None:
         super().__init__(candidate.child, candidate.model, candidate.options)
         self.saturates = True
+        self.work = 0  # so far, in multiply-accumulates
         self.clipped = defaultdict[str, float](float)  # by node: the share of its sums, added up
         self._sites = [(product, _site(n, product)) for n, product in enumerate(products)]
         self.load(Edit(change=partial(rewire, [site for _, site in self._sites])))
 
     def take(self, step: Step, names: list[str]) -> Values:
-        feed = step.feed | {site.error: np.zeros((), np.float32) for _, site in self._sites}
+        feed = step.feed | {site.error: _NO_ERROR for _, site in self._sites}
         if self.saturates:
             look = Step(feed, resumes=step.resumes)
             codes = super().take(look, [site.codes for _, site in self._sites])
             for product, site in self._sites:
-                if codes[site.codes].size and (error := _error(product, codes[site.codes])).any():
-                    feed[site.error] = error
-                    self.clipped[product.node.label] += np.count_nonzero(error) / error.size
+                if codes[site.codes].size:
+                    feed[site.error] = self._noted(product, _error(product, codes[site.codes]))
         return super().take(step._replace(feed=feed), names)
+
+    def _noted(self, product: Product, error: Array) -> Array:
+        rows = error.size // error.shape[1 if product.is_conv else -1]
+        self.work += (rows + _READING_ROWS) * product.weight.size
+        if not (count := np.count_nonzero(error)):
+            return _NO_ERROR
+        self.clipped[product.node.label] += count / error.size
+        return error
 
 
 def _error(product: Product, codes: Array) -> Array:
