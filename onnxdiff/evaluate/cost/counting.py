@@ -74,7 +74,9 @@ def _cost(graph: FlatGraph, trace: Trace) -> Cost:
     cost.costliest = nlargest(_COSTLIEST, layers, key=lambda layer: layer.macs)
     cost.uncounted = [Uncounted(reason=why, ops=_tally(ops)) for why, ops in gaps.items() if ops]
     cost.peak_activation_bytes = memory.peak_activation_bytes(graph, plan.ops, trace) or None
-    cost.cache_bytes_per_token = memory.cache_bytes_per_token(sizing.inputs(graph.model), trace.shapes)
+    cost.cache_bytes_per_token = memory.cache_bytes_per_token(
+        sizing.inputs(graph.model), trace.shapes
+    )
     return cost
 
 

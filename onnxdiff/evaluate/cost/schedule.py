@@ -47,4 +47,6 @@ def _turns(entry: Op, trace: Trace) -> int | None:
         turns = int(limit.contents.max(initial=0))
         return turns if turns < 1 << 30 else None  # a `while` states the largest integer
     whole, part = trace[entry.operands[-1]], trace[entry.outputs[-1]]
-    return whole.size // part.size if whole and part and part.size and not whole.is_assumed else None
+    return (
+        whole.size // part.size if whole and part and part.size and not whole.is_assumed else None
+    )
