@@ -56,7 +56,7 @@ def _cost(graph: FlatGraph, trace: Trace) -> Cost:
         if op.origin is Origin.CONSTANTS or op.op == traits.OUTPUT or op.traits.is_control:
             continue
         if op.op in work.FORMULAS:
-            if (macs := _macs(op, trace)) is None:
+            if (macs := _macs(op, trace, op in plan.steady)) is None:
                 gaps[_UNKNOWN_SIZES].append(op)
             elif macs := macs * plan.repeats.get(op, 1):
                 precision = work.precision(op)
@@ -80,10 +80,10 @@ def _cost(graph: FlatGraph, trace: Trace) -> Cost:
     return cost
 
 
-def _macs(op: Op, trace: Trace) -> int | None:
+def _macs(op: Op, trace: Trace, is_steady: bool) -> int | None:
     operands, result = trace.operands(op), trace[op.outputs[0]]
     factors = [fact for fact, value in zip(operands[:2], op.inputs, strict=False) if value]
-    if not result or not all(map(_is_sure, factors)):
+    if not result or not all(map(bool if is_steady else _is_sure, factors)):
         return None
     shapes = [fact.shape if fact else () for fact in operands] + [()] * _MOST_OPERANDS
     try:

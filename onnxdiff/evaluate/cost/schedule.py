@@ -12,6 +12,7 @@ from onnxdiff.ir.traits import ENTER
 class Schedule(NamedTuple):
     ops: list[Op]  # in order, without the branches that are not taken
     repeats: dict[Op, int]  # of those in a loop
+    steady: set[Op]  # those in a loop whose sizes are the same at each turn
     guessed: list[Op]  # each If and Loop that the data steers, counted by one branch or one turn
 
 
@@ -34,9 +35,18 @@ def of(graph: FlatGraph, trace: Trace) -> Schedule:
     ops.reverse()
     turns = {op: _turns(op, trace) for op in ops if op.op == ENTER}
     guessed += (entry for entry, count in turns.items() if count is None)
-    inside = Loops(ops).inside.items()
-    repeats = {op: prod(turns[entry] or 1 for entry in entries) for op, entries in inside}
-    return Schedule(ops, repeats, guessed)
+    loops = Loops(ops)
+    repeats = {op: prod(turns[e] or 1 for e in entries) for op, entries in loops.inside.items()}
+    even = {body.enter for loop, body in loops.bodies.items() if _is_even(loop, body.enter, trace)}
+    return Schedule(ops, repeats, {op for op, own in loops.inside.items() if own <= even}, guessed)
+
+
+def _is_even(loop: Op, entry: Op, trace: Trace) -> bool:
+    """Whether each value that a Loop carries leaves its body in the known shape that it came in."""
+    carried = zip(entry.inputs[2:], loop.outputs, strict=False)
+    ends = [(trace[first] if first else None, trace[last]) for first, last in carried]
+    is_kept = all(a and b and not a.is_assumed and a.shape == b.shape for a, b in ends)
+    return loop.op == "Loop" and is_kept
 
 
 def _turns(entry: Op, trace: Trace) -> int | None:
