@@ -259,4 +259,4 @@ def _astray(outputs: list[OutputDiff]) -> list[str]:
 
 def _may_be_noise(output: OutputDiff) -> bool:
     is_distance = output.symptom is Symptom.ERROR and output.measure is Measure.RELATIVE_ERROR
-    return is_distance or output.symptom is Symptom.NOT_FINITE
+    return (is_distance and not output.members) or output.symptom is Symptom.NOT_FINITE

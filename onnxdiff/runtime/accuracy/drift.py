@@ -14,6 +14,7 @@ from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import relative_error
 from onnxdiff.runtime.accuracy.taps import TappedBase
+from onnxdiff.runtime.language.decoder import vocabulary
 from onnxdiff.runtime.pair import Pair
 from onnxdiff.runtime.process.child import ModelError
 from onnxdiff.runtime.process.requests import Edit, Values
@@ -23,6 +24,8 @@ from onnxdiff.runtime.records import LayerError
 _MOST_BYTES = 512 << 20  # of inner tensors, from each model
 _MOST_TRIALS = 96
 _BUDGET_SECONDS = 10.0
+_LANGUAGE_SECONDS = 1.5  # its layers are many and alike, and each trial reads all of its weights
+_LEAST_TRIALS = 12  # even beyond the budget
 
 
 class Drift(NamedTuple):
@@ -57,9 +60,10 @@ def locate(
             before = [layers.get(points[index].base) for index in point.upstream]
             inherited = max((layer.relative_error for layer in before if layer), default=0.0)
             layers[point.base].added_error = max(0.0, layers[point.base].relative_error - inherited)
+    seconds = _LANGUAGE_SECONDS if vocabulary(base.model) else _BUDGET_SECONDS
     with suppress(ModelError):
         if tapped := [layer for name, layer in layers.items() if name in forced]:
-            _attribute(TappedBase(base, feed, forced, outputs, branch), tapped, narrowed)
+            _attribute(TappedBase(base, feed, forced, outputs, branch), tapped, narrowed, seconds)
     first = _first_divergence(points, layers, judge.tolerance.passes)
     # If all their errors together stay well within tolerance, the cause lies elsewhere.
     total = hypot(*(layer.output_error or 0 for layer in layers.values()))
@@ -98,14 +102,17 @@ def _forcible(judge: Judge, expected: Values, actual: Values) -> Values:
     }
 
 
-def _attribute(base: TappedBase, layers: list[LayerError], narrowed: set[str]) -> None:
+def _attribute(
+    base: TappedBase, layers: list[LayerError], narrowed: set[str], seconds: float
+) -> None:
     """Each trial is one run, so the layers with the most error of their own go first."""
     for layer in layers:
         layer.added_error = base.own_error(layer.tensor)
     suspects = [layer for layer in layers if layer.node in narrowed and layer.added_error]
-    deadline = monotonic() + _BUDGET_SECONDS
-    for layer in sorted(suspects, key=lambda layer: -layer.added_error)[:_MOST_TRIALS]:
-        if monotonic() < deadline:
+    deadline = monotonic() + seconds
+    suspects.sort(key=lambda layer: -layer.added_error)
+    for number, layer in enumerate(suspects[:_MOST_TRIALS]):
+        if number < _LEAST_TRIALS or monotonic() < deadline:
             layer.output_error = base.output_error(layer.tensor)
 
 

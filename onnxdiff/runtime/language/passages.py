@@ -1,6 +1,7 @@
 """The text that a language model is scored on: its own, or the user's."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,8 +21,8 @@ from onnxdiff.runtime.process.child import ModelError, StoppedError
 from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.records import InputKind
 
-_WITH_CACHE = (8, 48)  # sequences, and the tokens of each
-_WITHOUT_CACHE = (12, 20)  # each token then costs a run over all before it
+_WITH_CACHE = (8, 32)  # sequences, and the tokens of each
+_WITHOUT_CACHE = (12, 16)  # each token then costs a run over all before it
 _CACHED_STEPS = 8
 _TEXTS_WITH_STEPS = 8  # a step costs as much as a short prefill, and a few of them tell enough
 _LONGEST_TEXT = 1024  # tokens: the logits of one text are held at once
@@ -90,10 +91,14 @@ class OwnText:
         )
         return self._baseline.first_accepted(ladder)
 
-    @cached_property
+    @property
     def tokenizer(self) -> tokens.Tokenizer | None:
+        return self._tokenizer_search().result()
+
+    def _tokenizer_search(self) -> Future[tokens.Tokenizer | None]:
+        """In a thread: its imports take a second, in which this process only waits for the base."""
         find = partial(tokens.find, self._baseline.model, self._processor)
-        return self._baseline.once("tokenizer", find)
+        return self._baseline.once("tokenizer", lambda: ThreadPoolExecutor(1).submit(find))
 
     def prompt(self) -> Array:
         return self._filled(self._passages()[0][:8])
@@ -105,6 +110,7 @@ class OwnText:
 
     def check(self) -> bool:
         """Whether the base writes at all. Raises ModelError if it rejects these feeds."""
+        self._tokenizer_search()
         return writing.is_causal(self.decoder, self.base_logits) and bool(self._written)
 
     def _passages(self) -> list[Array]:

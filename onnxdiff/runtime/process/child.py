@@ -27,6 +27,8 @@ _ENVIRONMENT = {
     # Else importing onnxruntime starts an uploader, and leaves files in the cache and in TMPDIR.
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# glibc then gives large blocks back at once. Else a loaded model keeps up to twice its size.
+_THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 18)}
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
@@ -52,7 +54,9 @@ class OutOfMemoryError(StoppedError):
 class Child:
     """Starts at once, and is killed on leaving its `with` block."""
 
-    def __init__(self) -> None:
+    def __init__(self, thrifty: bool = True) -> None:
+        """Time and memory are measured without `thrifty`, as in a user's own program."""
+        environment = _ENVIRONMENT | (_THRIFTY if thrifty else {})
         self.peak_bytes = self.idle_bytes = self._unanswered = 0
         self._replies: queue.SimpleQueue[tuple[Any, str | None] | None] = queue.SimpleQueue()
         self._watched: psutil.Process | None = None
@@ -63,7 +67,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pipesize=_PIPE_BYTES,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": _import_path()},
+                env=os.environ | environment | {"PYTHONPATH": _import_path()},
             )
         except OSError as error:
             raise OnnxdiffError(f"cannot start a process for onnxruntime: {error}") from None

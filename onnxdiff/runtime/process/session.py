@@ -192,6 +192,6 @@ def sessions(
     base: Model, candidate: Model, options: RunOptions
 ) -> Iterator[tuple[Session, Session]]:
     """In two fresh workers, with nothing loaded yet."""
-    with Child() as first, Child() as second:
+    with Child(thrifty=False) as first, Child(thrifty=False) as second:
         yield Session(first, base, options), Session(second, candidate, options)
         first.kill()  # so that both end at once

@@ -52,7 +52,7 @@ def test_logits_are_judged_by_divergence_though_an_offset_hides_their_error(leve
     result = run(decoder(), decoder(head=levels)).run
     logits, caches = result.outputs
     assert (result.input_kind, logits.measure) == ("text that the base wrote", "KL divergence")
-    assert (logits.outcome, logits.count) == (outcome, 384)
+    assert (logits.outcome, logits.count) == (outcome, 256)
     assert logits.relative_error < 0.05
     assert logits.interval[0] < logits.kl_divergence < logits.interval[1]
     assert (caches.members, caches.measure) == (["present_key"], "effect on other outputs")
