@@ -98,15 +98,21 @@ class GraphIndex:
 
     @cached_property
     def _readers(self) -> dict[str, list[Located]]:
-        readers = defaultdict(list)
-        for located in self.nodes():
-            index, node = located
-            names = node.inputs
-            for child in index.children.get(node, ()):
-                names = names + [name for name in child.graph.outputs if not child.defines(name)]
-            for name in dict.fromkeys(names):
-                if name and (index is self or index.home_of(name) is self):
-                    readers[name].append(located)
+        """Of this graph's tensors, and of the outer ones that it uses."""
+        readers: dict[str, list[Located]] = defaultdict(list)
+        for node in self.graph.nodes:
+            located = self, node
+            for name in node.inputs:
+                if not (found := readers[name]) or found[-1] is not located:
+                    found.append(located)
+            for child in self.children.get(node, ()):
+                for name in child.graph.outputs:
+                    if not child.defines(name) and located not in readers[name]:
+                        readers[name].append(located)
+                for name, inner in child._readers.items():
+                    if not child.defines(name):
+                        readers[name] += inner
+        readers.pop("", None)
         return readers
 
 

@@ -71,7 +71,7 @@ class Model:
     @cached_property
     def graphs(self) -> list[Graph]:
         """The main graph and its subgraphs."""
-        return list(self.graph.walk())
+        return [index.graph for index in self.index.walk()]
 
     @cached_property
     def nodes(self) -> list[Node]:
