@@ -112,14 +112,16 @@ def test_sizes_are_the_users_the_candidates_or_usual_ones(costs):
 
 def test_a_merged_decoder_counts_the_branch_that_its_cache_chooses(costs):
     cache = "float16[batch, 2, past, 8]"
-    inputs = f"int64[batch, seq] input_ids, {cache} past_key, {cache} past_value, bool[1] use_cache"
+    inputs = f"""int64[batch, seq] input_ids, {cache} past_key, {cache} past_value,
+        bool[1] use_cache, int64[batch, total] attention_mask"""
     body = """e = Gather(table, input_ids)
         y = If(use_cache) <then_branch = a () => (t) { t = MatMul(e, small) },
                            else_branch = b () => (f) { f = MatMul(e, large) }>"""
     decoder = graph(inputs, body, table=(10, 4), small=(4, 1), large=(4, 9))
     (prompt,), (step,) = costs(decoder), costs(decoder, batch=3, seq=1, past=50)
-    assert (prompt.sizes, prompt.macs) == ({"batch": 1, "seq": 128, "past": 0}, 128 * 36)
+    assert (prompt.sizes, prompt.macs) == ({"batch": 1, "seq": 128, "past": 0, "total": 128}, 4608)
     assert (step.macs, step.uncounted) == (12, [])
+    assert costs(decoder, batch=10**9)[0].macs == 10**9 * prompt.macs
     assert prompt.cache_bytes_per_token == step.cache_bytes_per_token == 2 * 2 * 8 * 2
 
 
@@ -150,4 +152,4 @@ def test_what_cannot_be_counted_is_said(costs, body, ops, reason):
 def test_a_graph_that_cannot_run_is_not_counted(costs):
     misfit = graph("float[n, 3] x", "y = MatMul(x, w)", w=(2, 2))
     reasons = [c.uncounted[0].reason for c in costs(misfit, graph("float x", "y = Neg(absent)"))]
-    assert reasons == ["`y` does not accept these sizes", "its graph is not valid"]
+    assert reasons == ["these sizes could not be followed past `y`", "its graph is not valid"]

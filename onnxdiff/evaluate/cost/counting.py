@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
 
+from onnxdiff.errors import OnnxdiffError
 from onnxdiff.evaluate.cost import memory, schedule, sizing, work
 from onnxdiff.evaluate.cost.records import Cost, LayerCost, Uncounted
 from onnxdiff.evaluate.feeds import sizes
@@ -16,6 +17,7 @@ from onnxdiff.ir.graph import FlatGraph, Op, Origin
 from onnxdiff.words import code
 
 _COSTLIEST = 10
+_LONGEST_AXIS = (1 << 31) - 1
 _MOST_OPERANDS = 7  # that a formula looks at
 _OTHER_WORK = ("ai.onnx.ml::Tree", "ai.onnx.ml::SVM", "STFT", "DFT")
 _UNKNOWN_WORK = "onnxdiff does not know how much they compute"
@@ -27,6 +29,8 @@ def count(models: Sequence[Model], dims: Mapping[str, int]) -> list[Cost]:
     """The cost of each model, at input sizes that suit them all. `dims` names the first's axes."""
     ports, tracer, costs = sizing.inputs(models[0]), Tracer(), []
     sizes.require_known(dims, ports)
+    if huge := [name for name, size in dims.items() if size > _LONGEST_AXIS]:
+        raise OnnxdiffError(f"--dim: the size of {code(huge[0])} cannot exceed {_LONGEST_AXIS:,}")
     names, wanted = sizing.axis_names(ports), sizing.frozen(ports, models[1:]) | dict(dims)
     for model in models:
         try:
@@ -47,7 +51,7 @@ def count(models: Sequence[Model], dims: Mapping[str, int]) -> list[Cost]:
 def _cost(graph: FlatGraph, trace: Trace) -> Cost:
     cost = Cost(parameters=memory.parameters(graph))
     if conflict := trace.conflict:
-        reason = f"{code(conflict.op.label)} does not accept these sizes"
+        reason = f"these sizes could not be followed past {code(conflict.op.label)}"
         cost.uncounted = [Uncounted(reason=reason)]
         return cost
     plan, layers = schedule.of(graph, trace), []

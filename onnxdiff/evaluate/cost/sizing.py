@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from math import prod
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from onnxdiff.ir.graph import FlatGraph
 
 _TOKENS, _FEW_TOKENS, _SIDE = 128, 16, 224
 _MOST_PLANS = 8
+_LARGEST_MASK = 1 << 20  # elements: a larger one is left unknown
 
 
 def inputs(model: Model) -> list[Port]:
@@ -88,13 +90,21 @@ def _lengths(ports: list[Port], tokens: int) -> dict[Axis | None, int]:
 
 def _contents(model: Model, shapes: Shapes) -> Feed:
     """Masks with no padding, and the switches that choose a branch."""
+    if any(prod(shapes.get(name, ())) > _LARGEST_MASK for name in masks.inputs(model)):
+        return _flags(model, shapes)
     switches = {
         name: role
         for name, role in roles(model).items()
         if shapes.get(name) in ((), (1,)) and (role.choices or role.dtype.name == "BOOL")
     }
     found = feeds.generate(model, shapes, 0, only=list(switches)) if switches else {}
-    if past := axes.find(inputs(model)).past:
-        flags = (name for name, role in switches.items() if role.dtype.name == "BOOL")
-        found |= {name: np.full(shapes[name], past.size(shapes) > 0) for name in flags}
-    return found | masks.generate(model, shapes, Padding.NONE)
+    return found | _flags(model, shapes) | masks.generate(model, shapes, Padding.NONE)
+
+
+def _flags(model: Model, shapes: Shapes) -> Feed:
+    """A merged decoder's, which say whether there is a cache."""
+    ports = inputs(model)
+    if not (past := axes.find(ports).past):
+        return {}
+    flags = (p.name for p in ports if p.dtype == "BOOL" and shapes.get(p.name) in ((), (1,)))
+    return {name: np.full(shapes[name], past.size(shapes) > 0) for name in flags}
