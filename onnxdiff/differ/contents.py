@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from onnxdiff.debugging import dump_path, internal_error
-from onnxdiff.differ.alignment.align import align
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.checkpoints import checkpoints
-from onnxdiff.differ.contract import PortDiff, accepted_by_both
+from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.ledger.account import account
+from onnxdiff.differ.on_demand import Aligned
 from onnxdiff.differ.precision import Precision
 from onnxdiff.differ.records import Checkpoint, Fault, GraphDiff, Rewrite, Status, WeightsDiff
 from onnxdiff.differ.weights import coverage, summary
@@ -21,15 +21,12 @@ from onnxdiff.inspection import validity
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
-from onnxdiff.ir.encodings import Grade
 from onnxdiff.ir.flatten import MalformedError, flatten
-from onnxdiff.ir.graph import FlatGraph, Op, Usage, Value
+from onnxdiff.ir.graph import FlatGraph, Op, Usage
 from onnxdiff.progress import Progress
 
 if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
-    from onnxdiff.evaluate.ranges import Range
-    from onnxdiff.evaluate.shapes.sizing import Sizings
 
 
 class Contents(NamedTuple):
@@ -60,30 +57,20 @@ def compare(
 def _compare(
     base: FlatGraph, candidate: FlatGraph, ports: list[PortDiff], progress: Progress
 ) -> Contents:
-    sizings = _sizer(ports, candidate)
-    match = align(base, candidate, ports, lambda graph: sizings(graph).usual[0])
-    weights, regions, verifier, witness = WeightsDiff(), [], None, None
+    aligned, weights, witness = Aligned(base, candidate, ports), WeightsDiff(), None
+    match = aligned.match
     summary.compare_pairs(match.weights + match.strays, weights, progress)
-    if match.cuts:
-        from onnxdiff.differ.regions.verify import Verifier
-
-        verifier = Verifier(match, sizings(match.base))
-        regions = verifier.regions(progress)
+    regions = aligned.verifier.regions(progress) if match.cuts else []
     pairs = _standing(match, regions)
-    precision = Precision(
-        match,
-        regions,
-        lambda r: bool(verifier and verifier.rounds_alike(r)),
-        partial(_range_of, match, sizings),
-    )
+    precision = Precision(aligned, regions)
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
     changes = precision.changes()
-    if verifier and not all(region.judgement.is_equivalent for region in regions):
-        from onnxdiff.differ.regions import proof
+    if any(pair.is_changed_scalar for pair in lossy) or not all(
+        r.judgement.is_equivalent for r in regions
+    ):
+        from onnxdiff.differ.regions.proof import prove
 
-        loss = Grade.coarsest(*map(_loss, lossy), *(change.grade for change in changes))
-        if doubtful := list(filter(proof.is_doubtful, regions)):
-            witness = proof.prove(verifier.checker, doubtful, loss)
+        regions, witness = prove(aligned.verifier.checker, regions, lossy, changes)
     reencoded = {
         pair.op
         for pair in pairs
@@ -102,38 +89,6 @@ def _compare(
         path.write_text(dump(match, regions), encoding="utf-8")
     usages = base.usages, candidate.usages
     return Contents(graph, weights, partial(checkpoints, match), usages, witness)
-
-
-def _sizer(ports: list[PortDiff], candidate: FlatGraph) -> "Callable[[FlatGraph], Sizings]":
-    """Imports and traces on first use. The base's edited forms share what is worked out."""
-    found: dict[FlatGraph, Sizings] = {}
-
-    def sizings(base: FlatGraph) -> "Sizings":
-        from onnxdiff.evaluate.shapes.facts import Tracer
-        from onnxdiff.evaluate.shapes.sizing import Sizings
-
-        if base not in found:
-            tracer = next((known.tracer for known in found.values()), None) or Tracer()
-            attends = any(op.traits.attends for op in base.ops + candidate.ops)
-            found[base] = Sizings(base, accepted_by_both(ports), tracer, feeds_masks=attends)
-        return found[base]
-
-    return sizings
-
-
-def _range_of(
-    match: Correspondence, sizings: "Callable[[FlatGraph], Sizings]", value: Value
-) -> "Range":
-    from onnxdiff.evaluate.ranges import Ranges
-
-    return Ranges.of_graph(match.base, lambda: sizings(match.base).usual)[value]
-
-
-def _loss(pair: WeightPair) -> Grade:
-    """A weight that changed for no known reason can explain any error, as a coarse one can."""
-    assert pair.result
-    grades = pair.result.base_grade, pair.result.candidate_grade
-    return Grade.coarsest(*grades) if pair.agrees and not pair.result.fault else Grade.COARSE
 
 
 def _standing(match: Correspondence, regions: "list[Region]") -> list[WeightPair]:

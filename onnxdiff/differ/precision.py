@@ -1,11 +1,12 @@
 """Where activations are held in another precision, or on another scale."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from onnxdiff.differ.alignment.correspondence import Correspondence
+from onnx import TensorProto
+
+from onnxdiff.differ.on_demand import Aligned
 from onnxdiff.differ.records import PrecisionChange
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
@@ -17,7 +18,6 @@ from onnxdiff.words import code
 
 if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
-    from onnxdiff.evaluate.ranges import Range
 
 _MOST_NAMES = 8
 _RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
@@ -28,15 +28,9 @@ _Change = tuple[Encoding, Encoding, str]
 class Precision:
     """`changed` are the base's ops that read or write such an activation."""
 
-    def __init__(
-        self,
-        match: Correspondence,
-        regions: "list[Region]",
-        rounds_alike: "Callable[[Region], bool]",
-        range_of: "Callable[[Value], Range]",
-    ) -> None:
+    def __init__(self, aligned: Aligned, regions: "list[Region]") -> None:
+        self._aligned, match = aligned, aligned.match
         self.changed: set[Op] = set()
-        self._range_of, self._producers = range_of, match.producers
         self._exact_up_to: dict[Encoding, int] = {}
         self._found: dict[_Change, dict[str, str | None]] = defaultdict(dict)
         self._carried: dict[Value | None, _Roundings] = {}
@@ -49,7 +43,7 @@ class Precision:
             if other := match.ops.get(op):
                 self._compare(op, other)
         for region in regions:
-            self._compare_region(region, rounds_alike)
+            self._compare_region(region)
 
     def changes(self) -> list[PrecisionChange]:
         found = sorted(self._found.items(), key=lambda item: -len(item[1]))
@@ -94,10 +88,10 @@ class Precision:
 
     def _check_counts(self, value: Value, narrow: Encoding) -> None:
         """A narrow float skips whole numbers from some size on, which a run may never reach."""
-        cast = self._producers.get(value)
+        cast = self._aligned.match.producers.get(value)
         if cast and cast.op == "Cast" and cast.operands[0].dtype.is_integer:
             exact = round(2 / float_error(narrow.dtype)[0])
-            if self._range_of(cast.operands[0]).magnitude > exact:
+            if self._aligned.ranges[cast.operands[0]].magnitude > exact:
                 self._exact_up_to[narrow] = exact
 
     def _compare(self, op: Op, other: Op) -> None:
@@ -109,7 +103,7 @@ class Precision:
             for value, before, after in zip(
                 op.inputs, self._felt(op), self._felt(other), strict=False
             ):
-                if value and before != after:
+                if value and before != after and _grids(before) != _grids(after):
                     self._note_edge(value, before, after)
                     self.changed.add(op)
 
@@ -127,7 +121,7 @@ class Precision:
         ):  # else the other side is that narrow already
             self._note(value, first, second, _ELSEWHERE)
 
-    def _compare_region(self, region: "Region", rounds_alike: "Callable[[Region], bool]") -> None:
+    def _compare_region(self, region: "Region") -> None:
         place = region.cuts[0].base
         old, new = (_float_types(ops) for ops in region.sides)
         around = {place.dtype} if place.dtype.is_float else old or new
@@ -142,12 +136,24 @@ class Precision:
             tuple(dict.fromkeys(r for op in ops for felt in self._felt(op) for r in felt))
             for ops in region.sides
         )
-        if set(before) != set(after):
+        if set(_grids(before)) != set(_grids(after)):
             self._note_edge(place, before, after)
-        elif any(op.edges and any(self._felt(op)) for op in region.ops) and not rounds_alike(
-            region
-        ):
+        elif any(
+            op.edges and any(self._felt(op)) for op in region.ops
+        ) and not self._aligned.verifier.rounds_alike(region):
             self._note(place, before[0].encoding, before[0].encoding, _ELSEWHERE)
+
+
+def _grids(roundings: _Roundings) -> list[Rounding]:
+    """int8 with some zero point holds the same values as uint8 with that plus 128."""
+    return [
+        r._replace(
+            encoding=r.encoding._replace(dtype=dtypes.UINT8), zero=tuple(z + 128 for z in r.zero)
+        )
+        if r.scale and r.encoding.dtype.code == TensorProto.INT8
+        else r
+        for r in roundings
+    ]
 
 
 def _is_elementwise(rounding: Rounding) -> bool:

@@ -109,8 +109,7 @@ class Ranges:
             return _product(operands[0], Range(0, self._terms(op), True))
         if op.op == "Mul" and op.inputs[0] is op.input(1):
             return _product(operands[0], operands[0]) & _POSITIVE
-        found: Range = _RULES[op.op](*operands) if op.op in _RULES else operands[0]
-        return found
+        return _RULES[op.op](*operands) if op.op in _RULES else operands[0]
 
     def _terms(self, op: Op) -> int:
         """Unless their number is the same at all sizes, it is as large as an axis can be."""
@@ -267,7 +266,7 @@ _FIXED = {
     "Sign": Range(-1, 1, True),
     "Size": Range(0, 2**31 - 1, True),
 }
-_RULES: dict[str, Callable[..., Any]] = {
+_OWN_RULES: dict[str, Any] = {
     "Abs": lambda x: (x | _negated(x)) & Range(max(x.low, -x.high, 0), inf),
     "AveragePool": lambda x: _between(x | ZERO),
     "Clip": _clip,
@@ -296,7 +295,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Trilu": lambda x, *_: x | ZERO,
     "Where": lambda flag, a, b: _hull([a if flag.high else None, None if flag.low else b]),
 }
-_RULES |= {
+_RULES: dict[str, Callable[..., Range]] = {
+    **_OWN_RULES,
     **dict.fromkeys(["Cast", "ReduceMax", "ReduceMin", "GlobalMaxPool", "TopK"], _same),
     **dict.fromkeys(["ReduceMean", "GlobalAveragePool"], _between),
     **dict.fromkeys(["Floor", "Ceil", "Round"], _widened),

@@ -139,7 +139,8 @@ _GROUPS = {
     _vendor("QLinearAdd QLinearMul QLinearWhere QLinearConcat QLinearSoftmax"): _ROUNDS,
     _vendor("QLinearSigmoid QLinearLeakyRelu QLinearAveragePool QLinearGlobalAveragePool"): _ROUNDS,
     # The rest
-    "NonZero NonMaxSuppression Compress": Traits(selects=True),
+    "NonZero NonMaxSuppression": Traits(selects=True),
+    "Compress": Traits(selects=True, picks=True),
     "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial": Traits(
         is_random=True
     ),

@@ -21,6 +21,7 @@ from onnxdiff.ir.views.samples import sample
 _SHIFTING = {"Add", "Sub", "BatchNormalization"}
 _SCALING = {"Mul", "Div", "BatchNormalization"}
 _LONGEST_CHAIN = 6
+_CANCELLING = 1000  # an offset this much larger than what is left of it has cost digits
 
 
 class _Affine(NamedTuple):
@@ -83,7 +84,12 @@ class _Layer:
     def prefixes(self) -> list[_Affine]:
         found = [_Affine([], np.ones(self.channels), *np.zeros((2, self.channels)))]
         for step in self.chain:
-            found.append(_then(found[-1], step))
+            before, after = found[-1], _then(found[-1], step)
+            if np.abs(before.shift * after.scale / before.scale).max() > _CANCELLING * (
+                1 + np.abs(after.shift).max()
+            ):
+                break
+            found.append(after)
         return found
 
     def scaled(self, affine: _Affine) -> View:

@@ -12,7 +12,7 @@ from onnxdiff.differ.regions.settings import Chooser, Setting, Settings
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.evaluate import runner
 from onnxdiff.evaluate.control import Loops, is_loop
-from onnxdiff.evaluate.ranges import ANY
+from onnxdiff.evaluate.ranges import ANY, Ranges
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -25,9 +25,10 @@ _WORTH_SHRINKING = 300_000  # work for one probe
 
 
 class Checker:
-    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
+    def __init__(self, match: Correspondence, sizings: Sizings, ranges: Ranges) -> None:
+        self.ranges = ranges
         self.match, self.sizings, self.runner = match, sizings, sizings.tracer.runner
-        self.planner, self._chooser = Planner(match, sizings), Chooser(match, sizings)
+        self.planner, self._chooser = Planner(match, sizings, ranges), Chooser(match, sizings)
         self._faults = match.base.notes.faults | match.candidate.notes.faults
         self._judgements: dict[Plan, Judgement] = {}
 
@@ -65,7 +66,7 @@ class Checker:
             decline_unless(is_whole, "it holds only a part of a loop")
 
     def _has_bounds(self, plan: Plan) -> bool:
-        return any(self.planner.ranges[v] != ANY for v in plan.ranges if v.dtype.is_float)
+        return any(self.ranges[v] != ANY for v in plan.ranges if v.dtype.is_float)
 
     def _judged(self, plan: Plan) -> Judgement:
         if (found := self._judgements.get(plan)) is None:

@@ -48,15 +48,11 @@ class Plan(msgspec.Struct, frozen=True, eq=False):
 
 
 class Planner:
-    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
-        self._match, self._sizings = match, sizings
+    def __init__(self, match: Correspondence, sizings: Sizings, ranges: Ranges) -> None:
+        self._match, self._sizings, self._ranges = match, sizings, ranges
         self._pairs = agreeing(match.weights + match.strays)
         defaults = (set(g.model.overridable_inputs) for g in (match.base, match.candidate))
         self._overridable = frozenset(set.intersection(*defaults))
-
-    @cached_property
-    def ranges(self) -> Ranges:
-        return Ranges.of_graph(self._match.base, lambda: self._sizings.usual)
 
     def plan(self, bare: Region, manner: Manner) -> Plan:
         is_attention = any(op.traits.attends for op in bare.ops) or (
@@ -77,7 +73,7 @@ class Planner:
         def range_of(value: Value) -> Range:
             if value.dtype.is_float and not manner.bounds_floats:
                 return ANY
-            return self.ranges[value] if has_steps or value.origin is Origin.DATA else ANY
+            return self._ranges[value] if has_steps or value.origin is Origin.DATA else ANY
 
         plan = Plan(
             region=region,

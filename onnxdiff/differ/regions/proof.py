@@ -2,11 +2,13 @@
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
-from onnxdiff.differ.records import Status
+from onnxdiff.differ.records import PrecisionChange, Status
+from onnxdiff.differ.regions import scalars
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.culprit import wrong_attribute
 from onnxdiff.differ.regions.region import Lead, Region
-from onnxdiff.differ.regions.witness import Search, Witness
+from onnxdiff.differ.regions.witness import Search, Standard, Witness
+from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.evaluate.feeds import Feed, Padding
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.encodings import Grade
@@ -14,43 +16,104 @@ from onnxdiff.ir.graph import Op, Origin, in_order
 from onnxdiff.ir.refusals import DeclinedError
 
 _GROSS = 0.05  # an activation with a smaller error may be meant, which only a run can judge
-# The error of an output that no rounding explains. Coarse weights can explain any.
-_BROKEN = {Grade.FULL: 0.01, Grade.HALF: 0.1}
+_BROKEN = 0.01  # the error of an output at which a run, too, fails a lossless change
+_BROKEN_WITH_ROUNDING = 0.1  # and one to float16. Coarser weights can explain any error.
 _MOST_CULPRITS = 3
 
 
-def is_doubtful(region: Region) -> bool:
-    may_freeze = any(op.traits.takes_shape for op in region.candidate)
-    return bool(region.judgement.lead) or (region.status is Status.UNVERIFIED and may_freeze)
+def prove(
+    checker: Checker, regions: list[Region], lossy: list[WeightPair], changes: list[PrecisionChange]
+) -> tuple[list[Region], Feed | None]:
+    """The regions, with a proof for those that have one, and the inputs that it rests on.
 
-
-def prove(checker: Checker, doubtful: list[Region], loss: Grade) -> Feed | None:
-    """Gives the regions their proof, and returns the witness. `loss` is what else was changed."""
-    match = checker.match
+    `lossy` and `changes` are what else differs. A scalar that is proven wrong becomes a region.
+    """
+    match, doubtful = checker.match, list(filter(_is_doubtful, regions))
     if match.base.notes.faults or match.candidate.notes.faults:
-        return None
+        return regions, None
+    changed = [pair for pair in lossy if pair.is_changed_scalar]
     try:
-        search = Search(checker, doubtful)
-        gross = [region for region in doubtful if _is_gross(region)]
-        witness = search.by_shapes()
-        if not witness and gross and loss in _BROKEN:
-            witness = search.by_values(_BROKEN[loss])
-        if witness:
-            nearest = _last_before(match, witness.op, doubtful) if witness.op else None
-            is_frozen = bool(nearest and _is_frozen(nearest, witness, search, checker))
-            for region in doubtful:
-                if nearest and _has_the_same_cause(region, nearest):
-                    _convict(region, witness, is_frozen)
-            for region in () if witness.op else _likeliest(gross):
-                _convict(region, witness, is_frozen=False)
+        standard = _standard(match, [pair for pair in lossy if pair not in changed], changes)
+        kept = (pair for pair in changed if standard and pair.op in match.ops)
+        extra = list(filter(None, (scalars.as_region(pair, checker) for pair in kept)))
+        witness = _convict_all(checker, doubtful + extra, standard) if doubtful or extra else None
         _name_culprits(doubtful, checker)
     except (DeclinedError, UnreadableError):
-        return None
+        return regions, None
     except Exception as error:
         for region in doubtful:
             region.judgement = region.judgement._replace(detail=internal_error(error))
+        return regions, None
+    proven = [region for region in doubtful + extra if region.judgement.proof]
+    for region in proven:
+        _take_over(region, [pair for pair in changed if pair.op in region.base])
+    match.unpair(ops=[op for region in extra if region.judgement.proof for op in region.base])
+    return regions + [r for r in extra if r in proven], witness.feed if witness and proven else None
+
+
+def _standard(
+    match: Correspondence, lossy: list[WeightPair], changes: list[PrecisionChange]
+) -> Standard | None:
+    """None if what else changed could explain any error, as coarse or retrained weights can."""
+    results = [pair.result for pair in lossy if pair.result]
+    grades = [grade for result in results for grade in (result.base_grade, result.candidate_grade)]
+    if Grade.COARSE in grades or any(result.fault for result in results):
         return None
-    return witness and witness.feed if any(r.judgement.proof for r in doubtful) else None
+    old, new = (
+        {
+            rounding
+            for op in graph.ops
+            if op.edges
+            for edge in op.edges
+            if edge
+            for rounding in edge.roundings
+        }
+        for graph in (match.base, match.candidate)
+    )
+    if any(change.grade is Grade.COARSE for change in changes) and not (old and new <= old):
+        return None
+    is_half = bool(results) or any(change.grade is Grade.HALF for change in changes)
+    return Standard(_BROKEN_WITH_ROUNDING if is_half or old else _BROKEN, rounds=not is_half)
+
+
+def _convict_all(
+    checker: Checker, doubtful: list[Region], standard: Standard | None
+) -> Witness | None:
+    search, gross = Search(checker, doubtful), list(filter(_is_gross, doubtful))
+    if not (
+        witness := search.by_shapes()
+        or (search.by_values(standard) if gross and standard else None)
+    ):
+        return None
+    if not witness.op:
+        guilty, is_frozen = _likeliest(gross), False
+    elif nearest := _last_before(checker.match, witness.op, doubtful):
+        guilty = [region for region in doubtful if _has_the_same_cause(region, nearest)]
+        is_frozen = _is_frozen(nearest, witness, search, checker)
+    else:
+        return None
+    for region in guilty:
+        found = region.judgement
+        region.judgement = found._replace(
+            status=Status.FROZEN if is_frozen else Status.DIFFERENT,
+            proof=witness.proof,
+            detail=None if witness.op and found.lead and found.lead.rejected else found.detail,
+        )
+    return witness
+
+
+def _take_over(region: Region, changed: list[WeightPair]) -> None:
+    """One finding for one cause: the region's tells of its scalars, in place of their own."""
+    told = [*map(scalars.told, changed), region.judgement.detail]
+    region.judgement = region.judgement._replace(detail="; ".join(filter(None, told)) or None)
+    for pair in changed:
+        assert pair.result
+        pair.result.fault = None
+
+
+def _is_doubtful(region: Region) -> bool:
+    may_freeze = any(op.traits.takes_shape for op in region.candidate)
+    return bool(region.judgement.lead) or (region.status is Status.UNVERIFIED and may_freeze)
 
 
 def _is_gross(region: Region) -> bool:
@@ -59,7 +122,7 @@ def _is_gross(region: Region) -> bool:
     probe = found.lead and found.lead.probe
     is_cut_off = bool(found.lengths or (probe and probe.padding is not Padding.NONE))
     old, new = ({op.op for op in ops} for ops in region.sides)
-    is_activation = old != new and all(
+    is_activation = bool(old - new and new - old) and all(
         op.traits.is_elementwise or op.traits.keeps_shape for op in region.ops
     )
     return bool(found.lead) and (is_cut_off or not is_activation or (found.error or 1) > _GROSS)
@@ -75,12 +138,6 @@ def _has_the_same_cause(region: Region, other: Region) -> bool:
 def _likeliest(regions: list[Region]) -> list[Region]:
     """A cut with another shape is more often a wrong guess, so it is blamed only if alone."""
     return [region for region in regions if region.status is Status.DIFFERENT] or regions
-
-
-def _convict(region: Region, witness: Witness, is_frozen: bool) -> None:
-    status = Status.FROZEN if is_frozen else Status.DIFFERENT
-    detail = None if witness.op else region.judgement.detail  # the proof says it again
-    region.judgement = region.judgement._replace(status=status, proof=witness.proof, detail=detail)
 
 
 def _is_frozen(region: Region, witness: Witness, search: Search, checker: Checker) -> bool:

@@ -11,7 +11,6 @@ from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
 from onnxdiff.differ.regions.plan import Manner
 from onnxdiff.differ.regions.region import EQUIVALENT, Judgement, Lead, Region, carve
-from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import Op, Origin, Value
 from onnxdiff.ir.refusals import DeclinedError
@@ -23,8 +22,8 @@ _NEAREST_JUMP = 4  # ops
 
 
 class Verifier:
-    def __init__(self, match: Correspondence, sizings: Sizings) -> None:
-        self._match, self.checker = match, Checker(match, sizings)
+    def __init__(self, checker: Checker) -> None:
+        self._match, self.checker = checker.match, checker
         self._reaches: dict[Lead | None, Reach] = {}  # what explained the same difference before
 
     def regions(self, progress: Progress) -> list[Region]:
@@ -65,7 +64,7 @@ class Verifier:
         """Whole numbers land exactly on a step, so there one rounding changes the result."""
         match, reach = self._match, _steps_to_a_jump(self._match, region)
         drawn = (v for v in region.reads(0) if not v.constant) if reach else ()
-        if not reach or not all(self.checker.planner.ranges[value].is_whole for value in drawn):
+        if not reach or not all(self.checker.ranges[value].is_whole for value in drawn):
             return None
         larger = growth.grown(match, region, Reach(0, reach), set(), self.checker.runner)
         found = larger and self.checker.check(larger.region, Manner(bounds_floats=True))

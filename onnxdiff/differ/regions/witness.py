@@ -39,10 +39,15 @@ class Witness(NamedTuple):
     op: Op | None = None  # of the candidate: the one that fails, or the output of another shape
 
 
+class Standard(NamedTuple):
+    tolerance: float  # the error of an output that nothing else explains
+    rounds: bool  # whether activations lose precision as they do in the models
+
+
 class Search:
     def __init__(self, checker: Checker, regions: Sequence[Region]) -> None:
         self._match, self._sizings, self._regions = checker.match, checker.sizings, regions
-        self._ranges, self._runner = checker.planner.ranges, Runner(_BUDGET)
+        self._ranges, self._runner = checker.ranges, Runner(_BUDGET)
         self._leads = list(dict.fromkeys(filter(None, (r.judgement.lead for r in regions))))
         self._candidates: dict[Trace, Trace] = {}
 
@@ -55,7 +60,7 @@ class Search:
                 return Witness(f"at {_sizes(base)}, {found[1]}", feed, found[0])
         return None
 
-    def by_values(self, tolerance: float) -> Witness | None:
+    def by_values(self, standard: Standard) -> Witness | None:
         """Evaluates both models, first on ordinary inputs and then on those like a probe's."""
         match = self._match
         if not all(value in match.values for value in match.candidate.inputs.values()):
@@ -74,7 +79,7 @@ class Search:
                 base.work(sides[0][0]) + self.candidate_at(base).work(sides[1][0])
             ):
                 feed = self._feed(base, probe, Aim(numbers=numbers), seed)
-                if found := self._compare(list(outputs), sides, feed, base, probe, tolerance):
+                if found := self._compare(list(outputs), sides, feed, base, probe, standard):
                     where = f" at {_sizes(base)}" if base not in self._sizings.usual else ""
                     side = f", padded on the {probe.padding.value}" * (
                         probe.padding is not Padding.NONE
@@ -154,9 +159,9 @@ class Search:
         feed: Feed,
         base: Trace,
         probe: Probe,
-        tolerance: float,
+        standard: Standard,
     ) -> Witness | None:
-        before = self._evaluate(*sides[0], feed)
+        before = self._evaluate(*sides[0], feed, standard)
         if not all(
             isinstance(old, np.ndarray) and np.isfinite(old).all()
             for old in before
@@ -166,7 +171,7 @@ class Search:
         real, axis = masks.real_tokens(base.model, feed), self._sizings.landmarks.sequence
         shaken: list[Result] = []
         for index, (name, old, new) in enumerate(
-            zip(names, before, self._evaluate(*sides[1], feed), strict=True)
+            zip(names, before, self._evaluate(*sides[1], feed, standard), strict=True)
         ):
             if isinstance(new, Failure) and new.is_rejection:
                 return Witness(str(new), feed, new.op)
@@ -178,11 +183,11 @@ class Search:
                 )
             if real is not None and axis and not real.all():
                 new = np.where(masks.counting(old.shape, real, axis.size(base.shapes)), new, old)
-            if (error := _error(old, new)) <= tolerance:
+            if (error := _error(old, new)) <= standard.tolerance:
                 continue
             if any(array.dtype.kind == "f" for array in feed.values()):
                 shaken = shaken or self._evaluate(
-                    *sides[0], {n: probes.nudged(a) for n, a in feed.items()}
+                    *sides[0], {n: probes.nudged(a) for n, a in feed.items()}, standard
                 )
                 noisy = shaken[index]
                 is_steady = (
@@ -196,12 +201,14 @@ class Search:
             return Witness(f"output {code(name)} {how}", feed)
         return None
 
-    def _evaluate(self, ops: list[Op], wanted: list[Value], feed: Feed) -> list[Result]:
+    def _evaluate(
+        self, ops: list[Op], wanted: list[Value], feed: Feed, standard: Standard
+    ) -> list[Result]:
         given = {}
         for name, value in self._match.base.inputs.items():
             for one in (value, self._match.values.get(value, value)):
                 given[one] = np.asarray(feed[name], one.dtype.computed_as)
-        return self._runner.evaluate(ops, given, wanted)
+        return self._runner.evaluate(ops, given, wanted, rounds=standard.rounds)
 
 
 def _is_numeric(result: Result) -> bool:

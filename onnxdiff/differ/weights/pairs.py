@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from onnxdiff.differ.records import Agreement, TensorDiff
+from onnxdiff.differ.records import Agreement, Fault, TensorDiff
+from onnxdiff.differ.weights.likeness import SCALAR
 from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.encodings import Grade
 from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import Sliced, View
@@ -51,6 +53,14 @@ class WeightPair(msgspec.Struct, eq=False):
     @property
     def agrees(self) -> bool:
         return self.result is not None and self.result.agreement is not Agreement.UNEXPLAINED
+
+    @property
+    def is_changed_scalar(self) -> bool:
+        """In full precision on both sides, so that no encoding had a part in it."""
+        result, sizes = self.result, (self.base.whole.size, self.candidate.whole.size)
+        if not result or result.fault is not Fault.CHANGED or max(sizes) > SCALAR:
+            return False
+        return result.base_grade is result.candidate_grade is Grade.FULL
 
 
 def is_parameter(view: View) -> bool:

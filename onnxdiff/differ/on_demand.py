@@ -1,0 +1,46 @@
+"""The parts of a comparison that evaluate something. Many pairs never import or build them."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from onnxdiff.differ.alignment.align import align
+from onnxdiff.differ.contract import PortDiff, accepted_by_both
+from onnxdiff.ir.graph import FlatGraph
+
+if TYPE_CHECKING:
+    from onnxdiff.differ.regions.verify import Verifier
+    from onnxdiff.evaluate.ranges import Ranges
+    from onnxdiff.evaluate.shapes.sizing import Sizings
+
+
+class Aligned:
+    """Two graphs and their correspondence, with shapes, ranges and a verifier on demand."""
+
+    def __init__(self, base: FlatGraph, candidate: FlatGraph, ports: list[PortDiff]) -> None:
+        self._ops, self._ports = (base.ops, candidate.ops), ports
+        self._sizings: dict[FlatGraph, Sizings] = {}
+        self.match = align(base, candidate, ports, lambda graph: self.sizings(graph).usual[0])
+
+    def sizings(self, base: FlatGraph) -> "Sizings":
+        """The base's edited forms share what has been worked out."""
+        from onnxdiff.evaluate.shapes.facts import Tracer
+        from onnxdiff.evaluate.shapes.sizing import Sizings
+
+        if base not in self._sizings:
+            tracer = next((known.tracer for known in self._sizings.values()), None) or Tracer()
+            attends = any(op.traits.attends for ops in self._ops for op in ops)
+            self._sizings[base] = Sizings(base, accepted_by_both(self._ports), tracer, attends)
+        return self._sizings[base]
+
+    @cached_property
+    def ranges(self) -> "Ranges":
+        from onnxdiff.evaluate.ranges import Ranges
+
+        return Ranges.of_graph(self.match.base, lambda: self.sizings(self.match.base).usual)
+
+    @cached_property
+    def verifier(self) -> "Verifier":
+        from onnxdiff.differ.regions.checker import Checker
+        from onnxdiff.differ.regions.verify import Verifier
+
+        return Verifier(Checker(self.match, self.sizings(self.match.base), self.ranges))
