@@ -25,7 +25,7 @@ _SIZES = [  # the batch, every other axis, and a cache
     (1, 1, 0),
     (3, 2, 1),
     (1, 12, 0),
-    (10, 3, 2),
+    (35, 3, 2),
     (1, 37, 9),
 ]
 
