@@ -7,6 +7,7 @@ from onnx import helper
 from differential.builder import VOCABULARY
 
 WRONG, SOUND = 1e-2, 1e-4  # relative errors, between which nothing is claimed
+_FLIPPED_CODES = 0.1  # what a tie that rounds the other way may cost a small quantized tensor
 _FLOOR = 1e-3  # smaller values are zero up to rounding
 
 _FLOATS = {
@@ -96,6 +97,7 @@ def judge(base, candidate, rounds_alike):
     """ "wrong" with the evidence, "same" or "unknown". Unless the pair `rounds_alike`, an input on
     which the base is chaotic shows nothing."""
     reference, worst, compared = session(base), 0, 0
+    is_quantized = any("Quantize" in node.op_type for node in base.graph.node)
     try:
         runner = session(candidate)
     except Exception:
@@ -108,7 +110,7 @@ def judge(base, candidate, rounds_alike):
             return "wrong", f"fails on {label}"
         error, compared = _error(expected, actual), compared + 1
         if error > SOUND and (rounds_alike or not _is_chaotic(reference, feed, expected, error)):
-            if error > WRONG:
+            if error > (WRONG if rounds_alike or not is_quantized else _FLIPPED_CODES):
                 return "wrong", f"is off by {error:.2g} on {label}"
             worst = max(worst, error)
     return ("unknown", f"is off by {worst:.2g}") if worst or not compared else ("same", "")
