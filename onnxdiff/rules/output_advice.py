@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onnxdiff.differ.records import Fault
+from onnxdiff.differ.records import Fault, Status
 from onnxdiff.rules.report import Table
 from onnxdiff.rules.rule import Facts
 from onnxdiff.rules.weights import float32_fix
@@ -17,6 +17,7 @@ FOR_A_TRIAL = (
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
 _BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
 _BADLY_CLIPPED = 0.2  # relative error, from clipping alone
+_WRONG = (Fault.ZERO_SCALE, Fault.WRONG_AXIS, Fault.UNRELATED)
 _LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
 
 
@@ -52,10 +53,19 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
             "Calibrate again, on data that is preprocessed as these samples are.",
         )
     where = _place(run)
-    if run.precision == "lossless":
+    graph, tensors = facts.diff.graph, facts.diff.weights.tensors if facts.diff.weights else []
+    statuses = {rewrite.status for rewrite in graph.rewrites} if graph else set()
+    if Status.DIFFERENT in statuses or run.precision == "lossless":
         step = "rewrote that place" if where else "changed the graph or the weights"
         return Cause(where, f"No change of precision explains this. Undo the step that {step}.")
-    tensors = facts.diff.weights.tensors if facts.diff.weights else []
+    if (
+        Status.APPROXIMATE in statuses
+        and run.precision == "float16"
+        and not (graph and graph.precision)
+    ):
+        return Cause(where, "Turn the approximation off, or accept it in `[tolerances]`.")
+    if any(tensor.fault in _WRONG for tensor in tensors):
+        return Cause(where, "Repair the weights that the finding about them names.")
     if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
         lost = (t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16 and t.is_layer_named)
         return Cause(where, float32_fix(facts), list(dict.fromkeys(lost)))

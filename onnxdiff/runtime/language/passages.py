@@ -62,17 +62,16 @@ class OwnText:
     def left_padded(self) -> Aimed | None:
         if not self.decoder.has_mask or self.decoder.length:
             return None
-        text = np.resize(self._tokens(), (self._rows or 2, _BRIEF + 8))
-        real = np.arange(text.shape[1]) < np.linspace(_BRIEF, text.shape[1], len(text))[:, None]
-        order = np.arange(len(text))[:, None], np.argsort(real, axis=1, kind="stable")
-        # Both get two more tokens, which a model with a cache takes one by one.
-        more = np.ones((len(text), 2 * bool(self.decoder.caches)), bool)
-        left, right = (
-            self._script(np.hstack([t, text[:, : more.shape[1]]]), 2, np.hstack([m, more]))
-            for t, m in ((text[order], real[order]), (text, real))
-        )
-        script = self._baseline.any_accepted(iter([left]))
-        return script and Aimed(script, Script(lambda: right.steps()[:1]))
+        for rows in [self._rows] if self._rows else [2, 1]:
+            text = np.resize(self._tokens(), (rows, _BRIEF + 8))
+            real = np.arange(text.shape[1]) < np.linspace(_BRIEF, text.shape[1], rows)[:, None]
+            order = np.arange(rows)[:, None], np.argsort(real, axis=1, kind="stable")
+            more = np.ones((rows, 2 * bool(self.decoder.caches)), bool)  # for cached steps
+            moved = np.hstack([text[order], text[:, : more.shape[1]]])
+            left = self._script(moved, 2, np.hstack([real[order], more]))
+            if self._baseline.any_accepted(iter([left])):
+                return Aimed(left, self._script(text, mask=real))
+        return None
 
     def beyond(self, length: int) -> Aimed | None:
         def tail_of(total: int) -> Script:
