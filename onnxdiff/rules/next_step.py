@@ -15,11 +15,14 @@ from onnxdiff.rules.report import (
 from onnxdiff.runtime.records import InputKind
 from onnxdiff.sources.names import is_on_hub, is_revision
 
+_VENDOR_OPERATOR = "portability.vendor-operator"
+
 
 class Step(Enum):
     COMPARE_IN_FULL = auto()
     RUN = auto()
     RUN_ON_DATA = auto()
+    NAME_TARGET = auto()
     REPAIR = auto()
     LOCATE = auto()  # look at the place in the base where the graphs part
     READ = auto()  # about the rule
@@ -38,6 +41,9 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             return Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
+        # The command could not repeat a run's data, and would bring back what the run cleared.
+        if not has_run and any(finding.rule == _VENDOR_OPERATOR for finding in reasons):
+            return Step.NAME_TARGET, None
     if has_paths and isinstance(result, Report):
         is_on_disk = not is_revision(path := result.candidate.path) and not is_on_hub(path)
         for finding in reasons:

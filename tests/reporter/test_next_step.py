@@ -87,6 +87,21 @@ def test_a_script_is_offered_only_if_it_repairs_something(tmp_path, dtype, to, h
     assert next_step.command(result).line.startswith("onnxdiff script") == helps
 
 
+def test_a_script_is_offered_for_an_unused_import_and_a_target_for_a_vendor_operator(cli, tmp_path):
+    def step_for(body, domain, version, **options):
+        candidate = model(f"{ports} {{ {body} }}")
+        candidate.opset_import.add(domain=domain, version=version)
+        onnx.save(candidate, tmp_path / "new.onnx")
+        result = onnxdiff.compare(tmp_path / "base.onnx", tmp_path / "new.onnx", **options)
+        return shlex.split(next_step.command(result).line)[1:]
+
+    ports, body = "(float[n] x) => (float[n] y)", "s = Sigmoid(x) y = Mul(x, s)"
+    onnx.save(model(f"{ports} {{ {body} }}"), tmp_path / "base.onnx")
+    assert step_for(body, "ai.onnx.ml", 5, target=["onnxruntime 1.17"])[0] == "script"
+    arguments = step_for("y = com.microsoft.QuickGelu<alpha=1.0>(x)", "com.microsoft", 1)
+    assert cli(*arguments).stdout.startswith("Ready to ship")
+
+
 def test_the_command_for_a_wrong_rewrite_shows_its_node(cli, tmp_path):
     paths = tmp_path / "base.onnx", tmp_path / "new.onnx"
     for path, op in zip(paths, ["Tanh", "Sigmoid"], strict=True):

@@ -75,7 +75,9 @@ def test_a_classifier_names_its_worst_samples_and_never_rounds_up_to_everything(
 
 def test_what_was_not_measured_is_never_a_zero(read):
     outputs = [*run().outputs, OutputDiff(name="other", outcome=Outcome.BROKEN)]
-    assert "other broken y within tolerance relative error 0.02" in read(report(run=run(outputs=outputs)))
+    assert "other broken y within tolerance relative error 0.02" in read(
+        report(run=run(outputs=outputs))
+    )
 
 
 def test_slowness_names_its_operator_and_a_busy_machine_is_said(read):

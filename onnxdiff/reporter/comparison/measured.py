@@ -120,7 +120,7 @@ def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
             value,
             " to ".join(figure(output.measure, end) for end in interval),
             _level(output) if value else "",
-            number(output.count, ","),
+            number(output.count if value else None, ","),
             beside(Measure.TOP1_AGREEMENT, output.top1_agreement),
             figure(Measure.TOP1_AGREEMENT, output.neighbours_kept),
             *(distances if has_distances else [""] * len(distances)),
@@ -173,10 +173,12 @@ def _language(language: Language) -> Section:
         parts.append(f"greedy text is the same for {plural(language.greedy_tokens, 'token')}")
     blocks: Document = []
     if language.continuations:
-        texts = [
-            Grid(["The base goes on", "The candidate"], [[*map(code, language.continuations)]])
-        ]
-        blocks = [Paragraph(f"After {code(language.prompt)}:")] if language.prompt else []
+        texts = [Grid(["Base", "Candidate"], [[*map(code, language.continuations)]])]
+        blocks = (
+            [Paragraph(f"How each goes on from {code(language.prompt)}:")]
+            if language.prompt
+            else []
+        )
         blocks = [*blocks, *texts] if parting else [Details("Continuations", [*blocks, *texts])]
     return Section("Text", "; ".join(parts) or "a causal language model", blocks)
 

@@ -17,6 +17,8 @@ def command(result: verdict.Result) -> Command | None:
     again = [*paths, *(["--policy", result.policy] if result.policy else [])]
     if selected := next((report.selected for report in reports), None):
         again += ["--select", ",".join(selected)]
+    for diff in next((report.targets for report in reports), []):
+        again += ["--target", diff.target]
     match choose(result, has_paths):
         case Step.COMPARE_IN_FULL, _:
             return _next("Compare the graphs and weights too", *again)
@@ -25,6 +27,9 @@ def command(result: verdict.Result) -> Command | None:
         case Step.RUN_ON_DATA, _:
             purpose = "Measure on real data: DATA is a folder of images or audio, text, CSV or .npz"
             return _next(purpose, *again, "--run", "--inputs", "DATA")
+        case Step.NAME_TARGET, _:
+            purpose = "Judge it by the runtime that will load it"
+            return _next(purpose, *again, "--target", "onnxruntime")
         case Step.REPAIR, finding if finding:
             purpose = f"Write a script that repairs `{finding.rule}`, and says what it leaves"
             return _next(purpose, "script", *paths, "-o", "repair.py")

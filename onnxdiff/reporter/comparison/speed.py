@@ -44,7 +44,7 @@ def sections(performance: Performance, most: int) -> Iterator[Section]:
     text = f"{medians(performance)} ({effect(performance)})"
     old, new = (t.decode_tokens_per_second for t in (performance.base, performance.candidate))
     if old and new:
-        text = f"prefill {text}; decoding {_rate(old)} -> {_rate(new)} tokens a second"
+        text = f"decoding {_rate(old)} -> {_rate(new)} tokens a second; prefill {text}"
     table = Details(timed_feed(performance), [_timings(performance)])
     yield Section("Latency", text, [table], folded=True)
     if performance.slow_operators or performance.unfused_pairs:

@@ -46,7 +46,7 @@ def versions(report: Report) -> str:
         op.startswith(VENDOR) for op in base.needed_operators | candidate.needed_operators
     )
     is_late = has_vendor or base.late_features or candidate.late_features
-    return ", ".join(parts + ["operators"] * bool(is_late))
+    return ", ".join(parts) + " and the operators" * bool(is_late)
 
 
 def runtime(report: Report) -> str:

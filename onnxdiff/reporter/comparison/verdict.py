@@ -138,7 +138,7 @@ def _other_reasons(report: Report) -> str:
     """The findings behind the verdict that no other clause speaks of."""
     told = {"contract"}
     if report.run and not report.run.within_tolerance:
-        told.add("outputs")
+        told |= {"outputs", _LOSSY}
     elif not report.run and report.verdict is not Verdict.FAIL:
         told.add(_LOSSY)
     reasons = summary.decisive(report.findings)
