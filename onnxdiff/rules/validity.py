@@ -83,12 +83,12 @@ def unloadable(facts: Facts) -> Hits:
 @rule(
     "validity.shape-conflict",
     Severity.WARNING,
-    why="Shape inference finds a conflict that the base does not have. onnxruntime forgives a "
-    "stale declaration, but not operands that do not fit.",
+    why="Shapes conflict, and in the base they do not. onnxruntime forgives some stale "
+    "declarations, but not operands that do not fit, or one declared size for two real ones.",
     fix="Clear the graph's value_info and infer shapes again. If it remains, the graph is wrong.",
 )
 def shape_conflict(facts: Facts) -> Hits:
-    return _new(facts, Flaw.SHAPE_CONFLICT, "Shapes conflict, so the model may not load")
+    return _new(facts, Flaw.SHAPE_CONFLICT, "Shapes conflict, so the model may not load or run")
 
 
 @rule(

@@ -76,3 +76,14 @@ def test_a_tie_inside_a_branch():
     branches = f"then_branch = {then}, else_branch = h () => (float[?, 4] e) {{ e = Neg(new) }}"
     proto = annotated(f"c = Constant <value = bool {{1}}> () y = If(c) <{branches}>")
     assert [problem.subject for problem in onnxdiff.inspect(proto).problems] == ["grown"]
+
+
+def test_a_harmless_conflict_elsewhere_does_not_hide_a_tie():
+    proto = annotated(f"{GROW} y = Neg(grown) aside = Neg(w)", grown=["p", 4], aside=[9])
+    assert {problem.subject for problem in onnxdiff.inspect(proto).problems} == {"aside", "grown"}
+
+
+def test_a_vector_that_is_huge_at_the_sample_sizes_takes_no_memory():
+    body = "f = Reshape(x, s) g = Cast <to = 7> (f) y = Add(g, g)"
+    proto = model(f"(float[a, b, c, d, e] x) => (int64[?] y) <float[k] f> {{ {body} }}", s=[-1])
+    assert not onnxdiff.inspect(proto).problems

@@ -1,5 +1,6 @@
 """Whether a model is valid, and if not, everything that is wrong with it."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import Port
 from onnxdiff.inspection.validity import inference, structure, ties
 from onnxdiff.inspection.validity.problem import THE_MODEL, Flaw, Problem, first_sentence
+
+_MILD = (Flaw.OFF_SPEC, Flaw.SHAPE_CONFLICT)
+_LARGE_GRAPH = 2 << 20  # bytes
 
 
 class Validity(NamedTuple):
@@ -35,20 +39,21 @@ def check(model: Model, infer: bool = True) -> Validity:
         problems += inference.conflicts(model, is_well_formed=error is None)
         if any(problem.flaw in (Flaw.TYPE_CONFLICT, Flaw.SHAPE_CONFLICT) for problem in problems):
             misdeclared = inference.misdeclared_outputs(model)
-        elif all(problem.flaw is Flaw.OFF_SPEC for problem in problems):
+        if all(problem.flaw in _MILD for problem in problems):
             problems += ties.problems(model)
+    if len(model.skeleton) > _LARGE_GRAPH:
+        _release_freed_memory()
     unusable = (f"{f.location} {f.problem}" for f in model.storage.external_files if f.problem)
     return Validity(error or next(unusable, None), _one_per_cause(problems), misdeclared)
 
 
 def _one_per_cause(problems: list[Problem]) -> list[Problem]:
     """A warning about something that has an error already only repeats it."""
-    mild = (Flaw.OFF_SPEC, Flaw.SHAPE_CONFLICT)
     broken = {
-        problem.subject for problem in problems if problem.flaw not in (*mild, Flaw.TYPE_CONFLICT)
+        problem.subject for problem in problems if problem.flaw not in (*_MILD, Flaw.TYPE_CONFLICT)
     }
     broken |= {THE_MODEL} if broken else set()
-    return [p for p in dict.fromkeys(problems) if p.flaw not in mild or p.subject not in broken]
+    return [p for p in dict.fromkeys(problems) if p.flaw not in _MILD or p.subject not in broken]
 
 
 def _checker_error(model: Model) -> str | None:
@@ -59,6 +64,12 @@ def _checker_error(model: Model) -> str | None:
     except (checker.ValidationError, ValueError, RuntimeError) as error:
         return first_sentence(error)
     return None
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps what onnx's C++ code freed, twelve times the graph, of no use to Python."""
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(0)
 
 
 @contextmanager

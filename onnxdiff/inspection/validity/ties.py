@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, defs
 
 from onnxdiff.inspection.graph import Graph, nested
 from onnxdiff.inspection.model import Model
@@ -24,6 +24,8 @@ from onnxdiff.words import code
 _STEP = 64  # of the sample sizes, so that strides divide them
 _LONGER = 64  # times, for the one input axis that outweighs the rest
 _MOST_SYMBOLS = 16
+# Before onnx 1.24, following the values of shapes can take memory for each element of a vector.
+_FOLLOWS_VALUES = defs.onnx_opset_version() >= 29
 
 _Types = dict[Graph, dict[str, TypeProto]]
 
@@ -40,7 +42,9 @@ class _Tie(NamedTuple):
     @property
     def claim(self) -> str:
         size = f"is declared with the size {code(str(self.declared))}"
-        return f"{size}, as is a tensor of another size" if self.twin else f"{size}, which varies"
+        if self.twin:
+            return f"{size}, as is a tensor of another size whose buffer onnxruntime may reuse"
+        return f"{size} on an axis that varies, and onnxruntime folds its Shape to that"
 
     def excess(self, inferred: _Types) -> int:
         """0 also if a size is unknown."""
@@ -67,17 +71,23 @@ def problems(model: Model) -> Iterator[Problem]:
         for tie in (*_shared(model, graph, types), *_fixed(graph))
         if (excess := tie.excess(inferred))
     }
-    if ties and (unknown or inference.complaints(sample, follows_values=True)):
-        if len(symbols) > _MOST_SYMBOLS:
-            return
-        ties = {tie: excess for tie, excess in ties.items() if isinstance(tie.declared, str)}
-        for symbol in symbols if ties else ():
-            longer = _infer(
-                model, _sample(model, sizes | {symbol: sizes[symbol] * _LONGER}, unknown)
-            )
-            ties = {tie: excess for tie, excess in ties.items() if tie.excess(longer) * excess > 0}
+    if ties and (unknown or not _FOLLOWS_VALUES or inference.complaints(sample, True)):
+        ties = _lasting(ties, model, sizes, unknown)
     for claim, name in {tie.claim: tie.name for tie in reversed(ties)}.items():
-        yield Problem(Flaw.SHAPE_CONFLICT, name, f"{claim}, and onnxruntime relies on that")
+        yield Problem(Flaw.SHAPE_CONFLICT, name, claim)
+
+
+def _lasting(
+    ties: dict[_Tie, int], model: Model, sizes: dict[str, int], unknown: set[str]
+) -> dict[_Tie, int]:
+    """Those of a symbol whose excess keeps its sign, whichever input axis outweighs the others."""
+    ties = {tie: excess for tie, excess in ties.items() if isinstance(tie.declared, str)}
+    if not ties or len(sizes) > _MOST_SYMBOLS:
+        return {}
+    for symbol, size in sizes.items():
+        longer = _infer(model, _sample(model, sizes | {symbol: size * _LONGER}, unknown))
+        ties = {tie: excess for tie, excess in ties.items() if tie.excess(longer) * excess > 0}
+    return ties
 
 
 def _shared(model: Model, graph: Graph, inferred: dict[str, TypeProto]) -> Iterator[_Tie]:
@@ -126,7 +136,7 @@ def _sample(model: Model, sizes: dict[str, int], unknown: set[str]) -> bytes:
 
 
 def _infer(model: Model, sample: bytes) -> _Types:
-    if not (inferred := inference.inferred(sample, follows_values=True)):
+    if not (inferred := inference.inferred(sample, _FOLLOWS_VALUES)):
         return {}
     return {
         graph: {info.name: info.type for info in [*inferred.graph.input, *proto.value_info]}
