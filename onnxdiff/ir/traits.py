@@ -18,6 +18,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     is_elementwise: bool = False  # over operands that broadcast
     jumps: bool = False  # a step in its result, so that one rounding upstream can change it
     guards: bool = False  # may be there to stop NaN or infinity
+    ranks: bool = False  # says which elements are the largest, so ties matter
     commutes: bool = False
     rearranges: bool = False  # only moves elements, to places that no data decides
     picks: bool = False  # each element of its result is one of its first operand's
@@ -103,10 +104,10 @@ _GROUPS = {
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
     # Reductions and normalization. A maximum has no threshold: any probe has a largest element.
     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
-    "ReduceLogSum ReduceLogSumExp CumSum CumProd Softmax LogSoftmax Hardmax": _PLAIN,
+    "ReduceLogSum ReduceLogSumExp CumSum CumProd Softmax LogSoftmax": _PLAIN,
     "GlobalAveragePool GlobalMaxPool GlobalLpPool LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),
-    "ArgMax ArgMin TopK": Traits(is_smooth=True),
+    "ArgMax ArgMin TopK Hardmax": Traits(is_smooth=True, ranks=True),
     "BatchNormalization InstanceNormalization": replace(_SCALING, matched_axes=(1, 0)),
     "LayerNormalization RMSNormalization": replace(_SCALING, matched_axes=(-1, -1)),
     "GroupNormalization": _SCALING,

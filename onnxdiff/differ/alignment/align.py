@@ -1,6 +1,7 @@
 """Guesses which ops of two graphs stand for each other, and lists what is still to be shown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 from typing import TYPE_CHECKING
 
 from onnxdiff.differ.alignment import anchors
@@ -71,6 +72,7 @@ def _guessed(
         _follow(anchors.by_names(match), matcher)
     strays = pair_strays(*_unmatched(match))
     _follow(anchors.by_fused_weights(strays), matcher)
+    _follow(anchors.by_second_results(match), matcher)
     settle(match, strays)
     return match
 
@@ -79,9 +81,17 @@ def _unmatched(match: Correspondence) -> tuple[list[Op], list[Op]]:
     return match.unmatched(match.base.ops), match.unmatched(match.candidate.ops)
 
 
+def _unreshaped(value: Value, producers: Mapping[Value, Op]) -> list[Value]:
+    """The value, and then what it is a reshaped form of."""
+    op = producers.get(value)
+    return [value, op.operands[0]] if op and op.op in ("Reshape", "Flatten") else [value]
+
+
 def _follow(hints: Iterable[tuple[Value, Value]], matcher: Matcher) -> None:
     paired, computed = matcher.found.values, matcher.found.producers
     for old, new in hints:
-        if old not in paired and new not in paired and old in computed and new in computed:
-            matcher.pair(old, new)
+        for first, second in product(_unreshaped(old, computed), _unreshaped(new, computed)):
+            is_free = all(value in computed and value not in paired for value in (first, second))
+            if not is_free or matcher.pair(first, second):
+                break
     matcher.spread(until=Step.HINT)

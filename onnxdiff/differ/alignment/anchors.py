@@ -7,7 +7,7 @@ from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.alignment.resemblance import weights_of
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair
-from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.graph import Op, Origin, Value, cone
 from onnxdiff.ir.traits import OUTPUT
 
 _MARGIN = 2.0  # the runner-up must be this many times as unlike
@@ -66,6 +66,35 @@ def by_names(match: Correspondence) -> Iterator[tuple[Value, Value]]:
         for value in values:
             if value.origin is Origin.DATA and named[value.name].origin is Origin.DATA:
                 yield named[value.name], value
+
+
+def by_second_results(match: Correspondence) -> Iterator[tuple[Value, Value]]:
+    """A fused op's other result, such as the sum inside a normalization that goes on as a residual.
+
+    It stands for the last value that the unfused ops hand on to something else.
+    """
+    paired = match.values
+
+    def step_back(value: Value) -> Op | None:
+        return None if value in paired and value is not result else match.producers.get(value)
+
+    for graph, flip in ((match.candidate, 1), (match.base, -1)):
+        for op in (op for op in match.unmatched(graph.ops) if len(op.outputs) > 1):
+            others = [v for v in op.outputs[1:] if v not in paired and match.readers_of(v)]
+            if len(others) == 1 and (result := paired.get(op.outputs[0])):
+                inside = cone([result], step_back)
+                members = set(inside)
+                handed_on = [
+                    value
+                    for inner in inside[:-1]
+                    for value in inner.outputs
+                    if value.origin is Origin.DATA
+                    and any(
+                        r not in members and not r.traits.measures for r in match.readers_of(value)
+                    )
+                ]
+                for value in handed_on[-1:]:
+                    yield (value, others[0]) if flip == 1 else (others[0], value)
 
 
 def by_fused_weights(strays: list[WeightPair]) -> Iterator[tuple[Value, Value]]:

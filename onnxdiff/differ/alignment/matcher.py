@@ -55,10 +55,11 @@ class Matcher:
             is_backward = step in (Step.BACKWARD, Step.BACKWARD_LOOSELY)
             (self._backward if is_backward else self._forward)(*queue.popleft(), step)
 
-    def pair(self, base: Value, candidate: Value, look_back: bool = True) -> None:
+    def pair(self, base: Value, candidate: Value, look_back: bool = True) -> bool:
+        """False if it is vetoed."""
         found = self.found
         if self._veto and self._veto(base, candidate):
-            return
+            return False
         before, after = found.readers.get(base), found.readers.get(candidate)
         if before and after:
             if after[0].edges and before[0].inputs[0] is base:
@@ -69,6 +70,7 @@ class Matcher:
         self._queues[Step.FORWARD].append((base, candidate))
         if look_back:
             self._queues[Step.BACKWARD].append((base, candidate))
+        return True
 
     def match(self, base: Op, candidate: Op) -> bool:
         found, partners = self.found, self.found.values

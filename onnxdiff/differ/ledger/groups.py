@@ -30,6 +30,7 @@ class Group(msgspec.Struct, eq=False):
     regions: list[Region] = []
     is_reencoded: bool = False
     place: str = ""
+    reader: str = ""  # the operator whose operand changed, if no node did
 
 
 class Ledger:
@@ -37,6 +38,7 @@ class Ledger:
         self.groups: dict[Node, Group] = {}
         self.nodeless: list[Group] = []
         self.loose_status: dict[str, Status] = {}
+        self._readers_of = match.readers_of
         self._graphs = match.base, match.candidate
         clamps = (next(iter(edit.replaced)) for edit in match.edits if edit.why is Why.CLAMP)
         self._loose: dict[Node, str] = {node: "clamp" for op in clamps for node in op.sources}
@@ -130,6 +132,8 @@ class Ledger:
         for other in {fresh, *others}:
             self.groups |= dict.fromkeys([*other.nodes[0], *other.nodes[1]], group)
         if not any(nodes):
+            readers = (op for op in self._readers_of(place) if op.sources)
+            group.reader = next((op.sources[0].op for op in readers), "the output")
             self.nodeless.append(group)
         return group
 

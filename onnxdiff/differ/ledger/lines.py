@@ -46,7 +46,7 @@ def line_for(group: Group) -> Rewrite:
     if not new and any(cut.candidate.constant for region in group.regions for cut in region.cuts):
         label = f"{_spelled(old)} -> a constant"
     if [node.op for node in old] == [node.op for node in new]:
-        label = f"{_spelled(old)} changed" if old else "operand changed"
+        label = f"{_spelled(old)} changed" if old else f"operand of {group.reader} changed"
     details = [*_attribute_changes(group.regions), worst.detail]
     return Rewrite(
         label=label,

@@ -19,6 +19,7 @@ from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
 
 _RANK = 32
+_WORTH_READING = 1 << 16  # elements
 
 PairsByKey = dict[Hashable, list[WeightPair]]
 
@@ -28,7 +29,8 @@ def agreeing(pairs: Iterable[WeightPair]) -> PairsByKey:
     found: dict[Hashable, dict[Hashable, WeightPair]] = defaultdict(dict)
     for pair in pairs:
         if pair.agrees:
-            found[pair.candidate.value.key][pair.base.value.key, pair.candidate.span] = pair
+            spans = pair.base.span, pair.candidate.span
+            found[pair.candidate.value.key][pair.base.value.key, *spans] = pair
     return {key: list(distinct.values()) for key, distinct in found.items()}
 
 
@@ -76,19 +78,22 @@ class Constants:
                 (free.get(p.base.value.key, p.base.value.key), p.base.how, p.candidate.how)
                 for p in self._pairs[value.key]
             ]
-            found[value] = view.shape, *sources, self._is_covered(value, view) or value.key
+            found[value] = (
+                view.shape,
+                *sources,
+                self._is_covered(value, view) or self._rest(value, view),
+            )
         return found
 
-    def twin(self, value: Value) -> Hashable:
-        """The same for a constant of the base and a whole one of the candidate that agrees."""
-        pairs = self._pairs.get(value.key, []) if value in self.views[1] else []
-        is_whole = len(pairs) == 1 and not pairs[0].base.span and not pairs[0].candidate.span
-        return pairs[0].base.value.key if is_whole else value.key
-
     def is_shared(self, value: Value) -> bool:
-        """Whether the other side reads the same constant."""
-        first, second = ({self.twin(v) for v in side} for side in self.views)
-        return self.twin(value) in first & second
+        """Whether the other side reads all that this constant holds."""
+        if value in self.views[1]:
+            is_same = any(value.key == other.key for other in self.views[0])
+            return is_same or self._is_covered(value, self.views[1][value])
+        pairs = (pair for group in self._pairs.values() for pair in group)
+        spans = {pair.base.span for pair in pairs if pair.base.value.key == value.key}
+        is_same = any(value.key == other.key for other in self.views[1])
+        return is_same or (value in self.views[0] and _fill(spans, self.views[0][value]))
 
     def fixed_sizes(self) -> set[int]:
         """The sizes that must stay as they are, because actual values or slices have them."""
@@ -130,6 +135,15 @@ class Constants:
         return [
             {v: self._as_operand(v, array, smaller) for v, array in side.items()} for side in sides
         ]
+
+    def _rest(self, value: Value, view: View) -> Hashable:
+        """What is not taken from the base, such as the zeros of a bias that only one model has."""
+        if not self._pairs[value.key] or view.size > _WORTH_READING:
+            return value.key
+        rest = np.array(view.values())
+        for pair in self._pairs[value.key]:
+            pair.candidate.within(rest)[...] = 0
+        return rest.tobytes()
 
     def _shape(self, value: Value, view: View, smaller: Shrinking) -> Shape:
         shape = smaller.shape(view.shape)
@@ -173,11 +187,15 @@ class Constants:
 
     def _is_covered(self, value: Value, view: View) -> bool:
         """Whether all of the candidate's constant is taken from the base's."""
-        spans = {pair.candidate.span for pair in self._pairs[value.key]}
-        if None in spans or len({span[0] for span in spans if span}) != 1:
-            return None in spans
-        axes, starts, stops = zip(*sorted(filter(None, spans)), strict=True)
-        return (0, *stops) == (*starts, view.shape[axes[0]])
+        return _fill({pair.candidate.span for pair in self._pairs[value.key]}, view)
+
+
+def _fill(spans: set[tuple[int, int, int] | None], view: View) -> bool:
+    """Whether these pieces make up the whole."""
+    if None in spans or len({span[0] for span in spans if span}) != 1:
+        return None in spans
+    axes, starts, stops = zip(*sorted(filter(None, spans)), strict=True)
+    return (0, *stops) == (*starts, view.shape[axes[0]])
 
 
 def _actual(view: View, smaller: Shrinking) -> Array:

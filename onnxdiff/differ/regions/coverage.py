@@ -124,7 +124,11 @@ class Coverage:
         self._thresholds = {op: found for op, found in self._thresholds.items() if found}
         flags = [op for op in on_data if op.outputs[0].dtype is dtypes.BOOL and not op.traits.picks]
         self._flags = {op.outputs[0]: op for op in flags}
-        self._flags |= {op.operands[0]: op for op in ops if op.op == "If"}
+        self._flags |= {
+            op.operands[0]: op
+            for op in ops
+            if op.op == "If" and op.operands[0].origin is Origin.DATA
+        }
         watched = [*spanned, *self._flags, *(op.operands[0] for op in self._thresholds)]
         self.spans: dict[Value, Range] = dict.fromkeys(watched, Range(inf, -inf))
 

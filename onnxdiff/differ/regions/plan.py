@@ -108,15 +108,36 @@ class Planner:
                 found.update(op.outputs)
         return found
 
+    @cached_property
+    def _past_a_threshold(self) -> set[Value]:
+        """What the base computes from a size that it has compared with a number, or capped."""
+        found, trace = set[Value](), self._sizings.usual[0]
+
+        def is_a_limit(value: Value) -> bool:
+            fact = trace[value] if value.origin is Origin.CONSTANTS else None
+            return (
+                fact is not None and fact.contents is not None and fact.contents.max(initial=0) > 0
+            )
+
+        for op in self._match.base.ops:
+            if op.origin is Origin.SHAPES and not op.traits.measures:
+                has_step = not op.traits.is_smooth and op.op != "Where"
+                if not found.isdisjoint(op.inputs) or (
+                    has_step and any(map(is_a_limit, op.operands))
+                ):
+                    found.update(op.outputs)
+        return found
+
     def _in_context(self, region: Region, is_attention: bool) -> Region:
         """Reaches back through inputs that no random value could stand in for.
 
-        They are those made from a mask, and those made from sizes that the trace does not hold.
+        They are made from a mask, or from sizes: too large for the trace to hold, or past a
+        threshold that the usual sizes may not cross.
         """
         match = self._match
 
         def is_made(value: Value) -> bool:
-            if is_attention and value in self._from_masks:
+            if (is_attention and value in self._from_masks) or value in self._past_a_threshold:
                 return True
             fact = self._sizings.usual[-1][value] if value.origin is not Origin.DATA else None
             return fact is not None and (

@@ -26,12 +26,13 @@ class Probe(NamedTuple):
     offset: float = 0
     sweep: int | None = None  # which pass through the region's own constants this is
     is_finite: bool = True
+    is_tied: bool = False  # floats are whole numbers, so that many are equal
     padding: Padding = Padding.NONE
 
     @property
     def is_smooth(self) -> bool:
         """Whether a slight change of the inputs should change the results only slightly."""
-        return self.is_finite and self.sweep is None
+        return self.is_finite and self.sweep is None and not self.is_tied
 
 
 ORDINARY = Probe(1)
@@ -51,6 +52,7 @@ FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
 OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
 HUGE_INTEGERS = [Probe(1, (-(2.0**40), 2.0**40)), Probe(1, (0, 2.0**27))]  # past int32 and float32
+TIED = Probe(1, (0, 2), is_tied=True)
 NOT_FINITE = Probe(1, is_finite=False)  # for a base that may guard against such values
 
 
@@ -114,6 +116,8 @@ def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
     values = normal(shape, seed) * np.float32(probe.magnitude)
     if probe.sign:
         return probe.sign * (np.abs(values) + np.float32(0.1))
+    if probe.is_tied:
+        return np.asarray(values.round())
     if not probe.is_finite:
         return np.select([values < -1, values > 1.5, values > 1], [-inf, np.nan, inf], values)
     return values + np.float32(probe.offset) if probe.offset else values

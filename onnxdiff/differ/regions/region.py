@@ -114,8 +114,15 @@ def behind(
         op = match.producers.get(value)
         return None if op in skip else op
 
-    old, new = (cone([cut[side] for cut in cuts], step_back) for side in (0, 1))
-    return Region(cuts, old, new)
+    while True:
+        old, new = (cone([cut[side] for cut in cuts], step_back) for side in (0, 1))
+        # What one side computes anyway, as another result of an op, the other must compute too.
+        computed = (value for op in old + new if len(op.outputs) > 1 for value in op.outputs)
+        reads = {value for op in old + new for value in op.inputs}.union(*cuts)
+        partners = {match.values[value] for value in computed if value in match.values}
+        if not (more := {v for v in partners if v in reads and v not in own and v not in opened}):
+            return Region(cuts, old, new)
+        own |= with_partners(match, more)
 
 
 def with_partners(match: Correspondence, values: Iterable[Value]) -> set[Value]:

@@ -104,8 +104,9 @@ class Chooser:
 
     def _unusual(self, plan: Plan, usual: list[Setting]) -> Iterator[Trace]:
         sizings, first, kept = self._sizings, plan.traces[0], self._match.ops
+        inside = set(plan.region.ops)
         own = [
-            TracedOps([op for op in side.ops if op not in kept], side.traces)
+            TracedOps([op for op in side.ops if kept.get(op) not in inside], side.traces)
             for side in _sides(plan, usual)
         ]
         reshapes = [[op for op in side.ops if op.op == "Reshape"] for side in own]
@@ -113,9 +114,9 @@ class Chooser:
             yield from sizings.many
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
         is_guessed = any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges))
-        if is_guessed and any(op.traits.selects for op in self._match.base.ops):
-            if (empty := sizings.at(first.shapes, made_up=0)).stumbles <= first.stumbles:
-                yield empty
+        can_be_empty = is_guessed and any(op.traits.selects for op in self._match.base.ops)
+        if can_be_empty and sizings.at(first.shapes, made_up=0).stumbles <= first.stumbles:
+            yield sizings.at(first.shapes, made_up=0)
         # A base that allows a size of zero expects one, and a Reshape that does not copies it.
         allows = [
             {op.kind.attributes["allowzero"] for op in ops if not op.operands[-1].constant}

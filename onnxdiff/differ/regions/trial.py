@@ -24,7 +24,7 @@ from onnxdiff.evaluate.runner import Operand
 from onnxdiff.evaluate.shapes.facts import ShapeFact
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.graph import Origin, Value, producers_in
+from onnxdiff.ir.graph import Op, Origin, Value, producers_in
 from onnxdiff.ir.refusals import decline_unless
 from onnxdiff.words import code
 
@@ -91,6 +91,9 @@ class Trial:
         own = [[op for op in ops if op not in plan.context] for ops in plan.region.sides]
         self._coverage = Coverage(own[0], explained), Coverage(own[1])
         self._computing = [op for ops in own for op in ops if op.origin is Origin.DATA]
+        read = [value for op in plan.region.ops if not op.traits.measures for value in op.operands]
+        ends = [value for cut in plan.region.cuts for value in cut]
+        self._read = {plan.inputs.get(value) for value in read + ends}  # and not only measured
         self._aim = Aim(self._fewest_rows(), self._numbers())
 
     def run(self) -> Run:
@@ -127,7 +130,7 @@ class Trial:
     def _all_probes(self, setting: Setting) -> list[Probe]:
         facts, ops = self._probed(setting), self._computing
         floats = all(fact.dtype.is_float for fact in facts)
-        if not facts or (floats and all(op.traits.rearranges for op in ops)):
+        if not facts or (floats and all(map(_only_moves, ops))):
             return [probes.ORDINARY]  # distinct values show where every element goes
         if self._plan.is_attention:
             return probes.FOR_ATTENTION + probes.PADDED * bool(self._plan.masks)
@@ -136,8 +139,13 @@ class Trial:
             chosen.append(probes.OFFSET)
         if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
             chosen += probes.HUGE_INTEGERS
-        if any(op.traits.guards for op in self._plan.region.base):
+        before, after = (
+            {op.op for op in side if op.traits.guards} for side in self._plan.region.sides
+        )
+        if before - after or before & {"IsNaN", "IsInf"}:
             chosen.append(probes.NOT_FINITE)
+        if any(op.traits.ranks for op in ops):
+            chosen += [probes.TIED] * 2
         sizes = [fact.size for fact in facts]
         is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
         return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
@@ -145,7 +153,7 @@ class Trial:
     def _few_probes(self) -> list[Probe]:
         if self._plan.masks:
             return [probes.ORDINARY, *probes.PADDED]
-        moves = all(op.traits.rearranges for op in self._computing)
+        moves = all(map(_only_moves, self._computing))
         return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
 
     def _sweeps(self, setting: Setting) -> list[Probe]:
@@ -156,7 +164,10 @@ class Trial:
 
     def _probed(self, setting: Setting) -> list[ShapeFact]:
         facts = ((value, setting.base[value]) for value in self._plan.ranges)
-        return [f for v, f in facts if f and (f.contents is None or v.origin is Origin.DATA)]
+        return [fact for value, fact in facts if fact and self._is_probed(value, fact)]
+
+    def _is_probed(self, value: Value, fact: ShapeFact) -> bool:
+        return value in self._read and (fact.contents is None or value.origin is Origin.DATA)
 
     def _try(self, setting: Setting, probe: Probe) -> Parting | None:
         self._seed += 1
@@ -220,9 +231,7 @@ class Trial:
             decline_unless(fact.is_numeric, f"{code(value.label)} is not a numeric tensor")
             if value in plan.masks:
                 drawn[value] = feed[value.name]
-            elif self._is_only_measured(value) or (
-                value.origin is not Origin.DATA and fact.contents is not None
-            ):
+            elif not self._is_probed(value, fact):
                 drawn[value] = fact.stand_in()
             elif fact.items is not None:
                 drawn[value] = sequence(
@@ -242,13 +251,6 @@ class Trial:
                 drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self._aim)
         is_padded = feed and probe.padding is not Padding.NONE
         return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
-
-    def _is_only_measured(self, source: Value) -> bool:
-        region = self._plan.region
-        ends = {value for value, origin in self._plan.inputs.items() if origin is source}
-        if not ends.isdisjoint(value for cut in region.cuts for value in cut):
-            return False
-        return all(op.traits.measures for op in region.ops if not ends.isdisjoint(op.inputs))
 
     def _evaluate(self, side: int, drawn: Drawn) -> list[Result]:
         plan = self._plan
@@ -319,6 +321,10 @@ class Trial:
                     is_short_below and differed_at.low < 0
                 ):
                     yield value
+
+
+def _only_moves(op: Op) -> bool:
+    return op.traits.rearranges or op.traits.takes_shape
 
 
 def _tensors(results: Sequence[Result]) -> list[Array]:

@@ -8,6 +8,7 @@ from itertools import product
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
 from onnxdiff.ir.graph import Op, Value
+from onnxdiff.ir.views.samples import sample
 
 # Transposed matrices, and convolution weights with their channels last.
 _PERMS: dict[int, list[tuple[int, ...]]] = {
@@ -112,6 +113,17 @@ def _split(before: _Readers, after: _Readers) -> _Matches:
     return ((whole, piece) for piece, whole in _packed(after, before))
 
 
+def _repeated(found: list[tuple[Part, Part]], part: Part) -> Part | None:
+    """The last piece again, as in a table of angles that is written out twice."""
+    for piece, earlier in found[-1:]:
+        if (
+            earlier.view.shape == part.view.shape
+            and (sample(earlier.view) == sample(part.view)).all()
+        ):
+            return piece
+    return None
+
+
 def _pieces(
     value: Value,
     axis: int,
@@ -128,7 +140,7 @@ def _pieces(
     while start < length:
         for step in (step for step in steps if start + step <= length):
             part = _part(value, (axis, start, start + step), perm)
-            if piece := piece_like(part):
+            if piece := piece_like(part) or _repeated(found, part):
                 found.append((piece, part))
                 start += step
                 break

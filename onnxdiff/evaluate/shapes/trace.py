@@ -217,6 +217,10 @@ def _attended(op: Op, operands: Sequence[ShapeFact], tracer: Tracer) -> Operands
     query, *others = operands
     is_plain = len(others) > 1 and query.shape[-1:] == others[1].shape[-1:]
     context = tracer.fact(query.shape, query.dtype, None, query.is_assumed) if is_plain else None
+    heads, shared = (op.kind.attributes.get(name) for name in ("num_heads", "kv_num_heads"))
+    if heads and shared and op.input(1) is None and query.shape:  # Q, K and V are packed in one
+        shape = (*query.shape[:-1], query.shape[-1] * heads // (heads + 2 * shared))
+        context = tracer.fact(shape, query.dtype, None, query.is_assumed)
     return [context, *[None] * (op.kind.outputs - 1)]
 
 
