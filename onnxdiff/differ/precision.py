@@ -35,7 +35,7 @@ class Precision:
         self._found: dict[_Change, dict[str, str | None]] = defaultdict(dict)
         self._carried: dict[Value | None, _Roundings] = {}
         for op in match.base.ops + match.candidate.ops:
-            if (op.edges or self._carried) and op.inputs and picks(op):
+            if (op.edges or self._carried) and op.inputs and _passes_on(op):
                 arriving = self._arriving(op, 0)
                 if arriving and all(map(_is_elementwise, arriving)):
                     self._carried |= dict.fromkeys(op.outputs, arriving)
@@ -72,7 +72,9 @@ class Precision:
         if not op.edges and not self._carried:
             return [()] * len(op.inputs)
         felt = [self._arriving(op, slot) for slot in range(len(op.inputs))]
-        return [(), *felt[1:]] if felt and picks(op) and op.outputs[0] in self._carried else felt
+        return (
+            [(), *felt[1:]] if felt and _passes_on(op) and op.outputs[0] in self._carried else felt
+        )
 
     def _note(
         self,
@@ -142,6 +144,14 @@ class Precision:
             op.edges and any(self._felt(op)) for op in region.ops
         ) and not self._aligned.verifier.rounds_alike(region):
             self._note(place, before[0].encoding, before[0].encoding, _ELSEWHERE)
+
+
+def _passes_on(op: Op) -> bool:
+    """Whether rounding before the op comes to the same as after it. Every grid has a zero."""
+    if op.op != "Pad":
+        return picks(op)
+    fill = op.input(2)
+    return fill is None or bool(fill.constant and not fill.constant.values().any())
 
 
 def _grids(roundings: _Roundings) -> list[Rounding]:

@@ -60,9 +60,11 @@ class Checker:
             raise DeclinedError(
                 f"no reference kernel for {names(op.sources[0].op for op in opaque)}"
             )
+        ends = [value for cut in region.cuts for value in cut]
         for ops in region.sides if any(op.traits.is_control for op in region.ops) else ():
             loops = Loops(ops)
             is_whole = loops.are_whole and all(op in loops.bodies for op in ops if is_loop(op))
+            is_whole &= loops.inside.keys().isdisjoint(map(self.match.producers.get, ends))
             decline_unless(is_whole, "it holds only a part of a loop")
 
     def _has_bounds(self, plan: Plan) -> bool:

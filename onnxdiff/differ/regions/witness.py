@@ -30,7 +30,12 @@ _NOISE_MARGIN = 30  # times what the base does to inputs that are off by a few r
 _FAINT_ROW = 0.1  # of the typical row: a fainter one is judged as if it were this strong
 _PLAUSIBLE = 1e5  # no witness rests on a larger number, nor on a float below its inverse root
 _LONGEST_COUNT = 1 << 16
-_FALLBACKS = [Probe(10, (-100, 100)), Probe(1, (0, 2), sign=1), Probe(1, (-10, 1), sign=-1)]
+_FALLBACKS = [
+    Probe(10, (-100, 100)),
+    Probe(1, (0, 2), sign=1),
+    Probe(1, (-10, 1), sign=-1),
+    *probes.PADDED[:1],
+]
 
 
 class Witness(NamedTuple):
