@@ -42,7 +42,7 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
     refusals = [*demands.versions(target, profile), *demands.validity(target, profile)]
     slow: list[tuple[Usage, Obstacle]] = []
     if not any(found.subject != "ir_version" and found.is_confirmed for found in refusals):
-        for usage in (usages := _usages(target, model)):
+        for usage in (usages := _usages(model)):
             found = support(target, usage)
             if found.shortfall is None:
                 refusals += _unrecorded(target, usage)
@@ -83,18 +83,14 @@ def _running(model: Model, slow: list[tuple[Usage, Obstacle]]) -> Fit:
     return Fit(Outcome.FALLS_BACK, merged(obstacles), len(nodes), pieces.count_pieces(model, nodes))
 
 
-def _usages(target: Target, model: Model) -> list[Usage]:
+def _usages(model: Model) -> list[Usage]:
     """The flat graph's, and one with no types for each node that the flat graph left out."""
     typed: list[Usage] = []
     with suppress(MalformedError, DeclinedError):
         typed = flatten(model).usages
     listed = {node for usage in typed for node in usage.nodes}
     rest = [node for node in model.nodes if node not in listed and node.op != "Constant"]
-    if target.table.inlines_functions:
-        rest = [node for node in rest if not model.function_called_by(node)]
-    else:
-        own = set(model.nodes)
-        typed = [usage for usage in typed if not own.isdisjoint(usage.nodes)]
+    rest = [node for node in rest if not model.function_called_by(node)]
     return [*typed, *(_untyped(node, model) for node in rest)]
 
 

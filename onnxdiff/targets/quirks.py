@@ -60,6 +60,10 @@ def _empty_graph(seen: Seen) -> Iterator[str]:
         yield seen.model.proto.graph.name
 
 
+def _function_calls(seen: Seen) -> Iterator[str]:
+    return (node.label for node in seen.model.nodes if seen.model.function_called_by(node))
+
+
 def _stale_shapes(seen: Seen) -> Iterator[str]:
     return (problem.subject for problem in seen.profile.problems if _OVERRULED in problem.message)
 
@@ -131,6 +135,7 @@ def _half_normalizations(seen: Seen) -> Iterator[str]:
 PATTERNS = {
     "empty-graph": Pattern(_empty_graph, "the graph computes nothing"),
     "repeated-input": Pattern(lambda s: repeated(s.model.graph.inputs), "an input is listed twice"),
+    "local-function": Pattern(_function_calls, "local functions must be inlined first"),
     "stale-shape": Pattern(_stale_shapes, "a declared shape contradicts the inferred one"),
     "sparse-weight": Pattern(_sparse_weights, "sparse initializers are not read"),
     "mixed-arithmetic": Pattern(_mixed_arithmetic, "arithmetic mixes two types"),

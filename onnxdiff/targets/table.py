@@ -76,7 +76,6 @@ class Table(msgspec.Struct, kw_only=True, omit_defaults=True):
     refused_ports: list[str] = []  # "sequence", "map", "optional", or "unranked" for an input
     refused_flaws: list[Flaw] = []
     quirks: list[Quirk] = []
-    inlines_functions: bool = True
     memory_bytes: int | None = None
     operators: dict[str, msgspec.Raw] = {}  # each is decoded when a model uses it
 

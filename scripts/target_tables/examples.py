@@ -8,7 +8,7 @@ from target_tables.installs import Loader
 
 
 def parsed(graph: str, **weights: np.typing.NDArray[np.generic]) -> ModelProto:
-    header = '<ir_version: 8, opset_import: ["": 14, "com.microsoft": 1]>'
+    header = '<ir_version: 8, opset_import: ["": 14, "com.microsoft": 1, "own": 1]>'
     model = parser.parse_model(f"{header} example {graph}")
     model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
     return model
@@ -36,6 +36,10 @@ def _half_normalizations() -> ModelProto:
 EXAMPLES = {
     "empty-graph": parsed("() => () {}"),
     "repeated-input": parsed("(float[2] x, float[2] x) => (float[2] y) { y = Relu(x) }"),
+    "local-function": parsed(
+        """(float[2] x) => (float[2] y) { y = own.F(x) }
+        <domain: "own", opset_import: ["": 14]> F (a) => (b) { b = Relu(a) }"""
+    ),
     "stale-shape": parsed("(float[2] x) => (float[3] y) { y = Relu(x) }"),
     "float-remainder": parsed("(float[2] x, float[2] d) => (float[2] y) { y = Mod(x, d) }"),
     "blocks-without-size": parsed(

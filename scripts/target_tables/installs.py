@@ -85,9 +85,13 @@ def node_modules(work: Path) -> Path:
     return home / "node_modules"
 
 
-def cpu_registry(work: Path, version: str) -> Registry:
-    found: Registry = json.loads(_dump(wheel(work, "onnxruntime", version)))
+def registry(python: Path | str, **environment: str) -> Registry:
+    found: Registry = json.loads(_output(python, _HERE / "dump_registry.py", **environment))
     return found
+
+
+def cpu_registry(work: Path, version: str) -> Registry:
+    return registry(wheel(work, "onnxruntime", version))
 
 
 def cuda_registry(work: Path, version: str) -> Registry:
@@ -95,7 +99,7 @@ def cuda_registry(work: Path, version: str) -> Registry:
     if not (dump := work / f"onnxruntime-gpu-{version}.json").exists():
         home = wheel(work, "onnxruntime-gpu", version).parent.parent
         _stand_in_for_cuda(home)
-        dump.write_text(_dump(home / "bin" / "python", LD_LIBRARY_PATH=str(home)))
+        dump.write_text(json.dumps(registry(home / "bin" / "python", LD_LIBRARY_PATH=str(home))))
         shutil.rmtree(home)
     found: Registry = json.loads(dump.read_text())
     return found
@@ -115,10 +119,6 @@ def _stand_in_for_cuda(home: Path) -> None:
     for library in set(re.findall(r"NEEDED +(lib(?:cu|nv)\S+)", headers)):
         naming = f"-Wl,--default-symver,-soname,{library}"
         _output("cc", "-shared", source, "-o", home / library, naming)
-
-
-def _dump(python: Path, **environment: str) -> str:
-    return _output(python, _HERE / "dump_registry.py", **environment)
 
 
 def _output(*command: Path | str, **environment: str) -> str:

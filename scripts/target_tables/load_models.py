@@ -1,6 +1,6 @@
 """Loads models in a real runtime, and prints one line of JSON for each: its refusal, or null.
 
-    python load_models.py onnxruntime|openvino < paths
+    python load_models.py onnxruntime|openvino|openvino-reader < paths
 
 It needs nothing but that runtime, so it runs in an environment of any release.
 """
@@ -20,16 +20,25 @@ def onnxruntime_loader() -> Callable[[str], object]:
     return lambda path: onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
-def openvino_loader() -> Callable[[str], object]:
+def openvino_loader(compiles: bool = True) -> Callable[[str], object]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it reports each import
     import openvino
 
     core = openvino.Core()
+    if not compiles:
+        return lambda path: core.read_model(path)
     return lambda path: core.compile_model(core.read_model(path), "CPU")
 
 
+LOADERS: dict[str, Callable[[], Callable[[str], object]]] = {
+    "onnxruntime": onnxruntime_loader,
+    "openvino": openvino_loader,
+    "openvino-reader": lambda: openvino_loader(compiles=False),
+}
+
+
 def main() -> None:
-    load = {"onnxruntime": onnxruntime_loader, "openvino": openvino_loader}[sys.argv[1]]()
+    load = LOADERS[sys.argv[1]]()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # the runtimes print warnings to stdout
     for path in sys.stdin.read().splitlines():

@@ -24,6 +24,7 @@ _LAST_OPSET = 999
 
 Fact = TypeVar("Fact", bound=Dated)
 Facts = Sequence[tuple[str, Fact]]  # each with its operator
+Schema = dict[str, Any]
 Types = dict[str, frozenset[str]]
 Spans = dict[str, dict[int, tuple[int, int]]]  # by operator and version, the opsets that mean it
 
@@ -121,7 +122,7 @@ def _kernels(registry: Registry, provider: str, spans: Spans) -> Iterator[tuple[
             yield op, Kernel(None if opsets == (1, _LAST_OPSET) else opsets, spelled)
 
 
-def _types(kernel: dict[str, Any], schema: dict[str, Any]) -> Types:
+def _types(kernel: dict[str, Any], schema: Schema) -> Types:
     """A kernel names a type parameter or an operand. Both become the parameter of today's onnx."""
     formals = [*schema["inputs"], *schema["outputs"]]
     parameters = [formal[1] for formal in formals]
@@ -175,7 +176,7 @@ def _signatures(registry: Registry, loader: Loader) -> Iterator[tuple[str, Signa
 
 
 def minimal_model(
-    schema: dict[str, Any],
+    schema: Schema,
     types: Mapping[str, str],
     attributes: Mapping[str, Any] = {},
     shape: Sequence[int] | None = None,
@@ -192,6 +193,11 @@ def minimal_model(
     settings = {**required, **attributes}
     op, since = schema["op"], schema["since"]
     return probes.one_node(op, since, operands("inputs"), operands("outputs"), settings, shape)
+
+
+def allowing(schema: Schema, kind: str) -> list[str]:
+    """The type parameters that may be `kind`."""
+    return [name for name, kinds in schema["types"].items() if kind in _tensors(kinds)]
 
 
 def _preference(kind: str) -> tuple[bool, bool, bool, str]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -12,27 +11,28 @@ from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.targets.table import Kernel, Table
 from target_tables import examples, installs, onnxruntime_tables, probes
 from target_tables.installs import OPENVINO_WHEEL, Loader
-from target_tables.onnxruntime_tables import Spans, minimal_model
+from target_tables.onnxruntime_tables import Schema, Spans, allowing, minimal_model
 
 _SHAPE = (2, 2)
 
 
 def build(work: Path) -> Table:
-    loader = installs.python_loader(installs.wheel(work, "openvino", OPENVINO_WHEEL), "openvino")
+    python = installs.wheel(work, "openvino", OPENVINO_WHEEL)
+    loader, reader = (installs.python_loader(python, f"openvino{n}") for n in ("", "-reader"))
     registry = installs.cpu_registry(work, installs.CPU_WHEELS[-1])
     schemas = sorted(registry["schemas"], key=lambda schema: (schema["op"], schema["since"]))
-    refusals = loader.refusals([minimal_model(schema, {}) for schema in schemas])
+    refusals = reader.refusals([minimal_model(schema, {}) for schema in schemas])
     known = [
         s for s, r in zip(schemas, refusals, strict=True) if not _has_no_rule(s["op"], r or "")
     ]
     port_types = probes.loading_types(loader, probes.with_port)
-    kernels = _kernels(known, onnxruntime_tables.opset_spans(registry), port_types.split(), loader)
+    kernels = _kernels(known, onnxruntime_tables.opset_spans(registry), port_types.split(), reader)
     operators = onnxruntime_tables.grouped(list(kernels))
     for op, limit in probes.limits(loader, {**probes.CHOICES, **_CHOICES}):
         operators[op].limits.append(limit)
     if [refusal is None for refusal in loader.refusals(_EMBEDDINGS)] == [True, False]:
         operators["com.microsoft::EmbedLayerNormalization"].absent_outputs = [2]
-    *shapes, calling = loader.refusals([*map(_with_port, _PORTS), _calling_a_function()])
+    shapes = loader.refusals([*map(_with_port, _PORTS)])
     return Table(
         source=f"test loads of each operator in OpenVINO {OPENVINO_WHEEL}, on the CPU",
         releases=[installs.release_of(OPENVINO_WHEEL)],
@@ -41,25 +41,33 @@ def build(work: Path) -> Table:
         refused_ports=[kind for kind, refusal in zip(_PORTS, shapes, strict=True) if refusal],
         refused_flaws=[Flaw.UNDEFINED, Flaw.BAD_DATA],
         quirks=examples.quirks(loader),
-        inlines_functions=calling is None,
         operators=onnxruntime_tables.encoded(operators),
     )
 
 
 def _kernels(
-    schemas: list[dict[str, Any]], spans: Spans, types: list[str], loader: Loader
+    schemas: list[Schema], spans: Spans, types: list[str], reader: Loader
 ) -> Iterator[tuple[str, Kernel]]:
-    """Where a plain node loads, its first input is tried with each type. Others are left free."""
-    plain = loader.refusals([minimal_model(schema, {}, shape=_SHAPE) for schema in schemas])
+    """Where a plain node converts, its first input is tried with each type. Others are left free.
+
+    A type is lacking if it fails there alone, and also as the type of every operand that allows it.
+    """
+    plain = reader.refusals([minimal_model(schema, {}, shape=_SHAPE) for schema in schemas])
     varied = {
-        number: schema["inputs"][0][1]
+        number: parameter
         for number, (schema, refusal) in enumerate(zip(schemas, plain, strict=True))
-        if refusal is None and schema["inputs"] and schema["inputs"][0][1] in schema["types"]
+        for _, parameter, _ in schema["inputs"][:1]
+        if not refusal and parameter in schema["types"] and "dtype" not in schema["attributes"]
     }
-    trials = [(number, kind) for number in varied for kind in types]
-    models = [minimal_model(schemas[n], {varied[n]: kind}, shape=_SHAPE) for n, kind in trials]
-    answers = zip(trials, loader.refusals(models), strict=True)
-    failed = {trial for trial, refusal in answers if "Conversion is failed" in (refusal or "")}
+    failed = [(number, kind) for number in varied for kind in types]
+    for is_shared in (False, True):
+        models = []
+        for number, kind in failed:
+            others = allowing(schemas[number], kind) if is_shared else []
+            chosen = dict.fromkeys([varied[number], *others], kind)
+            models.append(minimal_model(schemas[number], chosen, shape=_SHAPE))
+        answers = zip(failed, reader.refusals(models), strict=True)
+        failed = [trial for trial, refusal in answers if "Conversion is failed" in (refusal or "")]
     for number, schema in enumerate(schemas):
         op, since = schema["op"], schema["since"]
         taken = [kind for kind in types if (number, kind) not in failed]
@@ -101,13 +109,4 @@ _PORTS = {
 def _with_port(kind: str) -> ModelProto:
     model = probes.with_port("float32")
     model.graph.input[-1].type.CopyFrom(_PORTS[kind])
-    return model
-
-
-def _calling_a_function() -> ModelProto:
-    model = probes.one_node("local::F", 1, ["float32"], shape=[2])
-    body = [helper.make_node("Relu", ["a"], ["b"])]
-    model.functions.append(
-        helper.make_function("local", "F", ["a"], ["b"], body, model.opset_import)
-    )
     return model
