@@ -39,10 +39,14 @@ def _tensor(code: int) -> TypeProto:
 
 
 def _function(schema: Any, usage: Usage, types: list[TypeProto]) -> FunctionProto:
-    if schema.has_function:
-        return FunctionProto.FromString(schema.function_body.SerializeToString())
-    node = usage.nodes[0].proto.SerializeToString()
-    made = schema.get_context_dependent_function(node, [t.SerializeToString() for t in types])
+    """An operator has a body for each of several opsets. A later one may use later operators."""
+    plain = schema.function_opset_versions
+    opsets = [*plain, *schema.context_dependent_function_opset_versions]
+    opset = max((opset for opset in opsets if opset <= usage.opset), default=min(opsets))
+    if opset in plain:
+        return FunctionProto.FromString(schema.get_function_with_opset_version(opset))
+    node, typed = usage.nodes[0].proto.SerializeToString(), [t.SerializeToString() for t in types]
+    made = schema.get_context_dependent_function_with_opset_version(opset, node, typed)
     return FunctionProto.FromString(made)
 
 

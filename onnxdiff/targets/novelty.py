@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from onnxdiff.inspection import runtimes
 from onnxdiff.ir.graph import Usage
 from onnxdiff.targets.records import Obstacle
 from onnxdiff.targets.signatures import signature
@@ -31,9 +30,8 @@ def new_refusals(base: list[Usage], candidate: list[Usage]) -> Refusals:
 
 
 def _key(usage: Usage) -> Hashable:
-    """All that a table can look at. It limits no attribute of a standard operator on the CPU."""
-    is_vendor = usage.op.startswith(runtimes.VENDOR)
-    stated = [(n, v if type(v) is int else None) for n, v in usage.attributes.items() if is_vendor]
+    """All that the table looks at."""
+    stated = ((n, v if type(v) in (int, bytes) else None) for n, v in usage.attributes.items())
     return usage.op, usage.opset, usage.inputs, usage.outputs, frozenset(stated)
 
 

@@ -1,6 +1,7 @@
 """Tiny models that ask a runtime what its registry does not say."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,18 @@ def _pad(mode: str) -> ModelProto:
     return one_node("Pad", 19, ["float32", np.array([1, 1])], attributes={"mode": mode}, shape=[4])
 
 
+def _recurrent(op: str, gates: int, layout: int) -> ModelProto:
+    weight = np.ones((1, gates, 1), np.float32)
+    settings = {"hidden_size": 1, "layout": layout}
+    return one_node(op, 14, ["float32", weight, weight], attributes=settings, shape=[2, 2, 1])
+
+
+def _scatter(op: str, reduction: str) -> ModelProto:
+    places = np.zeros((1, 1) if op == "ScatterND" else 1, np.int64)
+    operands: list[Operand] = ["float32", places, np.ones(1, np.float32)]
+    return one_node(op, 18, operands, attributes={"reduction": reduction}, shape=[2])
+
+
 _NBITS, _GATHER_BLOCKS = "com.microsoft::MatMulNBits", "com.microsoft::GatherBlockQuantized"
 _COORDINATES = (
     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
@@ -79,6 +92,14 @@ CHOICES: Choices = {
     (_GATHER_BLOCKS, "bits"): (range(1, 9), _gather_blocks),
     ("Resize", "coordinate_transformation_mode"): (_COORDINATES.split(), _resize),
     ("Pad", "mode"): (["constant", "reflect", "edge", "wrap"], _pad),
+    **{
+        (op, "layout"): ([0, 1], partial(_recurrent, op, gates))
+        for op, gates in {"RNN": 1, "GRU": 3, "LSTM": 4}.items()
+    },
+    **{
+        (op, "reduction"): (["none", "add", "mul", "max", "min", "mean"], partial(_scatter, op))
+        for op in ("ScatterND", "ScatterElements")
+    },
 }
 
 

@@ -135,7 +135,9 @@ def test_nodes_that_fall_back_are_counted_in_pieces(target):
 
 
 def test_constants_and_shapes_do_not_fall_back():
-    body = "d = Det(w) n = Shape(x) b = BitwiseNot(n) f = Cast<to = 1>(b) a = Mul(x, d) y = Add(a, f)"
+    body = (
+        "d = Det(w) n = Shape(x) b = BitwiseNot(n) f = Cast<to = 1>(b) a = Mul(x, d) y = Add(a, f)"
+    )
     report = on("onnxruntime-webgpu", plain(body, opset=18, w=normal(2, 2)))
     assert report.targets[0].candidate.outcome == "runs"
 
@@ -154,7 +156,9 @@ def test_webassembly_cannot_address_more_than_four_gigabytes():
 
 def test_a_fault_of_some_releases_is_a_warning_that_names_the_last(tmp_path):
     path = saved(examples.EXAMPLES["half-normalizations"], tmp_path / "half.onnx")
-    assert "float16, up to 1.27" in finding(on("onnxruntime 1.24", path), "target.unconfirmed").message
+    assert (
+        "float16, up to 1.27" in finding(on("onnxruntime 1.24", path), "target.unconfirmed").message
+    )
     assert not notices(on("onnxruntime 1.22", path)) | notices(on("onnxruntime 1.28", path))
 
 
