@@ -21,7 +21,7 @@ from onnxdiff.targets.records import Lack, Outcome
 from onnxdiff.targets.table import target_named
 
 MS = "com.microsoft::"
-TYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"]
+TYPES = "float32 float16 bfloat16 float64 int8 uint8 int16 int32 int64 bool"
 UNARY = "Relu Abs Neg Sqrt Erf Tanh Softmax ReduceMin ReduceSum HardSwish Softplus Transpose Det"
 BINARY = "Add Mul Div Pow Max MatMul Gemm PRelu BitwiseAnd"
 
@@ -32,7 +32,7 @@ def square(op, kind, arity=1, opset=18, **attributes):
 
 def typed_nodes():
     arities = dict.fromkeys(UNARY.split(), 1) | dict.fromkeys(BINARY.split(), 2)
-    sample = random.Random(0).sample([(op, kind) for op in arities for kind in TYPES], 90)
+    sample = random.Random(0).sample([(op, kind) for op in arities for kind in TYPES.split()], 90)
     return {(op, kind): square(op, kind, arities[op]) for op, kind in sample}
 
 
@@ -50,7 +50,9 @@ GROUPS = {
         for value in values
     },
     "quirks": examples.EXAMPLES,
-    "ports": {kind: probes.with_port(kind) for kind in [*TYPES, "float8e4m3fn", "int4", "string"]},
+    "ports": {
+        kind: probes.with_port(kind) for kind in [*TYPES.split(), "float8e4m3fn", "int4", "string"]
+    },
     "operators": {
         "IR version": of_the_future(),
         "opset": square("Relu", "float32", opset=99),
