@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from onnxdiff.inspection.profile import Profile
+from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.rules.report import Finding, Report, Severity, Variant, Verdict
 from onnxdiff.rules.rule import Hit, declare
 from onnxdiff.runtime.records import Timing
@@ -39,7 +40,7 @@ def row(name: str, report: Report) -> Variant:
     found.verdict, found.cause = report.verdict, _cause(report)
     if output := report.run.deciding if report.run else None:
         found.measure, found.quality = output.measure, output.value
-    if timed and timed.base.median_ms:
+    if timed and timed.base.median_ms and not timed.is_unreliable:
         ratio = timed.candidate.median_ms / timed.base.median_ms
         found.latency_ratio = 1.0 if timed.within_noise else ratio
     return found
@@ -60,8 +61,12 @@ def smallest(rows: list[Variant]) -> str | None:
 
 
 def fastest(rows: list[Variant]) -> str | None:
-    """By the ratio, because the machine's load changes from one candidate's turn to the next."""
-    return _least({row.name: row.latency_ratio for row in rows if row.verdict is Verdict.PASS})
+    """By the ratio, because the machine's load changes from one candidate's turn to the next.
+
+    One unreliable timing leaves it open.
+    """
+    ratios = {row.name: row.latency_ratio for row in rows if row.verdict is Verdict.PASS}
+    return None if None in ratios.values() else _least(ratios)
 
 
 def _least(figures: Mapping[str, float | None]) -> str | None:
@@ -82,7 +87,7 @@ def _figures(name: str, profile: Profile, types: Counter[str], timing: Timing | 
         precision=[kind for kind, amount in types.most_common() if amount and amount >= least],
         latency_ms=timing.median_ms if timing else None,
         peak_bytes=timing.peak_bytes if timing else None,
-        oldest_onnxruntime=profile.oldest_onnxruntime,
+        oldest_onnxruntime=oldest_runtime(profile).at_most,
     )
 
 

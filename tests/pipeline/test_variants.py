@@ -59,7 +59,8 @@ def test_the_rows_of_a_folder(folder):
 def test_a_run_fills_in_quality_latency_and_memory():
     report = onnxdiff.compare_variants(dense(), {"same": dense()}, run=True)
     (row,), timed = report.variants, report.models["same"].run.performance
-    assert (row.measure, row.quality, report.fastest) == ("relative error", 0, "same")
+    assert (row.measure, row.quality) == ("relative error", 0)
+    assert report.fastest == (None if timed.is_unreliable else "same")
     assert (row.latency_ms, row.peak_bytes) == (
         timed.candidate.median_ms,
         timed.candidate.peak_bytes,
@@ -74,6 +75,7 @@ def test_only_a_row_that_passes_is_marked():
     rows = [best, fast, small]
     assert (variants.smallest(rows), variants.fastest(rows)) == ("small", "fast")
     assert (variants.smallest([best]), variants.fastest([best])) == (None, None)
+    assert variants.fastest([small, replace(fast, latency_ratio=None)]) is None
 
 
 def test_the_base_is_parsed_once(folder, monkeypatch):
