@@ -116,6 +116,11 @@ def jobs(folder, peer, scratch):
     yield "--quick", [*both, "--quick"], compare(quick=True), inspect_both
     select = ["--select", "contract"]
     yield " ".join(select), [*both, *select], compare(select=["contract"]), inspect_both
+    yield "--cost", [*both, "--cost"], compare(costs=True), None
+    for runtime in ("onnxruntime", "tensorrt"):
+        yield f"--target {runtime}", [*both, "--target", runtime], compare(target=[runtime]), None
+    variants = partial(onnxdiff.compare_variants, base, [candidate, base])
+    yield "BASE CANDIDATE BASE", [*both, base], variants, None
     untimed = onnxdiff.RunOptions(timing=False)
     yield "--run --no-timing", [*both, "--run", "--no-timing"], compare(run=untimed), None
     for kind in ("text", "markdown", "json"):

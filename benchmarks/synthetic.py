@@ -1,4 +1,4 @@
-"""Writes pairs that stress one path each, as OUT/NAME/base.onnx and candidate.onnx (19 GB in all).
+"""Writes pairs that stress one path each, as OUT/NAME/base.onnx and candidate.onnx (21 GB in all).
 
 python benchmarks/synthetic.py OUT [NAME ...]
 """

@@ -41,7 +41,7 @@ def locate(model: Path, location: str) -> tuple[ExternalFile, Path | None]:
     )
     leaves = posixpath.normpath(location.replace("\\", "/")).split("/")[0] == ".."
     inside = [path.relative_to(base) for base in (given, real.parent) if path.is_relative_to(base)]
-    is_plain = any(not any(part.startswith(".") for part in each.parts) for each in inside)
+    is_plain = inside and not any(part.startswith(".") for part in inside[0].parts)
     if leaves or not (is_plain or _is_cached_blob(path, given)):
         if not inside or "..\\" in location:
             return ExternalFile(location, problem=_OUTSIDE), None

@@ -119,6 +119,11 @@ def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):
     assert loads_in_onnxruntime(path)
 
 
+def test_a_link_to_the_model_does_not_open_a_hidden_folder(tmp_path):
+    link(tmp_path / "w.bin", write(tmp_path / ".secrets/key"))
+    assert_refused(link(tmp_path / "m.onnx", referring(tmp_path / ".secrets/model")), HIDDEN)
+
+
 @pytest.mark.parametrize("location", [".w", "../own/w.bin", "../w.bin", "{root}/own/w.bin", "link"])
 def test_a_refusal_for_safety_fails_only_what_onnxruntime_refuses(location, tmp_path):
     for name in "w.bin", "own/w.bin", "own/.w":

@@ -38,6 +38,7 @@ def missed_by_checker(model: Model) -> Iterator[Problem]:
             for node in graph.nodes:
                 if node.op == "Constant" and not node.attributes:
                     yield Problem(Flaw.BAD_DATA, node.label, "is a Constant with no value")
+    yield from _functions(model)
     yield from _untyped(model.proto.graph, model.graph)
     yield from operators.wrong_kernel_shapes(model)
 
@@ -65,9 +66,14 @@ def _header(model: Model) -> Iterator[Problem]:
         yield Problem(Flaw.UNLOADABLE, THE_MODEL, f"has the unknown IR version {version}")
     if version >= 3 and not proto.opset_import:
         yield Problem(Flaw.UNLOADABLE, THE_MODEL, "imports no opset, and may be truncated")
+
+
+def _functions(model: Model) -> Iterator[Problem]:
     for name in dict.fromkeys(model.recursive_functions):
         yield Problem(Flaw.UNLOADABLE, name, "is a function that calls itself")
-    names = [f"{operator_key(f.domain, f.name)} {f.overload}".strip() for f in proto.functions]
+    names = [
+        f"{operator_key(f.domain, f.name)} {f.overload}".strip() for f in model.proto.functions
+    ]
     for name in repeated(names):
         yield Problem(Flaw.UNLOADABLE, name, "names more than one function")
 
