@@ -23,8 +23,11 @@ def more(left_out: int, columns: Sequence[str]) -> list[list[str]]:
 
 def pruned(grid: Grid) -> Grid:
     """Without the columns in which no row has anything to say."""
-    used = [index for index in range(len(grid.columns)) if any(row[index] for row in grid.rows)]
+    indices = range(len(grid.columns))
+    return with_columns(grid, [index for index in indices if any(row[index] for row in grid.rows)])
 
+
+def with_columns(grid: Grid, used: Sequence[int]) -> Grid:
     def kept(row: list[str]) -> list[str]:
         return [row[index] for index in used]
 

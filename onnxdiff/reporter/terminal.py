@@ -20,14 +20,15 @@ from onnxdiff.reporter.document import (
     spans,
     visible,
 )
-from onnxdiff.reporter.wrapping import CLOSE, OPEN, column_widths, marked, padded, wrapped
+from onnxdiff.reporter.grids import with_columns
+from onnxdiff.reporter.wrapping import CLOSE, OPEN, column_widths, fits, marked, padded, wrapped
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "1;33"
 _TONES = {"fail": _RED, "error": _RED, "warn": _YELLOW, "warning": _YELLOW, "pass": _GREEN}
 _TONES |= {"info": _DIM, "waived": _DIM, "broken": _RED, "drifted": _YELLOW}
 _GUTTER = 10
 _LONGEST_NAME = 120  # without --verbose, as is the next
-_LONGEST_LIST = 400
+_LONGEST_LIST = 300
 _ROOMY = 60  # from this width, labels get a column of their own
 
 
@@ -109,6 +110,9 @@ class Screen:
     def _grid(self, grid: Grid, width: int) -> Iterator[str]:
         source = [grid.columns, *grid.rows, *grid.footer]
         rows = [list(map(self._marked, row)) for row in source]
+        if (halves := _halves(grid)) and not fits(rows, width):
+            yield from self._blocks(halves, width)
+            return
         widths = column_widths(rows, width)
         if widths is None:
             yield from _records(rows, width)
@@ -129,6 +133,14 @@ class Screen:
 
     def _paint(self, text: str, style: str) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if self._color and style else text
+
+
+def _halves(grid: Grid) -> list[Grid]:
+    """A table of many columns reads better as its words, then its figures, than wrapped."""
+    split, end = grid.numeric_from or 0, len(grid.columns)
+    if split < 3 or end - split < 3:
+        return []
+    return [with_columns(grid, range(split)), with_columns(grid, [0, *range(split, end)])]
 
 
 def _records(rows: list[list[str]], width: int) -> Iterator[str]:

@@ -36,11 +36,16 @@ def wrapped(text: str, width: int) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
+def fits(rows: list[list[str]], width: int) -> bool:
+    """With no cell wrapped."""
+    return sum(max(map(_length, cells)) + 2 for cells in zip(*rows, strict=True)) - 2 <= width
+
+
 def column_widths(rows: list[list[str]], width: int) -> list[int] | None:
     """Wraps sentences before it splits a name. None if the table would be unreadable."""
     columns = list(zip(*rows, strict=True))
     widths, room = [max(map(_length, cells)) for cells in columns], width - 2 * (len(columns) - 1)
-    if sum(widths) <= room:
+    if fits(rows, width):
         return widths
     words = [max(map(_length, _WORD.findall(" ".join(cells))), default=0) for cells in columns]
     for floors, narrowest in ((words, _ROOMY_COLUMN), ([0] * len(words), _NARROWEST_COLUMN)):

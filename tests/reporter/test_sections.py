@@ -130,7 +130,7 @@ def test_variants_lead_with_one_table(read):
     assert "2 of 4 variants ready to ship" in text
     assert "smallest q8 at 30.0 MB (-67%), fastest half (3.0x faster than the base)" in text
     rows = [
-        "Model Verdict Why Precision Oldest runtime Size KL divergence Latency Memory",
+        "Model Verdict Why Precision Runtime Size KL divergence Latency Memory",
         "base.onnx base float32 1.12 90.4 MB 12 ms 200.0 MB",
         "half pass fastest float32 1.12 45.0 MB (-50%) 1e-05 4 ms (-67%) 100.0 MB",
         "q4 warn outputs.drifted float32 1.12 20.0 MB (-78%) 0.29 3 ms (-75%) 100.0 MB",

@@ -108,6 +108,13 @@ def test_wrapping_loses_nothing_and_colour_stays_in_its_cell():
     assert "".join(Screen(20).render([Paragraph(text)]).split()) == re.sub("[ `]", "", text)
 
 
+def test_a_wide_table_splits_into_words_and_figures(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = [" ".join(line.split()) for line in render(samples.lineup()).splitlines()]
+    assert "q4 warn outputs.drifted float32 1.12" in lines
+    assert "q4 20.0 MB (-78%) 0.29 3 ms (-75%) 100.0 MB" in lines
+
+
 def test_a_very_long_name_is_shortened_unless_verbose():
     name = "head" + "x" * 500 + "tail"
     result = report(finding("a.b", message=f"At `{name}`."), weights=quantized().weights)

@@ -8,9 +8,16 @@ from onnxdiff.reporter.document import Document, Grid, Paragraph, Section, State
 from onnxdiff.reporter.figures import Figure
 from onnxdiff.reporter.grids import cut, more, pruned
 from onnxdiff.rules.report import Scope, Variant, VariantsReport, Verdict
+from onnxdiff.runtime.records import Measure, RunResult
 from onnxdiff.words import code, plural
 
 _UNREAD = "not compared"
+_SIDE_FIGURES = {
+    Measure.RELATIVE_ERROR: "relative_error",
+    Measure.KL_DIVERGENCE: "kl_divergence",
+    Measure.TOP1_AGREEMENT: "top1_agreement",
+    Measure.COSINE: "cosine",
+}
 
 
 def title(result: VariantsReport) -> str:
@@ -28,21 +35,44 @@ def clauses(result: VariantsReport) -> list[str]:
         found.append(f"smallest {code(result.smallest)} at {size}")
     if result.fastest and (ratio := rows[result.fastest].latency_ratio):
         effect = "as fast as the base" if ratio == 1 else f"{speed.times(1 / ratio)} than the base"
-        found.append(f"fastest {code(result.fastest)} ({effect})")
+        who = (
+            "also the fastest"
+            if result.fastest == result.smallest
+            else f"fastest {code(result.fastest)}"
+        )
+        found.append(f"{who} ({effect})")
     verdicts = Counter(row.verdict for row in result.variants)
     others = {Verdict.WARN: "to review", Verdict.FAIL: "not to ship", None: _UNREAD}
     return found + [f"{verdicts[key]:,} {text}" for key, text in others.items() if verdicts[key]]
 
 
 def section(result: VariantsReport, most: int) -> Section:
-    blocks: Document = [table(result, most), *map(Paragraph, notes(result))]
+    blocks: Document = [table(result, most), Paragraph(notes(result))]
     return Section("Variants", "the base, then each candidate", blocks)
 
 
+def qualities(result: VariantsReport) -> tuple[Measure, dict[str, float]] | None:
+    """One measure for all, so that they compare: that which judged most of the lossy variants."""
+    runs = {name: report.run for name, report in result.models.items() if report.run}
+    judged = Counter(run.deciding.measure for run in runs.values() if run.deciding)
+    if not judged:
+        return None
+    measure = max(judged, key=lambda m: (m is not Measure.RELATIVE_ERROR, judged[m]))
+    values = {name: _worst(run, measure) for name, run in runs.items()}
+    return measure, {name: value for name, value in values.items() if value is not None}
+
+
+def _worst(run: RunResult, measure: Measure) -> float | None:
+    """Of the outputs that `measure` judged, or else of those that have it as a side figure."""
+    outputs, field = [o for o in run.outputs if not o.members], _SIDE_FIGURES.get(measure)
+    judged = [o.value for o in outputs if o.measure is measure and o.value is not None]
+    values = judged or [getattr(output, field) for output in outputs if field]
+    return max((value for value in values if value is not None), key=measure.loss, default=None)
+
+
 def table(result: VariantsReport, most: int) -> Grid:
-    """The base comes first. Where all share a measure of quality, it heads the column."""
-    qualities = {name: measured.quality(report.run) for name, report in result.models.items()}
-    measures = {quality[0] for quality in qualities.values() if quality}
+    """The base comes first."""
+    measure, values = qualities(result) or (Measure.RELATIVE_ERROR, {})
 
     def cells(row: Variant, state: str, quality: str = "") -> list[str]:
         marks = {"smallest": result.smallest, "fastest": result.fastest}
@@ -50,7 +80,7 @@ def table(result: VariantsReport, most: int) -> Grid:
         return [
             code(row.name),
             state,
-            code(row.cause.rule) if row.cause else " and ".join(won),
+            code(row.cause.rule) if row.cause else ", ".join(won),
             " + ".join(row.precision),
             row.oldest_onnxruntime or "",
             _size(row, result.baseline),
@@ -61,30 +91,28 @@ def table(result: VariantsReport, most: int) -> Grid:
 
     def candidate(row: Variant) -> list[str]:
         state = State(row.verdict) if row.verdict else State(_UNREAD, Verdict.FAIL)
-        if not (quality := qualities.get(row.name)):
-            return cells(row, state)
-        measure, value = quality
-        return cells(
-            row, state, Figure(f"{measure} {value}", value.value) if measures - {measure} else value
-        )
+        if row.name not in values and row.name in result.models:
+            own = measured.quality(result.models[row.name].run)
+            return cells(row, state, "{} {}".format(*own) if own else "")
+        return cells(row, state, measured.figure(measure, values.get(row.name)))
 
     shown, rest = cut(result.variants, most)
-    heading = next(iter(measures)) if len(measures) == 1 else "quality"
-    columns = ["Model", "Verdict", "Why", "Precision", "Oldest runtime", "Size"]
-    columns += [heading[0].upper() + heading[1:], "Latency", "Memory"]
+    columns = ["Model", "Verdict", "Why", "Precision", "Runtime", "Size"]
+    columns += [measure[0].upper() + measure[1:], "Latency", "Memory"]
     rows = [cells(result.baseline, State("base")), *map(candidate, shown)]
     return pruned(Grid(columns, rows, 5, more(len(rest), columns)))
 
 
-def notes(result: VariantsReport) -> list[str]:
+def notes(result: VariantsReport) -> str:
     runs = [report.run for report in result.models.values() if report.run]
     timed = [run.performance for run in runs if run.performance]
-    found = [f"{speed.timed_feed(timed[0])}."] if timed and timed[0].shapes else []
-    if timed:
+    found = ["Runtime is the oldest onnxruntime that loads it."]
+    found += [f"{speed.timed_feed(timed[0])}."] if timed and timed[0].shapes else []
+    if any(row.latency_ratio for row in result.variants):
         found.append("A change of latency is from the base as timed beside that candidate.")
     if busy := sum(performance.is_unreliable for performance in timed):
         found.append(f"Timing is unreliable: the machine was busy for {busy} of {len(timed)}.")
-    return [" ".join(found)] if found else []
+    return " ".join(found)
 
 
 def _size(row: Variant, base: Variant) -> str:

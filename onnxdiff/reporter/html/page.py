@@ -18,6 +18,7 @@ from onnxdiff.words import code, size
 
 _MOST_DRAWN = 60
 _MOST_LINKS = 4
+_PORTS_IN_SIGHT = 10
 # The sections that explain a rule or a group of rules, where that is not the group's own.
 _SECTIONS = {
     "storage": ["size"],
@@ -66,9 +67,9 @@ class Page:
 
     @cached_property
     def ports(self) -> list[PortDiff]:
-        """In their own order, unless that would cut one that changed."""
+        """In their own order, unless one that changed would be out of sight."""
         ports = self.report.contract
-        if len(ports) > self.rows:
+        if len(ports) > min(self.rows, _PORTS_IN_SIGHT):
             return sorted(ports, key=lambda port: not port.changes)[: self.rows]
         return ports
 
@@ -198,7 +199,13 @@ class Page:
         if run:
             cards.append(_quality(run))
         if run and (timed := run.performance):
-            cards.append(Card("Median latency", speed.medians(timed), speed.effect(timed)))
+            cards.append(
+                Card(
+                    "Prefill latency" if run.language else "Median latency",
+                    speed.medians(timed),
+                    speed.effect(timed),
+                )
+            )
         return cards
 
     def _precision(self) -> str:

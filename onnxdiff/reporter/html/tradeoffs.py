@@ -1,28 +1,21 @@
-"""The variants' quality against their size and latency. Lower and further left is better."""
+"""The variants' quality against their size and latency. The bottom left is best."""
 
-from collections import Counter
 from collections.abc import Callable
-from math import ceil, floor, isfinite, log10
+from math import ceil, floor, isfinite, log10, nan
 from os.path import commonprefix
 from typing import NamedTuple
 
 from onnxdiff.reporter import figures
-from onnxdiff.reporter.comparison import measured
+from onnxdiff.reporter.comparison import variants
 from onnxdiff.reporter.document import clipped
 from onnxdiff.rules.report import Variant, VariantsReport
-from onnxdiff.runtime.records import Measure, RunResult
+from onnxdiff.runtime.records import Measure
 
 HEIGHT = 240
 _MOST_DOTS = 16
 _DECADES = 4  # of loss on the axis
 _LINE = 14  # pixels
 _LETTER = 2.3  # percent of the width, on a phone
-_SIDE_FIGURES = {
-    Measure.RELATIVE_ERROR: "relative_error",
-    Measure.KL_DIVERGENCE: "kl_divergence",
-    Measure.TOP1_AGREEMENT: "top1_agreement",
-    Measure.COSINE: "cosine",
-}
 
 
 class Dot(NamedTuple):
@@ -47,14 +40,12 @@ class Scatter(NamedTuple):
 
 
 def scatters(result: VariantsReport) -> list[Scatter]:
-    """In the measure that judged most variants. There are none without a run."""
-    runs = {name: report.run for name, report in result.models.items() if report.run}
-    judged = Counter(quality[0] for quality in map(measured.quality, runs.values()) if quality)
-    if not judged:
+    """There are none without a run."""
+    if not (shared := variants.qualities(result)):
         return []
-    measure = max(judged, key=lambda m: (m is not Measure.RELATIVE_ERROR, judged[m]))
-    losses = [(row, _loss(runs[row.name], measure)) for row in result.variants if row.name in runs]
-    known = [(result.baseline, 0.0), *((row, loss) for row, loss in losses if loss is not None)]
+    measure, values = shared
+    rows = [row for row in result.variants if isfinite(values.get(row.name, nan))]
+    known = [(result.baseline, 0.0), *((r, max(measure.loss(values[r.name]), 0)) for r in rows)]
     found = [
         _scatter(result, known, measure, "size", lambda row: row.size_bytes, _bytes),
         _scatter(result, known, measure, "latency", lambda row: row.latency_ms, figures.duration),
@@ -64,15 +55,6 @@ def scatters(result: VariantsReport) -> list[Scatter]:
 
 def _bytes(value: float) -> str:
     return figures.size(round(value)).replace(".0 ", " ")
-
-
-def _loss(run: RunResult, measure: Measure) -> float | None:
-    """The worst output's distance from the base."""
-    field = _SIDE_FIGURES.get(measure)
-    judged = [o.value for o in run.outputs if o.measure is measure and o.value is not None]
-    values = judged or [getattr(output, field) for output in run.outputs if field]
-    losses = [measure.loss(value) for value in values if value is not None]
-    return max(0, *losses) if losses and all(map(isfinite, losses)) else None
 
 
 def _scatter(

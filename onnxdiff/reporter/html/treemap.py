@@ -100,10 +100,10 @@ def _patch(tile: Tile, box: Box) -> Patch:
 
 
 def _fitting(choices: list[str], width: float, cut: bool = False) -> list[str]:
-    """The first choice that fits. With `cut`, a path's last steps will do, or else its start."""
+    """The first choice that fits. With `cut`, a path's last steps will do, or else its end."""
     room, choices = int((width - 8) / _LETTER), list(map(visible, choices))
     if cut:
         path = choices[-1][-room:]
         choices += [f"\u2026{path[dot.end() :]}" for dot in re.finditer(r"[./](?=\D)", path)]
-        choices += [f"{choices[0][: room - 1]}\u2026"] * (room >= 8)
+        choices += [f"\u2026{path[1:]}"] * (room >= 8)
     return [choice for choice in choices if len(choice) <= room][:1]
