@@ -1,10 +1,14 @@
 """Builds small models for tests."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper, parser
 
 import onnxdiff
+from onnxdiff.inspection.model import Model
+from onnxdiff.pipeline.opening import open_model
 
 
 def model(text, opset=17, ir_version=10, imports=None, functions="", **weights):
@@ -33,6 +37,13 @@ def typed(array):
 def saved(proto, path, **options):
     onnx.save(onnx.ModelProto.FromString(proto.SerializeToString()), path, **options)
     return path
+
+
+@contextmanager
+def opened(source):
+    """A path or a ModelProto, as the `Model` that the core works on."""
+    with open_model(source, False) as file:
+        yield Model(file)
 
 
 def notices(report):

@@ -157,8 +157,8 @@ def test_a_broken_rewrite_fails_with_a_counterexample(name):
         ),
     ],
 )
-def test_a_difference_on_rare_values_neither_passes_nor_fails(base, candidate):
-    assert rules_for(base, candidate) == {"graph.different"}
+def test_the_search_for_a_witness_aims_at_the_rare_values_that_differ(base, candidate):
+    assert rules_for(base, candidate) == {"graph.wrong"}
 
 
 def test_a_probe_that_the_model_cannot_produce_is_no_failure():
@@ -230,8 +230,8 @@ def looped(body):
     ("base", "candidate", "verdict"),
     [
         (looped("t = Div(s, two)"), looped("u = Mul(half, s) t = Identity(u)"), "pass"),
-        (looped("t = Add(s, x)"), looped("t = Add(s, s)"), "warn"),
-        (looped("t = Sin(s)"), looped("t = Sin(x)"), "warn"),
+        (looped("t = Add(s, x)"), looped("t = Add(s, s)"), "fail"),
+        (looped("t = Sin(s)"), looped("t = Sin(x)"), "fail"),
         (
             graph(BRANCH.format("a = Div(x, two)", "b = Neg(x)")),
             graph(BRANCH.format("a = Mul(x, half)", "b = Neg(x)")),
@@ -240,7 +240,7 @@ def looped(body):
         (
             graph(BRANCH.format("a = Sin(x)", "b = Neg(x)")),
             graph(BRANCH.format("a = Neg(x)", "b = Sin(x)")),
-            "warn",
+            "fail",
         ),
     ],
 )
@@ -255,7 +255,7 @@ def test_subgraphs_are_aligned_and_verified(base, candidate, verdict):
     [
         "custom.Op<table = float[2] {{1.0, {}}}>(x)",
         "custom.Op<gain = {}>(x)",
-        "ai.onnx.ml.Scaler<offset = [0.0], scale = [{}]>(x)",
+        "ai.onnx.ml.Binarizer<threshold = {}>(x)",
     ],
 )
 def test_an_opaque_operator_passes_only_unchanged(node):

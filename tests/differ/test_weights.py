@@ -74,7 +74,8 @@ def test_float4_with_a_scale_is_explained():
     scale = np.float32(np.abs(W).max() / 6)
     q = (W / scale).astype(ml_dtypes.float4_e2m1fn)
     candidate = layer("w = DequantizeLinear(q, s) y = MatMul(x, w)", 23, q=q, s=scale)
-    assert rules_for(layer(opset=23, w=W), candidate) == {"precision.lossy"}
+    # onnxruntime has no kernel for float4 at this opset.
+    assert rules_for(layer(opset=23, w=W), candidate) == {"precision.lossy", "loading.refused"}
 
 
 def test_an_outlier_is_named_as_the_cause_of_a_low_sqnr():

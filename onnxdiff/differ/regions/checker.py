@@ -7,7 +7,7 @@ from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import coverage, judge, trial
 from onnxdiff.differ.regions.plan import Manner, Plan, Planner
-from onnxdiff.differ.regions.region import NO_VALID_INPUT, OVER_BUDGET, Judgement, Region
+from onnxdiff.differ.regions.region import NO_VALID_INPUT, Judgement, Region
 from onnxdiff.differ.regions.settings import Chooser, Setting, Settings
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.evaluate import runner
@@ -33,29 +33,37 @@ class Checker:
         self._judgements: dict[Plan, Judgement] = {}
 
     def check(self, region: Region, manner: Manner = Manner()) -> Judgement:  # noqa: B008
-        """Tries any inputs first, which serves every layer alike, and then the reachable ones."""
-        if len(region.ops) > _MOST_OPS or not self.runner.afford(
-            len(region.ops) * runner.WORK_PER_OP
-        ):
-            return OVER_BUDGET
-        try:
-            self._require_runnable(region)
-            plan = self.planner.plan(region, manner)
-            if (found := self._judged(plan)) is NO_VALID_INPUT:
-                manner = manner._replace(checks_sizes=True)
-                found = self._judged(self.planner.plan(region, manner))
-            if not found.is_equivalent and not manner.bounds_floats and self._has_bounds(plan):
-                return self._judged(self.planner.plan(region, manner._replace(bounds_floats=True)))
-            return found
-        except (DeclinedError, UnreadableError) as reason:
-            return Judgement(Status.UNVERIFIED, str(reason), is_conditional=_may_hide(region))
-        except Exception as error:
-            return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
-
-    def _require_runnable(self, region: Region) -> None:
+        """Never raises for what is in the models. What it cannot settle is unverified."""
         for op in region.ops if self._faults else ():
             for fault in filter(None, map(self._faults.get, op.sources)):
-                raise DeclinedError(fault)
+                return Judgement(Status.UNVERIFIED, fault, is_conditional=True)
+        try:
+            found = self._check(region, manner)
+        except (DeclinedError, UnreadableError) as reason:
+            found = Judgement(Status.UNVERIFIED, str(reason))
+        except Exception as error:
+            return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
+        is_open_to_a_run = found.status is Status.UNVERIFIED and not found.is_conditional
+        return (
+            found._replace(is_conditional=True) if is_open_to_a_run and _may_hide(region) else found
+        )
+
+    def _check(self, region: Region, manner: Manner) -> Judgement:
+        """Tries any inputs first, which serves every layer alike, and then the reachable ones."""
+        self._require_runnable(region)
+        plan = self.planner.plan(region, manner)
+        if (found := self._judged(plan)) is NO_VALID_INPUT:
+            manner = manner._replace(checks_sizes=True)
+            found = self._judged(self.planner.plan(region, manner))
+        if not found.is_equivalent and not manner.bounds_floats and self._has_bounds(plan):
+            return self._judged(self.planner.plan(region, manner._replace(bounds_floats=True)))
+        return found
+
+    def _require_runnable(self, region: Region) -> None:
+        work = len(region.ops) * runner.WORK_PER_OP
+        decline_unless(
+            len(region.ops) <= _MOST_OPS and self.runner.afford(work), "over the work budget"
+        )
         if opaque := [op for op in region.ops if not self.runner.can_run(op)]:
             raise DeclinedError(
                 f"no reference kernel for {names(op.sources[0].op for op in opaque)}"

@@ -47,7 +47,7 @@ def _alternatives(region: Region, checker: Checker) -> Iterator[tuple[Op, str, A
     factors = [n for n in scalars if type(n) is float and 0 < n < 1e4]
     choices: dict[type, list[Any]] = {
         int: [n for n in dict.fromkeys(whole) if n > 1],
-        float: list(dict.fromkeys(k for n in factors for k in (n, 1 / n, n * n))),
+        float: [*dict.fromkeys(k for n in factors for k in (n, 1 / n, n * n)), 0.0],
     }
     ops = [
         op for op in region.candidate if op.origin is Origin.DATA and op not in checker.match.ops

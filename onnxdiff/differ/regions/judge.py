@@ -12,6 +12,7 @@ from onnxdiff.differ.regions.region import NO_VALID_INPUT, Judgement
 from onnxdiff.differ.regions.settings import Settings
 from onnxdiff.differ.regions.trial import Parting, Run
 from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.evaluate.results import Refusal
 from onnxdiff.words import code
 
 
@@ -37,11 +38,17 @@ def judge(
 def of_parting(parting: Parting) -> Judgement:
     """Other shapes, or a rejection, may only mean that alignment guessed the cut wrongly."""
     failure, lead = parting.failure, parting.lead
-    where = f" beyond a length of {limit.number:,}" if (limit := parting.setting.beyond) else ""
+    where, limit = "", parting.setting.beyond
+    if limit and limit.operator not in ("Div", "Mod"):  # theirs is a multiple, and no length
+        where = f" {'at' if limit.is_table else 'beyond'} a length of {limit.number:,}"
     if lead.probe and lead.probe.padding is not Padding.NONE:
         where += f" with padding on the {lead.probe.padding.value}"
     if failure and not failure.is_rejection:
-        return Judgement(Status.UNVERIFIED, f"{code(failure.operator)}: {failure.reason}")
+        detail, is_ours = (
+            f"{code(failure.operator)}: {failure.reason}",
+            failure.refusal is Refusal.INTERNAL_ERROR,
+        )
+        return Judgement(Status.UNVERIFIED, detail, is_conditional=is_ours)
     if failure:
         lead = replace(lead, rejected=failure.op.op)
         detail = f"{code(failure.operator)} fails{where}: {failure.reason}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from onnxdiff.differ.regions.sides import TracedOps
 from onnxdiff.evaluate.ranges import LONGEST_AXIS
 from onnxdiff.evaluate.shapes.trace import Trace
+from onnxdiff.inspection import dtypes
 from onnxdiff.ir.graph import Op, Origin, Value
 
 _COVERED_DIVISOR = 4  # the sizes of `Sizings.many` have every remainder by this
@@ -51,6 +53,16 @@ def is_size_sensitive(side: TracedOps) -> bool:
         if is_sensitive and any(map(side.varies, op.operands)):
             return True
     return False
+
+
+def asks_if_empty(side: TracedOps) -> bool:
+    """Whether an op compares one size with zero."""
+    return any(
+        side.varies(size) and side.facts(size)[0].size == 1 and side.numbers(other) == [0]
+        for op in side.ops
+        if op.origin is Origin.SHAPES and op.outputs[0].dtype is dtypes.BOOL and op.traits.jumps
+        for size, other in permutations(op.operands, 2)
+    )
 
 
 def caps_a_size(side: TracedOps) -> bool:

@@ -122,7 +122,7 @@ class Chooser:
             {op.kind.attributes["allowzero"] for op in ops if not op.operands[-1].constant}
             for ops in reshapes
         ]
-        if 1 in allows[0] and 0 in allows[1]:
+        if (1 in allows[0] and 0 in allows[1]) or limits.asks_if_empty(own[0]):
             emptied = [sizings.resized(first, {axis: 0}) for axis in sizings.free_axes(first)]
             yield from sizings.accepted([], emptied)
 

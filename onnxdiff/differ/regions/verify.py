@@ -1,7 +1,7 @@
 """Gives each region its judgement: equivalent, approximate, different or unverified."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
@@ -99,15 +99,15 @@ class Verifier:
         return list(standing)
 
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
-        lead, tried = region.judgement.lead, set[frozenset[Op]]()
+        lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
-            if not larger or (ops := frozenset(larger.in_context.ops)) in tried:
+            if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
                 continue
-            tried.add(ops)
+            tried.add(extent)
             if _ends_in_floats(region) and not _ends_in_floats(larger.region):
                 continue  # past a comparison or an ArgMax, a small difference would seldom show
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.

@@ -11,6 +11,7 @@ from onnxdiff.ir.views.basic import FOLD_ERROR, Slack, View
 from onnxdiff.ir.views.samples import sample
 
 _CANCELLING = 16  # a folded bias is a difference of terms up to this many times its typical size
+_FEWEST = 100  # a fold rounds more than one value in this many. A few that differ were edited.
 
 
 class _Refolded(View):
@@ -34,7 +35,8 @@ class _Refolded(View):
 def second_look(reader: Op, base: View, candidate: View, errors: Errors) -> Errors:
     """`errors`, or none that are unexplained if float32 rounding accounts for them all."""
     is_slight = 0 < errors.largest_error <= _CANCELLING * FOLD_ERROR * errors.largest
-    if not (errors.unexplained and is_slight and base.dtype.bits == candidate.dtype.bits == 32):
+    is_widespread = errors.unexplained > base.size // _FEWEST
+    if not (is_widespread and is_slight and base.dtype.bits == candidate.dtype.bits == 32):
         return errors
     sizes = np.sort(np.abs(sample(base)), axis=None)
     # Only where a value is one term of a sum does it not matter how small it is itself.

@@ -24,6 +24,8 @@ def dropout(builder: Builder, call: Call) -> list[Value]:
     if call.given(1):
         ratio = call.view(1).values()
         decline_unless(ratio.size == 1 and 0 <= ratio.item() < 1, "the ratio is not valid")
+    call.ignore(0, "ratio", "seed")  # outside training they do nothing
+    call.require_accounted_for(len(call.names))
     return [call.input(0), *builder.emit(call.kind(), call.inputs(), call.names)[1:]]
 
 

@@ -80,7 +80,8 @@ def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0)
         rounding = scaling.rounding(codes.dtype)
         call = Call(producer.kind, producer.inputs, [codes.name])
         if rounding == Scaling.of(call).rounding(codes.dtype):
-            call.ignore(0, "output_dtype")  # they are `source` and the type of the codes
+            call.ignore(0)  # that is `source`
+            decline_unless(call.attribute("output_dtype", 0) in (0, codes.dtype.code), "two types")
             if not call.attribute("saturate", 1):
                 rounding = rounding._replace(encoding=rounding.encoding._replace(saturates=False))
             call.require_accounted_for(1)

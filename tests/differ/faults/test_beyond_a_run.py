@@ -1,0 +1,62 @@
+"""Faults that a run on synthetic inputs does not reach, and must not clear."""
+
+import numpy as np
+import pytest
+from faults import IDS, INT, ROWS, TABLE, F, Fault
+from models import normal
+
+
+def edited(array, index, value):
+    array = array.copy()
+    array[index] = value
+    return array
+
+
+RARE = (
+    "n = Shape<end=1>(x) c = Greater(n, big) y = If(c) <then_branch = a () => (float[?, "
+    "8] p) {{ {} }}, else_branch = e () => (float[?, 8] r) {{ r = Neg(x) }}>"
+)
+
+FAULTS = {
+    "LSTM clip dropped": Fault("graph.wrong", "`clip` 3 -> unset").between(
+        "(float[t, 1, 8] x) => (float[?, ?, ?, ?] y)",
+        "y = LSTM<hidden_size=2, clip=3.0>(x, w, r)",
+        "y = LSTM<hidden_size=2>(x, w, r)",
+        normal(5, 1, 8) * 100,
+        w=normal(1, 8, 8) * F(0.1),
+        r=normal(1, 8, 2) * F(0.1),
+    ),
+    "NMS score threshold added": Fault("graph.wrong", "NonMaxSuppression changed").between(
+        "(float[1, n, 4] x, float[1, 1, n] s) => (int64[?, 3] y)",
+        "y = NonMaxSuppression(x, s, k, iou)",
+        "y = NonMaxSuppression(x, s, k, iou, low)",
+        {"x": np.arange(1200, dtype=F).reshape(1, 300, 4), "s": -9 * abs(normal(1, 1, 300))},
+        k=[300],
+        iou=F([0.5]),
+        low=F([-4]),
+    ),
+    "quantizer in a branch not taken": Fault(
+        "precision.lossy", "a branch that a run may not take"
+    ).between(
+        ROWS,
+        RARE.format("p = Sin(x)"),
+        RARE.format("q = QuantizeLinear(x, s) d = DequantizeLinear(q, s) p = Sin(d)"),
+        normal(200, 8),
+        big=[100],
+        s=F(100),
+    ),
+    "row zeroed by its own scale": Fault("weights.changed", "one step of its scale `s`").between(
+        IDS,
+        "y = Gather(e, x)",
+        "d = DequantizeLinear<axis=0>(q, s) y = Gather(d, x)",
+        INT([[500]]),
+        e=TABLE,
+        q=edited(np.rint(TABLE / 0.04).astype(np.int8), 500, 0),
+        s=edited(np.full(1000, 0.04, F), 500, 40),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_that_onnxruntime_confirms_is_found_with_its_cause(name):
+    FAULTS[name].check(run=True)

@@ -1,0 +1,49 @@
+"""Faults in where and how values are rounded."""
+
+import numpy as np
+import pytest
+from faults import ROWS, F, Fault, W
+from models import normal
+
+DYNAMIC = (
+    "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) {} m = Mul(s, ws) y = Mul(c, m)"
+)
+
+FAULTS = {
+    # The type of an integer parameter
+    "zero point of another type": Fault("graph.wrong", "QuantizeLinear changed").between(
+        ROWS,
+        *["q = QuantizeLinear(x, s, z) p = MatMulInteger(q, w) c = Cast<to=1>(p) y = Mul(c, s)"]
+        * 2,
+        normal(2, 8),
+        s=F(0.02),
+        z=np.int8(0),
+        w=(W * 30).astype(np.int8),
+        changed={"z": np.uint8(0)},
+    ),
+    # Roundings
+    "integer product cast through float16": Fault("precision.lossy", "to float16").between(
+        ROWS,
+        DYNAMIC.format("c = Cast<to=1>(p)"),
+        DYNAMIC.format("h = Cast<to=10>(p) c = Cast<to=1>(h)"),
+        np.ones((2, 8), F),
+        w=np.full((8, 8), 100, np.int8),
+        ws=F(0.01),
+    ),
+    "per-axis quantizer moved across Transpose": Fault(
+        "precision.lossy", "rounded at another place"
+    ).between(
+        "(float[8, 8] x) => (float[8, 8] y)",
+        "t = Transpose(x) q = QuantizeLinear(t, s) d = DequantizeLinear(q, s) u = "
+        "Transpose(d) y = Add(u, u)",
+        "q = QuantizeLinear(x, s) d = DequantizeLinear(q, s) y = Mul(d, two)",
+        abs(W),
+        s=np.geomspace(1e-3, 1, 8, dtype=F),
+        two=F(2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_that_onnxruntime_confirms_is_found_with_its_cause(name):
+    FAULTS[name].check()
