@@ -1,7 +1,11 @@
 """Rules for new nodes that are valid, and that onnxruntime refuses all the same."""
 
+from collections.abc import Hashable
+
+from onnxdiff.differ.diff import Diff
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.validity.problem import Flaw
+from onnxdiff.ir.graph import Usage
 from onnxdiff.rules import portability
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hits, rule
@@ -17,22 +21,33 @@ def _has_run(facts: Facts) -> bool:
     return bool(run and (run.outputs or (run.candidate_failure and run.candidate_at_fault)))
 
 
+def _key(usage: Usage) -> Hashable:
+    """All that a table looks at."""
+    stated = ((n, v if type(v) in (int, bytes) else None) for n, v in usage.attributes.items())
+    return usage.op, usage.opset, usage.inputs, usage.outputs, frozenset(stated)
+
+
+def _added(diff: Diff) -> list[Usage]:
+    """A tie to a device has its own rule."""
+    known, tied = set(map(_key, diff.usages[0])), diff.candidate.hardware_operators
+    return [usage for usage in diff.usages[1] if _key(usage) not in known and usage.op not in tied]
+
+
 def _refusals(facts: Facts) -> tuple[list[Obstacle], list[Obstacle]]:
-    """Those on every provider, and those on the CPU alone. None that is reported or disproved."""
+    """Those on every provider, and those on the CPU alone, unless another rule knows better."""
     diff = facts.diff
     new_flaws = {problem.flaw for problem in set(diff.candidate.problems) - set(diff.base.problems)}
     if (
-        not diff.usages[1]
-        or portability.has_targets(facts)
+        portability.has_targets(facts)
         or not _NEWEST.loads(0, diff.candidate.opset)
-        or new_flaws & {Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE}
+        or (new_flaws & {Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE} and facts.policy.selects("validity"))
         or _has_run(facts)
+        or not (added := _added(diff))
     ):
         return [], []
     from onnxdiff.targets.novelty import new_refusals
 
-    tied = diff.candidate.hardware_operators
-    return new_refusals(diff.usages[0], [usage for usage in diff.usages[1] if usage.op not in tied])
+    return new_refusals(diff.usages[0], added)
 
 
 @rule(

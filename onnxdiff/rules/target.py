@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.rules import portability
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
@@ -9,12 +10,15 @@ from onnxdiff.targets.records import Lack, Obstacle, Outcome, TargetDiff
 from onnxdiff.words import listing, names, plural
 
 _DEFAULT_DOMAIN = "ai.onnx"
+_MOST_REASONS = 4
 _OF_OPERATORS = (Lack.OPERATOR, Lack.TYPE, Lack.ATTRIBUTE, Lack.PATTERN)
 
 
 def hit_for(lead: str, obstacles: list[Obstacle], tail: str = "") -> Hit:
     """The sentence has the first reasons, and the table has each with its nodes."""
-    reasons = listing((found.reason for found in obstacles), 3, "; ")
+    reasons = "; ".join(found.reason for found in obstacles[:_MOST_REASONS])
+    if rest := obstacles[_MOST_REASONS:]:
+        reasons += f"; and {plural(len(rest), 'other reason')}"
     rows = [[found.reason, f"{len(found.nodes):,}", names(found.nodes[:1])] for found in obstacles]
     has_nodes = any(found.nodes for found in obstacles)
     table = Table(["Reason", "Nodes", "First node"], rows) if has_nodes else None
@@ -72,10 +76,12 @@ def operator(facts: Facts) -> Hits:
     fix="Repair it where the base is exported.",
 )
 def invalid(facts: Facts) -> Hits:
-    inherited = {problem.subject for problem in facts.diff.base.problems}
+    excusable = (Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE)
+    excused = {problem.subject for problem in facts.diff.base.problems if problem.flaw in excusable}
 
-    def counts(found: Obstacle) -> bool:  # validity's rules report the new flaws
-        return found.is_confirmed and found.lack is Lack.VALIDITY and found.subject in inherited
+    def counts(found: Obstacle) -> bool:
+        is_reported = facts.policy.selects("validity") and found.subject not in excused
+        return found.lack is Lack.VALIDITY and not is_reported
 
     for target, found in _refusals(facts, counts):
         yield hit_for(f"Does not load on {target.target}", found, _of_the_base(target))
@@ -109,11 +115,11 @@ def operator_unknown(facts: Facts) -> Hits:
     Severity.WARNING,
     why="A target's table refuses the model, but no test confirms that on the real runtime. So it "
     "is for TensorRT's published list, for the GPU builds, and for limits on size.",
-    fix="Load the model on the target, and waive this if it works. Otherwise optimize it with the "
-    "target's own tools or settings.",
+    fix="Load the model on the target, and waive this if it works. Otherwise optimize for the "
+    "target: TensorRT wants standard operators, and QDQ with symmetric int8 and float biases.",
 )
 def unconfirmed(facts: Facts) -> Hits:
-    elsewhere = (Lack.LIBRARY, Lack.RECORD, Lack.VALIDITY)
+    elsewhere = (Lack.LIBRARY, Lack.RECORD)
     for target, found in _refusals(facts, lambda o: not o.is_confirmed and o.lack not in elsewhere):
         basis = f" No test confirms this on the real runtime. It goes by {target.source}."
         yield hit_for(f"May not load on {target.target}", found, basis + _of_the_base(target))
@@ -124,8 +130,8 @@ def unconfirmed(facts: Facts) -> Hits:
     Severity.WARNING,
     why="More pieces of the candidate than of the base fall back to the CPU on a GPU target. Each "
     "costs a copy there and back, so the smaller model can be the slower one.",
-    fix="Optimize for the GPU: float16 or weight-only quantization stays on it, and dynamic "
-    "quantization does not. Or time both models there, and waive this.",
+    fix="Optimize for the GPU: float16 or weight-only quantization stays on it, and 8-bit "
+    "activations mostly do not. Or time both models there, and waive this.",
 )
 def fallback(facts: Facts) -> Hits:
     for target in facts.diff.targets:
@@ -138,7 +144,7 @@ def fallback(facts: Facts) -> Hits:
             )
         if is_worse and after.outcome is Outcome.FALLS_BACK:
             work = f"{plural(after.cpu_nodes, 'node')} in {plural(after.cpu_pieces, 'piece')}"
-            then = f" The base has {plural(before.cpu_pieces, 'such piece')}." if before else ""
+            then = f" The base has {before.cpu_pieces or 'none'}." if before else ""
             yield hit_for(f"On {target.target}, the CPU runs {work}", after.obstacles, then)
 
 

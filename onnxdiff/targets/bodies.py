@@ -10,7 +10,13 @@ from onnxdiff.inspection.graph import NO_ATTRIBUTES, operator_key
 from onnxdiff.ir.graph import Usage
 
 _PREVIEW = "ai.onnx.preview"  # which onnxruntime does not register
-_UNTYPABLE = (shape_inference.InferenceError, checker.ValidationError, defs.SchemaError, ValueError)
+_UNTYPABLE = (
+    shape_inference.InferenceError,
+    checker.ValidationError,
+    defs.SchemaError,
+    ValueError,
+    RuntimeError,
+)
 
 
 def body(usage: Usage) -> list[Usage] | None:
@@ -25,7 +31,7 @@ def body(usage: Usage) -> list[Usage] | None:
     types = [_tensor(kind.code) if kind else TypeProto() for kind in usage.inputs]
     try:
         function = _function(schema, usage, types)
-    except (RuntimeError, *_UNTYPABLE):  # such as one that depends on shapes
+    except _UNTYPABLE:  # such as one that depends on shapes
         return []
     typed = dict(zip(function.input, types, strict=False))
     return [

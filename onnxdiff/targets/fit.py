@@ -41,7 +41,7 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
     """Versions and validity come first: what they refuse would also show in every operator."""
     refusals = [*demands.versions(target, profile), *demands.validity(target, profile)]
     slow: list[tuple[Usage, Obstacle]] = []
-    if not any(found.subject != "ir_version" and found.is_confirmed for found in refusals):
+    if not any(found.subject != "ir_version" for found in refusals):
         for usage in (usages := _usages(model)):
             found = support(target, usage)
             if found.shortfall is None:
@@ -58,10 +58,12 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
 
 
 def _as_far_as_confirmed(target: Target, refusals: list[Obstacle]) -> Iterator[Obstacle]:
-    """Every build of onnxruntime shares the CPU build's checks of versions and validity."""
+    """No runtime loads an invalid model, and every build of onnxruntime has the same versions."""
     table = target.table
     for found in refusals:
-        is_shared = table.is_onnxruntime and found.lack in (Lack.VERSION, Lack.VALIDITY)
+        is_shared = found.lack is Lack.VALIDITY or (
+            table.is_onnxruntime and found.lack is Lack.VERSION
+        )
         yield found if table.is_confirmed or is_shared else replace(found, is_confirmed=False)
 
 

@@ -1,6 +1,6 @@
 """The nodes of a candidate that the newest onnxruntime refuses, where the base has no such flaw."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from onnxdiff.ir.graph import Usage
@@ -15,10 +15,8 @@ class Refusals(NamedTuple):
     without_gpu: list[Obstacle]  # the CUDA provider runs these
 
 
-def new_refusals(base: list[Usage], candidate: list[Usage]) -> Refusals:
-    """Reads no table unless the candidate has a usage that the base lacks."""
-    known = set(map(_key, base))
-    if not (refused := _refused(usage for usage in candidate if _key(usage) not in known)):
+def new_refusals(base: list[Usage], added: list[Usage]) -> Refusals:
+    if not (refused := _refused(added)):
         return Refusals([], [])
     excused = {found.reason for _, found in _refused(base)}
     cuda = newest(f"{ONNXRUNTIME}-cuda")
@@ -29,17 +27,10 @@ def new_refusals(base: list[Usage], candidate: list[Usage]) -> Refusals:
     )
 
 
-def _key(usage: Usage) -> Hashable:
-    """All that the table looks at."""
-    stated = ((n, v if type(v) in (int, bytes) else None) for n, v in usage.attributes.items())
-    return usage.op, usage.opset, usage.inputs, usage.outputs, frozenset(stated)
-
-
 def _refused(usages: Iterable[Usage]) -> list[tuple[Usage, Obstacle]]:
     """Operators that no schema describes are left to the rules for validity and portability."""
-    found = []
+    found, cpu = [], newest(ONNXRUNTIME)
     for usage in usages:
-        cpu = newest(ONNXRUNTIME)
         if signature(cpu, usage.op, usage.opset) and (lacks := support(cpu, usage).shortfall):
             found.append((usage, obstacle(cpu, usage, lacks, is_refusal=True)))
     return found

@@ -166,6 +166,8 @@ def test_a_flaw_of_the_base_is_no_excuse():
     broken = plain("y = Add(x, w)", w=np.ones(2, np.float64))
     assert "target.invalid" in notices(on("onnxruntime", broken))
     assert notices(on("onnxruntime", plain(), broken)) == {"validity.type-conflict"}
+    alone = onnxdiff.compare(plain(), broken, target=["onnxruntime"], select=["target"])
+    assert notices(alone) == {"target.invalid"}
 
 
 def test_a_custom_operator_is_in_doubt_until_its_domain_is_allowed(under):
