@@ -212,9 +212,13 @@ def constant_array(key: str, value: Any) -> np.ndarray[Any, Any] | None:
 
 def _index_nodes(protos: Sequence[NodeProto], storage: Storage) -> list[Node]:
     nodes = []
+    last = ""
     for position, proto in enumerate(protos):
         op = operator_key(domain, proto.op_type) if (domain := proto.domain) else proto.op_type
         inputs, outputs = proto.input[:], proto.output[:]
+        if last in inputs:  # as in most nodes, which then need no second copy of the name
+            inputs[inputs.index(last)] = last
+        last = outputs[0] if outputs else ""
         node = Node(intern(op), proto.name, inputs, outputs, NO_ATTRIBUTES, protos, position)
         if attributes := proto.attribute:
             name = node.outputs[0] if node.outputs else node.name
