@@ -96,7 +96,7 @@ def integers(g, x, rank):
 @among(ANY)
 def rounded(g, x, rank):
     zero = g.pick([np.uint8(128), np.uint8(0), np.int8(0), np.int8(-5)])
-    scale = g.pick([0.02, 0.1])
+    scale = g.pick([0.01937, 0.09713])  # round ones make ties, which may fall either way
     return g.DequantizeLinear(g.QuantizeLinear(x, scale, zero), scale, zero)
 
 

@@ -29,8 +29,9 @@ from onnxdiff.ir.canonical import canonical
 from onnxdiff.ir.refusals import DeclinedError, RejectedError
 
 NOT_ON_CPUS = {f"com.microsoft::{op}" for op in [*fusions.FOR_GPUS, "ProjectedAttention"]}
-OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS} - NOT_ON_CPUS)
 NEWEST = runtimes.RELEASES[-1].opset
+TOO_NEW = {op for op in ["CumProd"] if not schemas.schema(op, NEWEST)}  # for the installed onnx
+OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS} - NOT_ON_CPUS - TOO_NEW)
 
 # onnxruntime has no kernel for these versions, which only add types to the one before.
 NO_KERNEL = {
@@ -85,7 +86,8 @@ def takes(schema, operands):
     return all(
         x is None
         or x.dtype == object
-        or f"tensor({names.get(x.dtype.name, x.dtype.name)})" in formal.types
+        or f"tensor({names.get(x.dtype.name, x.dtype.name)})"
+        in schemas.allowed_types(schema, formal)
         for formal, x in zip(schema.inputs, operands, strict=False)
     )
 
@@ -228,7 +230,6 @@ def test_cases_with_one_thing_changed_are_computed_or_refused_as_by_onnxruntime(
                 form, _ = canonical_form(op, node, opset, operands)
                 spelled = {attribute.name for attribute in node.attribute}
                 is_whole = form.operands or spelled <= form.attributes.keys()
-                is_whole = is_whole and (op != "Split" or len(operands) > 1)  # it loses its count
                 if is_whole and is_trusted(op, form.opset, form.attributes):
                     outcomes[outcome(op, node, opset, operands, tolerance=2e-3)] += 1
     assert min(outcomes["same"], outcomes["rejected"]) > 3 * outcomes["declined"]
@@ -311,7 +312,7 @@ def test_every_trusted_attribute_has_cases(op):
         declared.update(signature(op, form.opset).attributes)
         for name, value in form.attributes.items():
             seen[name].add(value)
-    choices = trust.ONLY.get(op, {})
+    choices = {name: only for name, only in trust.ONLY.get(op, {}).items() if name in declared}
     assert declared - choices.keys() <= given
     assert {name: seen[name] for name in choices} == {k: set(v) for k, v in choices.items()}
 
@@ -352,7 +353,6 @@ def test_split_states_its_number_of_outputs_only_without_sizes():
         ("MaxPool", 12, {"auto_pad": b"SAME_UPPER", "dilations": (2, 2)}, 1),
         ("LSTM", 14, {"layout": 1}, 1),
         ("LeakyRelu", 16, {"alpha": 1}, 1),
-        ("Split", 18, {"num_outputs": 3}, 2),
         ("com.microsoft::Attention", 1, {"past_present_share_buffer": 1}, 1),
         ("com.microsoft::EmbedLayerNormalization", 1, {}, 2),
         ("com.microsoft::Gelu", 2, {}, 1),

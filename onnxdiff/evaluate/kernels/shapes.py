@@ -72,10 +72,16 @@ def concat(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
 
 
-def split(x: Array, sizes: Array | None = None, *, axis: int, outputs: int) -> list[Array]:
+def split(
+    x: Array, sizes: Array | None = None, *, axis: int, outputs: int, num_outputs: int | None = None
+) -> list[Array]:
     length = x.shape[axis_of(x, axis)]
-    step = ceil(length / outputs)
+    decline_unless(num_outputs in (None, outputs), "num_outputs is not the number of outputs")
+    reject_unless(num_outputs is None or sizes is None, "split and num_outputs are both given")
     if sizes is None or not sizes.size:
+        is_even = not length % outputs or num_outputs
+        reject_unless(is_even, f"an axis of size {length} has no {outputs} equal parts")
+        step = ceil(length / outputs)
         parts = (*[step] * (outputs - 1), length - step * (outputs - 1))
         decline_unless(parts[-1] or not length, "runtimes disagree on an empty last part")
     else:
@@ -128,7 +134,7 @@ def _pad(
     return np.pad(x, widths, "edge" if mode == b"edge" else "wrap")
 
 
-def _range(start: Array, limit: Array, delta: Array, *, stash_type: int) -> Array:
+def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, last, step = scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")
     reject_unless(step, "delta is 0")
     decline_unless(isfinite(count := (last - first) / step), "a range without end")
@@ -145,7 +151,7 @@ def _depth_to_space(x: Array, *, blocksize: int, mode: bytes) -> Array:
     return blocks.reshape(n, c // b**2, h * b, w * b)
 
 
-def _space_to_depth(x: Array, *, blocksize: int, mode: bytes) -> Array:
+def _space_to_depth(x: Array, *, blocksize: int, mode: bytes = b"DCR") -> Array:
     (n, c, h, w), b = ranked(x, "input", 4).shape, blocksize
     rows, columns = (quotient(size, "a side", b, "blocksize") for size in (h, w))
     order = (0, 3, 5, 1, 2, 4) if mode == b"DCR" else (0, 1, 3, 5, 2, 4)

@@ -79,7 +79,7 @@ def _sliding_axes(
 ) -> list[_Axis]:
     """`spare` is how many elements SAME padding may leave unread at the end of an axis."""
     axes = _axes(x, kernel_shape, **window)
-    if auto_pad in (b"NOTSET", b"VALID"):
+    if auto_pad == b"NOTSET":
         return axes
     totals = [(a.size - 1) // a.stride * a.stride + a.span - a.size for a in axes]
     if min(totals) < -spare:
