@@ -189,7 +189,9 @@ def test_tensors_in_subgraphs_functions_and_training_info(tmp_path):
 
 
 @pytest.mark.parametrize("count", [4, 4000])
-@pytest.mark.parametrize("code", [1, 3, 7, 22, 27], ids=TensorProto.DataType.Name)
+@pytest.mark.parametrize(
+    "code", sorted({1, 3, 7, 22, 27}.intersection(CODES)), ids=TensorProto.DataType.Name
+)
 @pytest.mark.parametrize("change", [-4, 4])
 def test_a_typed_field_of_the_wrong_length_is_bad_data(code, count, change):
     tensor = in_typed_field(any_values(dtypes.dtype(code), (count + 4,)))

@@ -47,6 +47,8 @@ def assert_judged(body, is_flawed, **shapes):
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("symbol", ["p", "own"])
 def test_one_symbol_for_two_sizes(step, symbol):
+    if step == "of another input":
+        pytest.importorskip("onnx", "1.24", "an older one cannot vouch for the sample sizes")
     assert_judged(f"{STEPS[step]} y = MatMul(grown, w)", symbol == "p", grown=[symbol, 4])
 
 
@@ -59,6 +61,7 @@ def test_inputs_that_the_graph_relates(symbol, last):
 
 @pytest.mark.parametrize("size", [7, "p"])
 def test_a_size_left_over_from_a_sample_input(size):
+    pytest.importorskip("onnx", "1.24", "an older one cannot vouch for the sample sizes")
     body = "grown = Neg(old) s = Shape(grown) y = ConstantOfShape(s)"
     assert_judged(body, size == 7, grown=[size, 4])
 

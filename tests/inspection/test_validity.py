@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from flaws import FLAWED, sound
@@ -12,6 +13,9 @@ from models import model, normal, rules_for, saved
 import onnxdiff
 
 ERRORS = {"unloadable", "undefined-tensor", "bad-data", "type-conflict"}
+DEPEND_ON_THE_CHECKERS_RELEASE = (
+    {"import named ai.onnx", "INT4 at IR 8"} if onnx.IR_VERSION < 14 else set()
+)
 
 
 def runs(source):
@@ -31,7 +35,8 @@ def flaws(source):
 @pytest.mark.parametrize("name", FLAWED)
 def test_a_flaw_is_an_error_exactly_if_onnxruntime_rejects_it(name):
     proto, expected = FLAWED[name]
-    assert flaws(proto) == expected
+    unsure = {"off-spec"} if name in DEPEND_ON_THE_CHECKERS_RELEASE else set()
+    assert flaws(proto) - unsure == expected - unsure
     if expected != {"shape-conflict"}:
         assert runs(proto.SerializeToString()) == ERRORS.isdisjoint(expected)
 

@@ -6,7 +6,7 @@ import onnx
 from msgspec.structs import replace
 from onnx import GraphProto
 
-from onnxdiff.inspection import limits
+from onnxdiff.inspection import limits, runtimes
 from onnxdiff.inspection.graph import Graph, operator_key
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
@@ -62,7 +62,7 @@ def _header(model: Model) -> Iterator[Problem]:
     proto, version = model.proto, model.proto.ir_version
     if not proto.HasField("ir_version"):
         yield Problem(Flaw.UNLOADABLE, THE_MODEL, "has no IR version")
-    if version > onnx.IR_VERSION:
+    if version > max(onnx.IR_VERSION, runtimes.RELEASES[-1].ir):
         yield Problem(Flaw.UNLOADABLE, THE_MODEL, f"has the unknown IR version {version}")
     if version >= 3 and not proto.opset_import:
         yield Problem(Flaw.UNLOADABLE, THE_MODEL, "imports no opset, and may be truncated")
