@@ -82,6 +82,8 @@ def _growth(before: float, after: float) -> str:
         return "0%"
     if not before or not isfinite(ratio := after / before):
         return "new"
+    if not after:
+        return "-100%"
     if ratio >= 3:
         return f"x{ratio:,.1f}"
     percent = (ratio - 1) * 100

@@ -11,7 +11,8 @@ from onnxdiff.reporter.document import Document, State, log_safe, short_spans, v
 from onnxdiff.reporter.templating import environment
 
 _ICONS = {"fail": "\u274c", "warn": "\u26a0\ufe0f", "pass": "\u2705"}
-_ICONS |= {"error": _ICONS["fail"], "warning": _ICONS["warn"]}
+_ICONS |= dict.fromkeys(["error", "broken"], _ICONS["fail"])
+_ICONS |= dict.fromkeys(["warning", "drifted"], _ICONS["warn"])
 _SYNTAX = re.compile(r"[\\`*_\[\]<&~$]")
 _BLOCK_START = re.compile(r"^\s*(\d*)(?=[-/#>+=|.)])")  # GitLab runs a line such as `/close`
 # Mentions, references, emoji and links. A backslash does not stop these; a zero-width space does.

@@ -16,6 +16,7 @@ from onnxdiff.runtime.records import InputKind
 from onnxdiff.sources.names import is_on_hub, is_revision
 
 _VENDOR_OPERATOR = "portability.vendor-operator"
+_CANNOT_RUN_HERE = {"loading.needs-gpu", "portability.custom-operator"}  # without more options
 
 
 class Step(Enum):
@@ -71,6 +72,8 @@ def _in_play(result: Report | DirectoryReport) -> tuple[list[Report], list[Findi
 
 def _shows_in_a_run(report: Report) -> bool:
     """A run would clear a doubt, or show what a changed rewrite or weight does to the outputs."""
+    if any(finding.rule in _CANNOT_RUN_HERE for finding in report.findings):
+        return False
     faulty = {tensor.base for tensor in report.weights.tensors if tensor.fault}
     return any(
         finding.cleared_by_run

@@ -10,10 +10,11 @@ from onnxdiff.differ.records import WeightsDiff
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.comparison import verdict
 from onnxdiff.rules.report import Scope, Waiver
-from onnxdiff.runtime.records import Outcome, Overflow, Trial
+from onnxdiff.runtime.records import Outcome, OutputDiff, Overflow, Symptom, Trial
 
 SIZE = "90.4 MB -> 23.0 MB (-75%)"
 OVERFLOW = Overflow(tensors=["t"], outputs=[])
+UNCALIBRATED = OutputDiff(name="y", outcome=Outcome.INCONCLUSIVE, symptom=Symptom.UNCALIBRATED)
 SKIPPED = {"graph": None, "weights": WeightsDiff()}
 
 
@@ -56,6 +57,11 @@ def changed(*changes):
             report(finding("outputs.padding"), run=run(trials=[Trial(condition="left padding")])),
             "Needs review",
             "contract kept, outputs differ with left padding",
+        ),
+        (
+            report(finding("outputs.needs-data"), run=run(outputs=[UNCALIBRATED])),
+            "Needs review",
+            "contract kept, outputs need real data",
         ),
         (
             report(run=run(unmeasured=["z"])),

@@ -46,6 +46,7 @@ def at(path):
             "base.onnx new.onnx --run",
         ),
         (report(finding("weights.wasted"), weights=STALE), "rules weights.wasted"),
+        (report(finding("loading.needs-gpu"), LOSSY), "rules loading.needs-gpu"),
         (report(DRIFTED, run=NOISE), "base.onnx new.onnx --run --inputs DATA"),
         (report(DRIFTED, run=replace(NOISE, input_kind=InputKind.DATA)), "rules outputs.drifted"),
         (report(DRIFTED, run=samples.language_run()), "rules outputs.drifted"),

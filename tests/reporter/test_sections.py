@@ -14,7 +14,7 @@ from onnxdiff.differ.tiles import Tile
 from onnxdiff.evaluate.cost.records import Cost, LayerCost, Uncounted
 from onnxdiff.inspection.external import ExternalFile
 from onnxdiff.reporter import costs, render_document
-from onnxdiff.rules.report import Table
+from onnxdiff.rules.report import Costs, Table
 from onnxdiff.runtime.records import (
     Language,
     Levels,
@@ -167,6 +167,14 @@ COST = Cost(
     macs_by_precision={"float32": 4_090_000_000},
     costliest=[LayerCost(node="conv1", op="Conv", macs=118_000_000, precision="float32")],
 )
+
+
+def test_a_comparison_shows_its_costs_and_its_witness(read):
+    narrow = replace(COST, macs_by_precision={"int8": 4_090_000_000})
+    text = read(report(costs=Costs(COST, narrow), saved_witness="fault.npz"))
+    assert "4.09 G multiply-accumulates at batch=1" in text and "saved in fault.npz" in text
+    assert "of them in float32 4.09 G 0 -100% of them in int8 0 4.09 G new" in text
+    assert "conv1 Conv float32" in read(report(costs=Costs(None, COST)))
 
 
 def test_what_a_cost_leaves_out_is_said_and_is_never_a_zero():

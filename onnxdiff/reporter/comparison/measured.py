@@ -36,6 +36,8 @@ def outcome(run: RunResult) -> str:
     if not run.outputs:
         return "outputs not measured"
     worst = max((output.outcome for output in run.outputs), key=lambda outcome: outcome.rank)
+    if {o.symptom for o in run.outputs if o.outcome is worst} == {Symptom.UNCALIBRATED}:
+        return "outputs need real data"
     if worst is not Outcome.WITHIN or run.within_tolerance:
         return "outputs wrong" if worst is Outcome.BROKEN else f"outputs {worst}"
     if overflow := run.float16_overflow:
