@@ -3,11 +3,12 @@
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper, parser
 
+from onnxdiff.inspection.dtypes import Array
 from onnxdiff.targets.table import Quirk
 from target_tables.installs import Loader
 
 
-def parsed(graph: str, **weights: np.typing.NDArray[np.generic]) -> ModelProto:
+def parsed(graph: str, **weights: Array) -> ModelProto:
     header = '<ir_version: 8, opset_import: ["": 14, "com.microsoft": 1, "own": 1]>'
     model = parser.parse_model(f"{header} example {graph}")
     model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
