@@ -32,7 +32,6 @@ from onnxdiff.runtime.process.session import Session, sessions
 from onnxdiff.runtime.records import (
     InputKind,
     Measure,
-    Outcome,
     OutputDiff,
     Overflow,
     RunResult,
@@ -131,13 +130,11 @@ class Experiment:
             result.language = summary.summarize(workload, self._base, self._pair, logits)
         result.feeds, result.outputs = found.scripts, self._judged(found, workload.kind)
         self._worst = found.worst(_astray(result.outputs) or list(found.tallies))[0]
-        if all(output.outcome is not Outcome.BROKEN for output in result.outputs):
-            kind = workload.kind if result.language else InputKind.NOISE
-            for attempt in attempts:
-                if trial := trials.concluded(attempt, partial(self._judged, kind=kind)):
-                    result.trials.append(trial)
-                    if attempt.found and not trial.is_excused:
-                        self._worst = attempt.found.moments[0]
+        judged = partial(self._judged, kind=workload.kind if result.language else InputKind.NOISE)
+        for trial, shown, _ in trials.concluded(attempts, judged, result.outputs):
+            result.trials.append(trial)
+            if shown and not trial.is_excused:
+                self._worst = shown.moments[0]
         return found
 
     def _announced(self, scripts: Iterable[Script]) -> Iterator[Script]:

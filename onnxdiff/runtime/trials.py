@@ -19,6 +19,9 @@ _WORSE = 3  # times the control's loss: few values differ by less than this from
 _UNMOVED = 0.01  # of an output's spread
 
 
+Judged = Callable[[Comparison], list[OutputDiff]]
+
+
 class Attempt(NamedTuple):
     trial: Trial
     found: Comparison | None = None
@@ -41,10 +44,6 @@ def attempts(pair: Pair, baseline: Baseline, workload: Workload, diff: Diff) -> 
             return Attempt(trial, Comparison())
         return Attempt(trial, found, compared(aimed.control))
 
-    witnesses = [single(partial(dict, diff.witness))] if diff.witness else []
-    if script := baseline.any_accepted(iter(witnesses)):
-        trial = Trial(condition="the inputs that the static comparison found")
-        yield Attempt(trial, compared(script))
     if aimed := workload.left_padded():
         is_excused = _needs_right_padding(baseline, aimed)
         yield attempted(Trial(condition="left padding", is_excused=is_excused), aimed)
@@ -55,9 +54,32 @@ def attempts(pair: Pair, baseline: Baseline, workload: Workload, diff: Diff) -> 
             yield Attempt(trial)
         elif length <= _LONGEST and (aimed := workload.beyond(length)):
             yield attempted(trial, aimed)
+    witnesses = [single(partial(dict, diff.witness))] if diff.witness else []
+    if script := baseline.any_accepted(iter(witnesses)):
+        trial = Trial(condition="the inputs that the static comparison found")
+        yield Attempt(trial, compared(script))
 
 
-def concluded(attempt: Attempt, judged: Callable[[Comparison], list[OutputDiff]]) -> Trial | None:
+def concluded(tried: list[Attempt], judged: Judged, usual: list[OutputDiff]) -> Iterator[Attempt]:
+    """Those that tell more than the `usual` outputs and the trials before: one for each cause."""
+    worst = _worst_rank(usual)
+    for attempt in tried:
+        if worst == Outcome.BROKEN.rank:
+            return
+        if not (trial := _concluded(attempt, judged)):
+            continue
+        if trial.failure or trial.is_excused:
+            yield attempt
+        elif _worst_rank(trial.outputs) > worst:
+            worst = _worst_rank(trial.outputs)
+            yield attempt
+
+
+def _worst_rank(outputs: list[OutputDiff]) -> int:
+    return max((output.outcome.rank for output in outputs), default=0)
+
+
+def _concluded(attempt: Attempt, judged: Judged) -> Trial | None:
     """None if the outputs fared no worse than without the condition."""
     trial, found, control = attempt
     if found is None:

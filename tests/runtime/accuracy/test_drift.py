@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import normal
+from models import model, normal
 from runs import run, unary
 
 from onnxdiff.reporter.comparison import measured
@@ -19,6 +19,18 @@ def test_the_layer_that_changed_is_named_and_not_those_after_it():
     assert added == pytest.approx({"one": 0, "act": 0, "two": 0.25, "three": 0}, abs=1e-5)
     assert result.layers[-1].relative_error == pytest.approx(0.25, rel=1e-3)
     assert result.nodes_to_exclude == []
+
+
+def test_drift_is_found_inside_the_branch_that_a_feed_takes():
+    def merged(**changed):
+        branches = f"then_branch = t () => (y) {{ {LAYERS} }}, "
+        branches += "else_branch = e () => (n) { n = Neg(x) }"
+        ports = "(float[b, 32] x, bool[1] flag) => (float[b, 32] z)"
+        return model(f"{ports} {{ z = If<{branches}>(flag) }}", **WEIGHTS | changed)
+
+    result = run(merged(), merged(w2=WEIGHTS["w2"] * np.float32(1.25))).run
+    assert result.first_divergence == "c"
+    assert max(result.layers, key=lambda layer: layer.blame).node == "two"
 
 
 def quantized(weights, names):

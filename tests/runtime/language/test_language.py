@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from models import finding, model, normal, saved
-from runs import run, run_rules
+from runs import run
 
 import onnxdiff
 from onnxdiff.runtime.process.child import Child
@@ -83,7 +83,8 @@ def test_a_cache_that_is_misread_shows_in_the_cached_steps():
 def test_left_padding_is_tried():
     report = run(decoder(), decoder(seen="Identity(causal)"))
     assert all(output.outcome == "within tolerance" for output in report.run.outputs)
-    assert [(t.condition, t.is_excused) for t in report.run.trials][-1] == ("left padding", False)
+    trial = report.run.trials[0]
+    assert (trial.condition, trial.is_excused) == ("left padding", False)
     assert not report.run.within_tolerance
 
 
@@ -91,15 +92,16 @@ def test_a_context_beyond_a_window_is_tried(monkeypatch):
     from onnxdiff.runtime import trials
 
     def with_length(pair, baseline, workload, diff, attempts=trials.attempts):
-        diff.graph.lengths, diff.witness = [100, 5000], None
+        diff.graph.lengths = [100, 5000]
         return attempts(pair, baseline, workload, diff)
 
     monkeypatch.setattr(trials, "attempts", with_length)
     report = run(decoder(), decoder(window=100))
-    beyond, too_long = report.run.trials
+    beyond = report.run.trials[0]
     assert (beyond.condition, beyond.outputs[0].name) == ("a length beyond 100", "logits")
-    assert "--dim" in too_long.failure
-    assert "outputs.not-measured" in run_rules(report)
+    report = run(decoder(), decoder())
+    assert "beyond 5,000" in finding(report, "outputs.not-measured").message
+    assert not report.run.within_tolerance
 
 
 def test_a_policy_accepts_a_loss(tmp_path):
