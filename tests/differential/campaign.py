@@ -7,19 +7,22 @@ import multiprocessing
 import os
 import random
 import signal
+import tempfile
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from onnx import ModelProto
 
 import onnxdiff
 from differential.generate import generate
 from differential.mutations import mutate
 from differential.optimizers import OPTIMIZERS
-from differential.truth import judge
+from differential.truth import is_shown_by, judge
 
 _HARMLESS = ("portability.", "validity.off-spec")
 _SECONDS = 120  # for one pair, since a mutated loop may never end
@@ -32,12 +35,15 @@ class Outcome(NamedTuple):
     story: str = ""
     warnings: tuple = ()
     models: tuple = ()
+    is_shown: bool | None = None  # whether onnxruntime sees a fault on onnxdiff's witness
 
     @property
     def miss(self):
         """How the verdict falls short, if it does."""
         if self.verdict == "error":
             return "internal error"
+        if self.is_shown is False:
+            return "idle witness" if self.truth == "wrong" else "false fail"
         if self.truth == "wrong":
             return {"pass": "false pass", "warn": "wrong but only warned"}.get(self.verdict)
         if self.verdict == "fail":
@@ -77,17 +83,29 @@ def trial(seed):
         return Outcome(seed, "skipped", story=repr(error))
     models = base.SerializeToString(), candidate.SerializeToString()
     try:
-        report = onnxdiff.compare(base, candidate, hashes=False)
+        report, is_shown = _compared(base, candidate)
     except Exception:
         return Outcome(seed, truth, "error", story, (traceback.format_exc(-2),), models)
     finally:
         signal.alarm(0)
+    truth = "wrong" if truth == "unknown" and is_shown else truth
     warnings = tuple(
         f"{found.rule}: {found.subject}: {found.message}"
         for found in report.findings
         if found.severity != "info" and not found.rule.startswith(_HARMLESS)
     )
-    return Outcome(seed, truth, report.verdict, story, warnings, models)
+    return Outcome(seed, truth, report.verdict, story, warnings, models, is_shown)
+
+
+def _compared(base, candidate):
+    """The report, and whether onnxruntime bears out its witness, if it has one."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "witness.npz"
+        report = onnxdiff.compare(base, candidate, hashes=False, save_inputs=path)
+        if not report.saved_witness:
+            return report, None
+        with np.load(path) as saved:
+            return report, is_shown_by(base, candidate, dict(saved))
 
 
 def _prepare():
@@ -120,6 +138,7 @@ def summary(found):
             f"false passes: {misses['false pass']}",
             f"false fails: {misses['false fail']}",
             f"fails that onnxruntime did not confirm: {misses['unconfirmed fail']}",
+            f"wrong pairs whose witness shows nothing: {misses['idle witness']}",
             f"internal errors: {misses['internal error']}",
             f"wrong pairs that fail: {share('wrong', lambda o: o.verdict == 'fail')}",
             f"sound optimizer output without a warning: {share('sound', lambda o: not o.miss)}",

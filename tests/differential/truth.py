@@ -114,3 +114,13 @@ def judge(base, candidate, rounds_alike):
                 return "wrong", f"is off by {error:.2g} on {label}"
             worst = max(worst, error)
     return ("unknown", f"is off by {worst:.2g}") if worst or not compared else ("same", "")
+
+
+def is_shown_by(base, candidate, feed):
+    """Whether the base takes these inputs, and the candidate's results on them differ."""
+    expected = _results(session(base), feed)
+    try:
+        actual = session(candidate).run(None, feed)
+    except Exception:
+        actual = None
+    return expected is not None and bool(_error(expected, actual) > SOUND)
