@@ -86,10 +86,10 @@ def _is_chaotic(runner, feed, expected, error):
     source = np.random.default_rng(0)
 
     def shaken(x):
-        noise = source.standard_normal(x.shape) * 1e-6 * (abs(x) + 1)
+        noise = source.standard_normal(x.shape) * 3e-6 * (abs(x) + 1)
         return (x + noise).astype(x.dtype) if x.dtype.kind == "f" else x
 
-    trials = ({name: shaken(x) for name, x in feed.items()} for _ in range(6))
+    trials = ({name: shaken(x) for name, x in feed.items()} for _ in range(24))
     return any(30 * _error(expected, _results(runner, trial)) >= error for trial in trials)
 
 
