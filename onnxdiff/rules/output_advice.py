@@ -7,13 +7,17 @@ from onnxdiff.differ.records import Fault, Status
 from onnxdiff.rules.report import Table
 from onnxdiff.rules.rule import Facts
 from onnxdiff.rules.weights import float32_fix
-from onnxdiff.runtime.records import InputKind, Measure, Outcome, OutputDiff, RunResult, Symptom
+from onnxdiff.runtime.records import (
+    InputKind,
+    Measure,
+    Outcome,
+    OutputDiff,
+    RunResult,
+    Symptom,
+    Trial,
+)
 from onnxdiff.words import code, listing, names
 
-FOR_A_TRIAL = (
-    "Undo the rewrite that assumes shorter or right-padded inputs, or waive this if your callers "
-    "never send such inputs. `--save-inputs FILE.npz` keeps them."
-)
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
 _BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
 _BADLY_CLIPPED = 0.2  # relative error, from clipping alone
@@ -77,6 +81,25 @@ def when_inconclusive(run: RunResult, outputs: list[OutputDiff]) -> str | None:
         return "Pass more samples. With 35 that all agree, top-1 agreement can pass."
     if run.input_kind is InputKind.DATA:
         return "Pass data on which the base's output varies, or judge the task with `--metric`."
+    return None
+
+
+def for_trial(trial: Trial) -> str:
+    if trial.is_witness:
+        return "Undo the rewrite that `graph.wrong` names."
+    return (
+        f"Undo the rewrite that cannot take {trial.condition}, or waive this if your callers never "
+        "send such inputs. `--save-inputs FILE.npz` keeps them."
+    )
+
+
+def for_candidate(run: RunResult) -> str | None:
+    """Inputs are not worth keeping for a model that never got any."""
+    if not run.candidate_loads:
+        return (
+            "If it is meant for a GPU or has custom operators, run it with `--provider cuda` or "
+            "`--custom-ops`. Else find the step of the optimization after which it no longer loads."
+        )
     return None
 
 

@@ -52,7 +52,7 @@ def _trials(facts: Facts, outcome: Outcome) -> Hits:
     for trial in facts.run.trials if facts.run else ():
         worst = max((o.outcome for o in trial.outputs), key=lambda o: o.rank, default=None)
         if worst is outcome and not trial.is_excused:
-            yield _trial_hit(trial)._replace(fix=advice.FOR_A_TRIAL)
+            yield _trial_hit(trial)._replace(fix=advice.for_trial(trial))
 
 
 def _trial_hit(trial: Trial, ending: str = "") -> Hit:
@@ -70,7 +70,11 @@ def _trial_hit(trial: Trial, ending: str = "") -> Hit:
 def candidate_fails(facts: Facts) -> Hits:
     if (run := facts.run) and run.candidate_failure and not _is_foreseen(facts, run):
         where = f"onnxruntime {run.onnxruntime}"
-        yield Hit(["candidate"], f"In {where}, the candidate {run.candidate_failure}.")
+        yield Hit(
+            ["candidate"],
+            f"In {where}, the candidate {run.candidate_failure}.",
+            fix=advice.for_candidate(run),
+        )
 
 
 @rule(

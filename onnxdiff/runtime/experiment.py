@@ -72,7 +72,9 @@ class Experiment:
         with self._failure_noted(result, self._base.session, self._candidate):
             self._progress("Loading both models", 0, 1)
             self._base.session.finish_loading()
+            result.candidate_loads = False
             self._candidate.finish_loading()
+            result.candidate_loads = True
             text = passages.for_model(self._base, self._bridge, self._source)
             workload = text or workload
             found = self._measure(workload, result)

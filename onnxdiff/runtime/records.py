@@ -74,7 +74,7 @@ class OutputDiff(msgspec.Struct, kw_only=True):
     name: str
     outcome: Outcome
     shape: list[int] | None = None
-    relative_error: float | None = None  # L2, on the feed that the precision is judged by
+    relative_error: float | None = None  # L2: of the median feed if lossy, else of the worst
     max_error: float | None = None
     cosine: float | None = None
     top1_agreement: float | None = None
@@ -119,6 +119,7 @@ class Trial(msgspec.Struct, kw_only=True):
     outputs: list[OutputDiff] = []
     failure: str | None = None  # why it could not be tried
     is_excused: bool = False  # the base does not serve such inputs either
+    is_witness: bool = False  # the static comparison found these inputs
 
 
 class Clipping(msgspec.Struct, kw_only=True):
@@ -202,6 +203,7 @@ class RunResult(msgspec.Struct, kw_only=True):
     tolerance: float = 0.0
     base_failure: str | None = None
     candidate_failure: str | None = None
+    candidate_loads: bool | None = None
     candidate_at_fault: bool = True  # False if the machine or the contract stopped it
     input_ranges: dict[str, tuple[float, float]] = {}  # synthetic floats, from a QuantizeLinear
     outputs: list[OutputDiff] = []
