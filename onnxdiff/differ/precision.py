@@ -69,7 +69,7 @@ class Precision:
 
     def _felt(self, op: Op) -> list[_Roundings]:
         """For each input. An op that only picks elements passes its first one's on instead."""
-        if not op.edges and not self._carried:
+        if op.traits.measures or not (op.edges or self._carried):
             return [()] * len(op.inputs)
         felt = [self._arriving(op, slot) for slot in range(len(op.inputs))]
         return (
@@ -84,6 +84,8 @@ class Precision:
         how: str = "",
         detail: str | None = None,
     ) -> None:
+        if how == _ELSEWHERE and after.dtype is dtypes.FLOAT:
+            return  # every float32 op rounds so
         if after.grade is Grade.HALF and before.grade is Grade.FULL:
             self._check_counts(value, after)
         self._found[before, after, how].setdefault(value.label, detail)

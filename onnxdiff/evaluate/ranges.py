@@ -21,8 +21,8 @@ from onnxdiff.ir.graph import FlatGraph, Op, Value, cone
 if TYPE_CHECKING:
     from onnxdiff.evaluate.shapes.trace import Trace
 
-LONGEST_AXIS = 1 << 24  # beyond any window or table, and still exact in float32 and int32
-_LAST_POSITION = 1 << 17  # beyond what 16 bits hold, and a table that long can still be built
+LONGEST_AXIS = 1 << 23  # beyond any window or table, and the sum of two is exact in float32
+LAST_POSITION = (1 << 17) - 1  # beyond what 16 bits hold, and within the longest usual table
 _LARGEST_READ = 1 << 16  # elements of a constant
 
 
@@ -82,7 +82,10 @@ class Ranges:
         def promised(value: Value) -> Range:
             return _as_index(graph, value) & _as_input(graph, value)
 
-        return Ranges(graph.producers, {}, traces, promised)
+        names = set(graph.model.overridable_inputs)
+        read = (value for op in graph.ops for value in op.operands) if names else ()
+        defaults = (value for value in read if value.constant and value.constant.name in names)
+        return Ranges(graph.producers, dict.fromkeys(defaults, ANY), traces, promised)
 
     def __getitem__(self, value: Value) -> Range:
         if value not in self._known:
@@ -171,10 +174,11 @@ def _as_input(graph: FlatGraph, value: Value) -> Range:
         return ANY
     role = roles(graph.model)[value.name]
     if role.kind in (Meaning.MASK, Meaning.PADDING_MASK):
-        is_of_tokens = len(role.port.shape or ()) == 2 or "att" in value.name.lower()
+        is_image = value.dtype.bits == 8 or len(role.port.shape or ()) != 2  # may hold 255
+        is_of_tokens = not is_image or "att" in value.name.lower()
         return FLAG if is_of_tokens and axes.is_mask(role.port) else ANY
     if role.kind is Meaning.POSITIONS:
-        return Range(0, _LAST_POSITION)
+        return ANY if "rel" in value.name.lower() else Range(0, LAST_POSITION)
     return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH
 
 

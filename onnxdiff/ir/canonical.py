@@ -76,8 +76,6 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
         filled.pop("momentum", None)
         if filled.get("spatial") == 1:
             del filled["spatial"]
-    elif op == "Split" and filled.get("num_outputs") == outputs:
-        del filled["num_outputs"]
     return Canonical(last, filled, operands)
 
 

@@ -229,7 +229,8 @@ def _inferred_type(node: Node, opset: int, inputs: Operands) -> DType:
     if schema and all(codes.values()):
         types = {name: helper.make_tensor_type_proto(code, None) for name, code in codes.items()}
         # Validity reports what is wrong with the node.
-        with suppress(shape_inference.InferenceError, checker.ValidationError, ValueError):
+        refusals = shape_inference.InferenceError, checker.ValidationError, ValueError, KeyError
+        with suppress(*refusals):
             found = shape_inference.infer_node_outputs(schema, node.proto, types)
             if first := found.get(node.outputs[0]):
                 return dtypes.dtype(first.tensor_type.elem_type)

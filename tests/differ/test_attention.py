@@ -141,3 +141,30 @@ def test_a_witness_reads_large_weights_a_piece_at_a_time(monkeypatch):
     report = onnxdiff.compare(decoder(), decoder(fused={0: {"do_rotary": 0}}))
     assert "output `logits` is off by" in finding(report, "graph.wrong").message
     assert set(pieces) == {"Gather", "MatMul"}
+
+
+@pytest.mark.parametrize(
+    ("output", "ending", "verdict"),
+    [
+        ("b, t, 8", "y = Identity(o)", "pass"),
+        ("b, 8", "y = ReduceMean<keepdims=0>(o, one)", "fail"),
+    ],
+)
+def test_results_at_padded_tokens_count_only_if_they_are_pooled(output, ending, verdict):
+    def masked(queries):
+        return model(
+            f"""(float[b, t, 8] x, int64[b, t] attention_mask) => (float[{output}] y) {{
+                real = Cast<to=9>(attention_mask) keys = Unsqueeze(real, one)
+                rows = Unsqueeze(real, two) ok = And(keys, {queries})
+                xt = Transpose<perm=[0, 2, 1]>(x) scores = MatMul(x, xt) s = Where(ok, scores, low)
+                p = Softmax(s) o = MatMul(p, x) {ending}
+            }}""",
+            18,
+            one=[1],
+            two=[2],
+            low=np.float32(-1e9),
+        )
+
+    report = onnxdiff.compare(masked("keys"), masked("rows"))
+    assert report.verdict == verdict
+    assert verdict == "pass" or "padded on the right" in finding(report, "graph.wrong").message

@@ -19,7 +19,6 @@ def form(op, opset, outputs=1, **attributes):
         (form("Gather", 11), form("Gather", 13, axis=0)),
         (form("Reshape", 9), form("Reshape", 14, allowzero=0)),
         (form("Clip", 6), form("Clip", 13)),
-        (form("Split", 13, 2), form("Split", 18, 2, num_outputs=2)),
         (form("BatchNormalization", 7, momentum=0.5), form("BatchNormalization", 15)),
         (form("Conv", 9, auto_pad=b"VALID"), form("Conv", 22, pads=(0, 0), kernel_shape=(3,))),
         (form("LayerNormalization", 14), form("LayerNormalization", 17, axis=-1)),

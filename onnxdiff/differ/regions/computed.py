@@ -38,7 +38,9 @@ def as_weight(region: Region, checker: Checker) -> WeightPair | None:
     if values is None or values.shape != view.shape:
         return None
     side = TracedOps(region.base, traces)
-    if blind_spots.of(side, model.overridable_inputs, _never) or limits.limits(side, _never):
+    if blind_spots.of(side, model.overridable_inputs, _never) or limits.limits(
+        side, side.ops, _never
+    ):
         return None
     if not all(other is not None and np.array_equal(other, values) for other in at_other_sizes):
         return None

@@ -1,7 +1,7 @@
 """The constants of a region, as arrays for both sides."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
 
 import numpy as np
@@ -14,7 +14,7 @@ from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
 from onnxdiff.evaluate.large import LowRank
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.tensors import Shape
-from onnxdiff.ir.graph import Value
+from onnxdiff.ir.graph import Op, Origin, Value
 from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
 
@@ -55,10 +55,12 @@ class Constants:
             len({pair.candidate.span for pair in group}) == len(group)
             for group in self._pairs.values()
         )
-        for group in self._pairs.values() if is_general and is_one_to_one else ():
+        minded = {value.key for op in region.ops for value in _whose_size_matters(op)}
+        for own_key, group in self._pairs.items() if is_general and is_one_to_one else ():
             for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
-                if view.dtype.is_float and view.size > likeness.SCALAR:
-                    self._free[key] = bool((sample(view) > 0).all())
+                is_weight = view.dtype.is_float and view.size > likeness.SCALAR
+                if is_weight and minded.isdisjoint((key, own_key)):
+                    self._free[key] = _is_positive(view)
         self.drawn = {value for value in self.views[0] if value.key in self._free} | {
             value
             for value in self.views[1]
@@ -188,6 +190,20 @@ class Constants:
     def _is_covered(self, value: Value, view: View) -> bool:
         """Whether all of the candidate's constant is taken from the base's."""
         return _fill({pair.candidate.span for pair in self._pairs[value.key]}, view)
+
+
+def _whose_size_matters(op: Op) -> Sequence[Value]:
+    """Operands that meet a threshold or an epsilon as they are, with no input to scale them."""
+    if op.op == "BatchNormalization":
+        return op.operands[4:]
+    is_computed = op.origin is Origin.CONSTANTS and op.traits.is_elementwise and op.op != "Cast"
+    return op.operands if is_computed else ()
+
+
+def _is_positive(view: View) -> bool:
+    return bool(
+        view.size <= _WORTH_READING and (sample(view) > 0).all() and (view.values() > 0).all()
+    )
 
 
 def _fill(spans: set[tuple[int, int, int] | None], view: View) -> bool:

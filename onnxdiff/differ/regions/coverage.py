@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxdiff.evaluate.ranges import Range, Ranges, of_type
+from onnxdiff.evaluate.ranges import FLAG, Range, Ranges, of_type
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -19,6 +19,7 @@ from onnxdiff.ir.graph import Op, Origin, Value
 _MOST_CONSTANTS = 4096  # that one op is expected to meet exactly
 _UNREACHABLE = 1e38  # such a bound only keeps out infinity
 _EXACT_IN_FLOAT32 = 2.0**24
+_JOINING = ("Mul", "Min", "Max", "ReduceMin", "ReduceMax", "ReduceProd")
 
 
 def thresholds(op: Op) -> list[Value | float]:
@@ -124,6 +125,7 @@ class Coverage:
         self._thresholds = {op: found for op, found in self._thresholds.items() if found}
         flags = [op for op in on_data if op.outputs[0].dtype is dtypes.BOOL and not op.traits.picks]
         self._flags = {op.outputs[0]: op for op in flags}
+        self._flags |= {op.outputs[0]: op for op in _conjunctions(on_data)}
         self._flags |= {
             op.operands[0]: op
             for op in ops
@@ -155,7 +157,7 @@ class Coverage:
             for threshold in found:
                 yield from threshold.missed(ranges)
         for value, op in self._flags.items():
-            seen, possible = self.spans[value], ranges[value]
+            seen, possible = self.spans[value], ranges[value] & FLAG
             if seen.low > possible.low:
                 yield Uncovered(op, "to false")
             if seen.high < possible.high:
@@ -175,6 +177,19 @@ class Coverage:
 
     def _spans_at(self, op: Op) -> list[Range]:
         return [self.spans[v] for v in (op.operands[0], op.outputs[0]) if v in self.spans]
+
+
+def _conjunctions(ops: Sequence[Op]) -> Iterator[Op]:
+    """The ops that join flags which were cast to numbers, as And would."""
+    flags = set[Value]()
+    for op in ops:
+        if op.op == "Cast" and op.operands[0].dtype is dtypes.BOOL:
+            flags.add(op.outputs[0])
+        elif op.operands[0] in flags and (op.traits.picks or op.op == "Cast"):
+            flags.update(op.outputs)
+        elif op.op in _JOINING and flags.issuperset(op.operands[: 1 + op.traits.is_elementwise]):
+            flags.add(op.outputs[0])
+            yield op
 
 
 def span_of(array: Array) -> Range:

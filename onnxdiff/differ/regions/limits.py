@@ -1,6 +1,6 @@
 """The sizes at which a region starts to do something else: windows, tables and caps on a length."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import permutations
 from typing import NamedTuple
@@ -8,14 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.regions.sides import TracedOps
-from onnxdiff.evaluate.ranges import LONGEST_AXIS
+from onnxdiff.evaluate.ranges import LAST_POSITION, LONGEST_AXIS, of_type
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.inspection import dtypes
-from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.graph import Op, Origin, Value, cone, producers_in
 
 _COVERED_DIVISOR = 4  # the sizes of `Sizings.many` have every remainder by this
-_CAPS = {"Trilu": 1, "TopK": 1, "NonMaxSuppression": 2}  # the operand that is a count
+# Which operand is a count
+_CAPS = {"Trilu": 1, "TopK": 1, "DFT": 1, "SplitToSequence": 1, "NonMaxSuppression": 2}
 _WINDOWS = ("local_window_size", "left_window_size", "right_window_size", "max_distance")
+
+# How large a size must be to make up for a constant
+_SHIFTS: dict[str, Callable[[float], list[float]]] = {
+    **dict.fromkeys(["Add", "Sub", "Div"], lambda number: [number]),
+    "Mul": lambda number: [round(1 / number)] if 1 / LONGEST_AXIS < abs(number) < 1 else [],
+}
 
 Extent = Callable[[Trace], float | None]  # the quantity that a limit applies to, at some sizes
 
@@ -26,17 +33,35 @@ class Limit(NamedTuple):
     is_table: bool = False  # so its last row is worth reading too
 
 
-def limits(side: TracedOps, is_shared: Callable[[Value], bool]) -> dict[Limit, Extent]:
-    """Leaves out the tables that the other side has too."""
-    found = (
-        (Limit(int(abs(number)), op.op, is_table), extent)
-        for op in side.ops
+def limits(
+    side: TracedOps, own: Sequence[Op], is_shared: Callable[[Value], bool]
+) -> dict[Limit, Extent]:
+    """The thresholds of the side's `own` ops, and the tables that the other side lacks."""
+    searches = [(side.ops, partial(_tables, is_shared), True), (own, _thresholds, False)]
+    found = [
+        (op, is_table, *limit)
+        for ops, search, is_table in searches
+        for op in ops
         if op.operands
-        for is_table, search in ((True, partial(_tables, is_shared)), (False, _thresholds))
-        for number, extent in search(op, side)
+        for limit in search(op, side)
+    ]
+    found += [(op, False, *limit) for op in _before_steps(own, side) for limit in _shifts(op, side)]
+    return {
+        Limit(int(abs(number)), op.op, is_table): extent
+        for op, is_table, number, extent in found
         if 1 < abs(number) < LONGEST_AXIS
+    }
+
+
+def shifts_a_size(op: Op, trace: Trace) -> bool:
+    """Whether it moves a size so far that a step downstream is crossed only on long inputs."""
+    return op.origin is Origin.SHAPES and any(
+        abs(number) > _COVERED_DIVISOR
+        for value in op.operands
+        if value.origin is Origin.CONSTANTS and op.op in _SHIFTS and (fact := trace[value])
+        if fact.size == 1 and fact.contents is not None
+        for number in _SHIFTS[op.op](fact.contents.item())
     )
-    return dict(found)
 
 
 def is_size_sensitive(side: TracedOps) -> bool:
@@ -50,6 +75,7 @@ def is_size_sensitive(side: TracedOps) -> bool:
         else:
             is_sensitive = "strides" in op.kind.attributes or op.op in ("Expand", "Resize")
             is_sensitive |= op.op in ("Squeeze", "Split") and not op.inputs[1:]
+            is_sensitive |= op.kind.attributes.get("mode") == b"reflect"  # refuses short axes
         if is_sensitive and any(map(side.varies, op.operands)):
             return True
     return False
@@ -82,7 +108,7 @@ def _tables(
     first, *others = op.operands
     if op.traits.attends or op.op.endswith("RotaryEmbedding"):  # the angles of each position
         for view in (value.constant for value in others if value.constant and not is_shared(value)):
-            if len(view.shape) == 2 and side.varies(first):
+            if len(view.shape) == 2 and view.shape[0] <= LAST_POSITION and side.varies(first):
                 yield view.shape[0], partial(_tokens, op)
     elif first.origin is Origin.CONSTANTS and op.origin is Origin.SHAPES and not is_shared(first):
         for shape in (fact.shape for fact in side.facts(first)[:1] if fact.shape):
@@ -98,12 +124,13 @@ def _tables(
 def _thresholds(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
     data, attributes = op.operands[0], op.kind.attributes
     if op.op == "Slice":
-        for bound, axis in side.slice_bounds(op):
+        for bound, axis in side.slice_bounds(op, with_steps=True):
             if abs(bound) >= min(side.lengths(data, axis)):
                 yield bound, partial(_length, data, axis)
     elif op.op in _CAPS and side.varies(data):
+        axes = [attributes["axis"]] if "axis" in attributes else [-2, -1]
         for number in side.numbers(op.input(_CAPS[op.op])) or ():
-            yield number, partial(_longest, data)
+            yield number, partial(_longest, data, axes)
     elif op.origin is Origin.SHAPES and (op.op == "Div" or not op.traits.is_smooth):
         yield from _on_sizes(op, side)
     elif op.traits.slides:
@@ -129,8 +156,29 @@ def _on_sizes(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
         numbers = [(reached // n + 1) * n for n in numbers]  # where the quotient next changes
     elif op.op == "Where":  # its condition has the threshold
         numbers = []
+    elif op.op == "Cast" and op.outputs[0].dtype.is_integer:
+        numbers = [of_type(op.outputs[0].dtype).high]
     for number in numbers if moving else ():
         yield number, partial(_largest, moving[0], side)
+
+
+def _before_steps(own: Sequence[Op], side: TracedOps) -> list[Op]:
+    """The arithmetic on sizes that leads to a comparison, a rounding or the bound of a Slice."""
+    stepped = [v for op in own if op.op == "Slice" for v in op.operands[1:]]
+    for op in own:
+        is_exact = op.traits.is_smooth or (op.op == "Cast" and op.outputs[0].dtype.is_float)
+        stepped += op.operands if op.origin is Origin.SHAPES and not is_exact else []
+    on_sizes = producers_in([op for op in side.ops if op.origin is Origin.SHAPES] * bool(stepped))
+    return cone(stepped, on_sizes.get)
+
+
+def _shifts(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
+    """`key > query - 100` has a limit of 100, though the comparison has no constant."""
+    if not shifts_a_size(op, side.traces[0]) or (op.op == "Div" and op.outputs[0].dtype.is_integer):
+        return
+    for size, constant in permutations(op.operands, 2):
+        for number in side.numbers(constant) or () if side.varies(size) else ():
+            yield from ((n, partial(_largest, size, side)) for n in _SHIFTS[op.op](number))
 
 
 def _divides(op: Op, side: TracedOps) -> bool:
@@ -143,8 +191,9 @@ def _length(value: Value, axis: int, trace: Trace) -> float | None:
     return fact.shape[axis] if (fact := trace[value]) else None
 
 
-def _longest(value: Value, trace: Trace) -> float | None:
-    return max(fact.shape[-2:], default=0) if (fact := trace[value]) else None
+def _longest(value: Value, axes: Sequence[int], trace: Trace) -> float | None:
+    shape = fact.shape if (fact := trace[value]) else ()
+    return max((shape[axis] for axis in axes if -len(shape) <= axis < len(shape)), default=None)
 
 
 def _tokens(op: Op, trace: Trace) -> float | None:

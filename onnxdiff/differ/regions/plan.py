@@ -8,8 +8,10 @@ import msgspec
 
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.regions.constants import Constants, agreeing
+from onnxdiff.differ.regions.limits import shifts_a_size
 from onnxdiff.differ.regions.region import Region, behind, with_partners
 from onnxdiff.evaluate import masks
+from onnxdiff.evaluate.feeds import Padding
 from onnxdiff.evaluate.ranges import ANY, Range, Ranges
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
@@ -37,6 +39,7 @@ class Plan(msgspec.Struct, frozen=True, eq=False):
     masks: Sequence[Value]  # those of them that are fed as a caller would feed them
     traces: Sequence[Trace]
     is_attention: bool
+    ignores_padding: bool  # so that a result at a padded token does not count
     overridable: frozenset[str]
     key: Hashable = None
 
@@ -89,6 +92,7 @@ class Planner:
             masks=[value for value in drawn if is_attention and value in self._masks],
             traces=traces,
             is_attention=is_attention,
+            ignores_padding=is_attention and self._keeps_tokens_apart,
             overridable=self._overridable,
         )
         return msgspec.structs.replace(plan, key=_key(plan))
@@ -109,8 +113,27 @@ class Planner:
         return found
 
     @cached_property
+    def _keeps_tokens_apart(self) -> bool:
+        """Whether results at padded tokens stay there: nothing pools or convolves them."""
+        base, trace = self._match.base, self._sizings.usual[0]
+        axis = self._sizings.landmarks.sequence
+        real = masks.real_tokens(base.model, masks.generate(base.model, trace.shapes, Padding.NONE))
+        if real is None or not axis:
+            return False
+        masked = set(self._masks)
+        for op in base.ops:
+            if not op.traits.measures and not masked.isdisjoint(op.inputs):
+                masked.update(op.outputs)
+        ends = (op.operands[0] for op in base.outputs.values() if op.operands[0] in masked)
+        shapes = [fact.shape for value in ends if (fact := trace[value])]
+        is_pooled = any(masks.counting(s, ~real, axis.size(trace.shapes)).all() for s in shapes)
+        return not is_pooled and not any(
+            op.traits.slides and op.outputs[0] in masked for op in base.ops
+        )
+
+    @cached_property
     def _past_a_threshold(self) -> set[Value]:
-        """What the base computes from a size that it has compared with a number, or capped."""
+        """What the base computes from a size that it has shifted, capped or compared."""
         found, trace = set[Value](), self._sizings.usual[0]
 
         def is_a_limit(value: Value) -> bool:
@@ -122,9 +145,8 @@ class Planner:
         for op in self._match.base.ops:
             if op.origin is Origin.SHAPES and not op.traits.measures:
                 has_step = not op.traits.is_smooth and op.op != "Where"
-                if not found.isdisjoint(op.inputs) or (
-                    has_step and any(map(is_a_limit, op.operands))
-                ):
+                is_limited = has_step and any(map(is_a_limit, op.operands))
+                if is_limited or not found.isdisjoint(op.inputs) or shifts_a_size(op, trace):
                     found.update(op.outputs)
         return found
 

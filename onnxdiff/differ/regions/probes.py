@@ -37,12 +37,13 @@ class Probe(NamedTuple):
 
 ORDINARY = Probe(1)
 _POSITIVE, _TINY, _ZERO = Probe(1, (0, 2), sign=1), Probe(1e-3, (-3, 4)), Probe(0, (0, 1))
+NEGATIVE = Probe(0.3, (0, 2), sign=-1)
 FOR_OTHER_SIZES = [ORDINARY, _POSITIVE]
 STANDARD = [
     *FOR_OTHER_SIZES,
     _TINY,
     Probe(30, (-300, 300)),
-    Probe(0.3, (0, 2), sign=-1),
+    NEGATIVE,
     Probe(1e4, (-100_000, 100_000)),
     Probe(1e-7, (1, 4)),
     _ZERO,

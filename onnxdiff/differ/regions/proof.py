@@ -117,7 +117,7 @@ def _is_doubtful(region: Region) -> bool:
 
 
 def _is_gross(region: Region) -> bool:
-    """Whether it cannot be a cheaper activation, put in on purpose."""
+    """Whether it cannot be a cheaper activation, put in on purpose, or the noise of quantizing."""
     found = region.judgement
     probe = found.lead and found.lead.probe
     is_cut_off = bool(found.lengths or (probe and probe.padding is not Padding.NONE))
@@ -125,7 +125,8 @@ def _is_gross(region: Region) -> bool:
     is_activation = bool(old - new and new - old) and all(
         op.traits.is_elementwise or op.traits.keeps_shape for op in region.ops
     )
-    return bool(found.lead) and (is_cut_off or not is_activation or (found.error or 1) > _GROSS)
+    is_meant = is_activation or any(op.traits.is_quantized for op in region.ops)
+    return bool(found.lead) and (is_cut_off or not is_meant or (found.error or 1) > _GROSS)
 
 
 def _has_the_same_cause(region: Region, other: Region) -> bool:

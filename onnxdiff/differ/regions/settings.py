@@ -60,17 +60,12 @@ class Chooser:
         """The plan's sizes, odd and empty ones where they matter, and some around each limit."""
         tried = [first, *(self.setting(plan, trace) for trace in plan.traces[1:])]
         tried += self._more(plan, tried, self._unusual(plan, tried))
-        before, after = (
-            limits.limits(side, plan.constants.is_shared) for side in _sides(plan, tried)
-        )
-        # In a grown region, even a limit that both sides have could hide the difference.
-        both = before.keys() & after.keys() if plan.manner.explains is None else ()
-        wanted = {
-            limit: _Gauge(side, extent)
-            for side, found in enumerate((before, after))
-            for limit, extent in found.items()
-            if limit.is_table or limit not in both
-        }
+        wanted = {}
+        for index, side in enumerate(_sides(plan, tried)):
+            # In a grown region, even a limit that both sides have could hide the difference.
+            own = self._own(plan, side) if plan.manner.explains is None else side
+            found = limits.limits(side, own.ops, plan.constants.is_shared)
+            wanted |= {limit: _Gauge(index, extent) for limit, extent in found.items()}
         to_cross = dict.fromkeys(wanted, True)
         for limit, gauge in list(wanted.items())[:_MOST_LIMITS]:
             around, to_cross[limit] = self._around(plan, first, limit, gauge)
@@ -102,13 +97,14 @@ class Chooser:
                 found.append(self.setting(plan, trace))
         return found
 
+    def _own(self, plan: Plan, side: TracedOps) -> TracedOps:
+        """Without the ops that the other side has too, on the same values."""
+        kept, inside = self._match.ops, set(plan.region.ops)
+        return TracedOps([op for op in side.ops if kept.get(op) not in inside], side.traces)
+
     def _unusual(self, plan: Plan, usual: list[Setting]) -> Iterator[Trace]:
-        sizings, first, kept = self._sizings, plan.traces[0], self._match.ops
-        inside = set(plan.region.ops)
-        own = [
-            TracedOps([op for op in side.ops if kept.get(op) not in inside], side.traces)
-            for side in _sides(plan, usual)
-        ]
+        sizings, first = self._sizings, plan.traces[0]
+        own = [self._own(plan, side) for side in _sides(plan, usual)]
         reshapes = [[op for op in side.ops if op.op == "Reshape"] for side in own]
         if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis):
             yield from sizings.many
@@ -145,12 +141,7 @@ class Chooser:
         for axis in drivers or [axis for axis in axes if axis != sizings.landmarks.batch] or axes:
             size = axis.size(shapes)
             on_it = size * limit.number / now  # if the quantity is proportional to the size
-            guesses = [ceil(k * n) + 2 for k in (_WELL_BEYOND, 1) for n in (on_it, limit.number)]
-            for guess in (
-                dict.fromkeys([*guesses, _STRIDE * ceil(guesses[2] / _STRIDE)])
-                if now <= limit.number
-                else ()
-            ):
+            for guess in _guesses(size, on_it, limit.number) if now <= limit.number else ():
                 if not (setting := self._enlarged(plan, axis, guess)):
                     is_needed = False
                 elif setting.candidate.conflict or (reached := gauge(setting)) > limit.number:
@@ -173,6 +164,13 @@ class Chooser:
         trace = sizings.at(sizings.resized(start, {**one_row, axis: size}))
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
+
+
+def _guesses(start: int, on_it: float, limit: int) -> list[int]:
+    """Sizes that may be past a limit. The later ones are for a base that takes only multiples."""
+    guesses = [ceil(k * n) + 2 for k in (_WELL_BEYOND, 1) for n in (on_it, limit)]
+    guesses += [step * ceil((on_it + 1) / step) for step in (_STRIDE, max(start, 1), 1)]
+    return list(dict.fromkeys(guesses))
 
 
 def _sides(plan: Plan, settings: list[Setting]) -> list[TracedOps]:

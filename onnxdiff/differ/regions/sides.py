@@ -28,9 +28,9 @@ class TracedOps(NamedTuple):
     def varies(self, value: Value) -> bool:
         return len(set(self.facts(value))) > 1
 
-    def slice_bounds(self, op: Op) -> Iterator[tuple[float, int]]:
+    def slice_bounds(self, op: Op, with_steps: bool = False) -> Iterator[tuple[float, int]]:
         """Each constant bound of a Slice along a dynamic axis, and that axis."""
-        for bounds in (self.numbers(op.input(slot)) or [] for slot in (1, 2)):
+        for bounds in (self.numbers(op.input(slot)) or [] for slot in (1, 2, 4)[: 2 + with_steps]):
             axes = map(int, self.numbers(op.input(3)) or range(len(bounds)))
             for bound, axis in zip(bounds, axes, strict=False):
                 if len(self.lengths(op.operands[0], axis)) > 1:

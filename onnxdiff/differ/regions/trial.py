@@ -103,7 +103,7 @@ class Trial:
             is_needed = index < len(self._plan.traces)
             if is_needed and all(setting.base[v] is first.base[v] for v in self._plan.ranges):
                 self._run.informed += [setting] * (first in self._run.informed)
-            else:
+            elif not (setting.beyond and self._lacks_sizes(setting)):
                 self._probe(setting, self._few_probes(), is_needed)
         if not self._run.parting and (uncovered := self._uncovered()):
             aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
@@ -126,6 +126,13 @@ class Trial:
             elif parting := self._try(setting, probe):
                 run.parting = parting
                 return
+
+    def _lacks_sizes(self, setting: Setting) -> bool:
+        """Whether an input made from sizes is too large to know. A probe's would cross no limit."""
+        sized = (v for v in self._plan.ranges if v in self._read and v.origin is Origin.SHAPES)
+        return any(
+            v.dtype.is_integer and self._is_probed(v, f) for v in sized if (f := setting.base[v])
+        )
 
     def _all_probes(self, setting: Setting) -> list[Probe]:
         facts, ops = self._probed(setting), self._computing
@@ -153,6 +160,8 @@ class Trial:
     def _few_probes(self) -> list[Probe]:
         if self._plan.masks:
             return [probes.ORDINARY, *probes.PADDED]
+        if any(op.op == "If" for op in self._computing):
+            return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
         moves = all(map(_only_moves, self._computing))
         return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
 
@@ -249,7 +258,7 @@ class Trial:
                 drawn[value] = np.asarray(fact.contents + seed % 3)  # a length that shapes follow
             else:
                 drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self._aim)
-        is_padded = feed and probe.padding is not Padding.NONE
+        is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
         return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
 
     def _evaluate(self, side: int, drawn: Drawn) -> list[Result]:
@@ -293,7 +302,9 @@ class Trial:
     def _ranges(self, side: int) -> Ranges:
         plan = self._plan
         known = {value: plan.ranges[source] for value, source in plan.inputs.items()}
-        known |= dict.fromkeys(plan.constants.drawn, ANY)
+        views = plan.constants.views[side].items()
+        defaults = (value for value, view in views if view.name in plan.overridable)
+        known |= dict.fromkeys([*plan.constants.drawn, *defaults], ANY)
         traces = [setting.traces[side] for setting in self._settings]
         return Ranges(producers_in(plan.region.sides[side]), known, lambda: traces)
 
@@ -311,7 +322,7 @@ class Trial:
         return self._plan.manner.explains is None and other.has_twin_of(missed.op, own)
 
     def _unexplained(self) -> Iterator[Value]:
-        """Ops upstream explain a difference only if they still let such values through, or cannot."""
+        """Ops upstream explain a difference only if they still let such values by, or cannot."""
         for value, differed_at in self._plan.manner.explains or ():
             if value not in self._plan.inputs and differed_at.low <= differed_at.high:
                 seen, possible = self._coverage[0].spans[value], self._ranges(0)[value]

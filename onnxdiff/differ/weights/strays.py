@@ -136,7 +136,8 @@ def _pieces(
     length, row = whole.shape[axis], whole.size // whole.shape[axis]
     steps = [size // row for size in sizes if size % row == 0 and size > likeness.SCALAR]
     steps = [step for step in steps if length / _MOST_PIECES <= step < length][-_MOST_SHAPES:]
-    found, start = [], 0
+    found: list[tuple[Part, Part]] = []
+    start = 0
     while start < length:
         for step in (step for step in steps if start + step <= length):
             part = _part(value, (axis, start, start + step), perm)

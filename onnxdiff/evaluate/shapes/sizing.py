@@ -52,7 +52,15 @@ class Sizings:
         def untied(axis: Axis, size: int) -> int:
             return size + order.index(axis.input) * (self._dim(axis) is None)
 
-        return self.accepted([first, self._first_accepted(1)], [self._changed(first, untied)])
+        def unlike_first(axis: Axis, size: int) -> int:
+            """A model that takes only multiples can lead both searches to the same size."""
+            return size * (1 + (size == axis.size(first.shapes)))
+
+        second = self._first_accepted(1)
+        if second.conflict and not first.conflict:
+            second = [second, *self.accepted([], [self._changed(first, unlike_first)])][-1]
+        others = [self._changed(first, untied), self._changed(second, unlike_first)]
+        return self.accepted([first, second], others)
 
     @cached_property
     def many(self) -> list[Trace]:

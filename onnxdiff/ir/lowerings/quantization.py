@@ -32,7 +32,10 @@ class Scaling(NamedTuple):
     def of(call: Call) -> "Scaling":
         """That of a QuantizeLinear or DequantizeLinear."""
         axis, block = call.attribute("axis", 1), call.attribute("block_size", 0)
-        return Scaling(call.input(1), call.given(2), (axis,), block)
+        scale = call.input(1)
+        is_scalar = scale.constant and not scale.constant.shape
+        decline_unless(not (block and is_scalar), "blocks need a scale for each")
+        return Scaling(scale, call.given(2), (axis,), block)
 
     def grids(self, shape: tuple[int, ...]) -> tuple[Grid, Grid | None]:
         scale = Grid.along(constant(self.scale), shape, self.axes, self.block)

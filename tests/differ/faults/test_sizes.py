@@ -18,6 +18,25 @@ def strided(tail):
     return f"c0 = Relu(x) {' '.join(layers)} {tail}"
 
 
+def attention(mask):
+    """`mask` says which keys are `ok` for each query."""
+    return (
+        f"{POSITIONS} causal = LessOrEqual(key, query) {mask} "
+        "keys = Transpose<perm=[0, 2, 1]>(x) scores = MatMul(x, keys) "
+        "masked = Where(ok, scores, low) p = Softmax(masked) y = MatMul(p, x)"
+    )
+
+
+def branches(otherwise):
+    return (
+        "y = If<then_branch = a() => (float[?, ?] t) { t = Relu(x) }, "
+        f"else_branch = b() => (float[?, ?] e) {{ {otherwise} }}>(flag)"
+    )
+
+
+POSITIONS = "s = Shape(x) t = Gather(s, one) key = Range(zero, t, one) query = Unsqueeze(key, axes)"
+WINDOWED = {"zero": INT(0), "one": INT(1), "axes": [1], "window": INT(100), "low": F(-1e9)}
+LONG = normal(1, 300, 8) / 3
 ANY_IMAGE, PHOTO = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", normal(1, 4, 224, 224)
 
 RESIZE = 'y = Resize<mode="linear", coordinate_transformation_mode="{}">(c5, , s)'
@@ -154,6 +173,65 @@ FAULTS = {
         "s = Shape(z) e = Expand(x, s) y = Concat<axis=1>(e, z)",
         "y = Concat<axis=1>(x, z)",
         {"x": normal(1, 8), "z": normal(5, 8)},
+    ),
+    # Limits that no comparison spells out
+    "window by subtraction dropped": Fault("graph.wrong", "beyond a length of 100").between(
+        TOKENS,
+        attention("old = Sub(query, window) near = Greater(key, old) ok = And(causal, near)"),
+        attention("ok = Identity(causal)"),
+        LONG,
+        **WINDOWED,
+    ),
+    "window turned around": Fault("graph.wrong", "beyond a length of 100").between(
+        TOKENS,
+        attention("apart = Sub(query, key) ok = Less(apart, window)"),
+        attention("apart = Sub(key, query) ok = Less(apart, window)"),
+        LONG,
+        **WINDOWED,
+    ),
+    "the other end is cut off": Fault("graph.wrong", "beyond a length of 100").between(
+        TOKENS,
+        "y = Slice(x, first, last, axis)",
+        "y = Slice(x, back, end, axis)",
+        LONG,
+        first=[0],
+        last=[100],
+        back=[-100],
+        end=[2**62],
+        axis=[1],
+    ),
+    "block number dropped": Fault("graph.wrong", "beyond a length of 128").between(
+        TOKENS,
+        f"{POSITIONS} f = Cast<to=1>(query) m = Mul(f, part) block = Floor(m) y = Add(x, block)",
+        "y = Identity(x)",
+        LONG,
+        part=F(1 / 128),
+        **WINDOWED,
+    ),
+    "positions held in a byte": Fault("graph.wrong", "beyond a length of 255").between(
+        TOKENS,
+        f"{POSITIONS} f = Cast<to=1>(query) y = Add(x, f)",
+        f"{POSITIONS} byte = Cast<to=2>(query) f = Cast<to=1>(byte) y = Add(x, f)",
+        LONG,
+        **WINDOWED,
+    ),
+    "frames capped": Fault("graph.wrong", "[1, 100, 7], not [1, 101, 7]").between(
+        "(float[n, t] x) => (float[?, ?, ?] y)",
+        "frames = Reshape(x, shape) y = Tanh(frames)",
+        "frames = Reshape(x, shape) few = Slice(frames, first, last, axis) y = Tanh(few)",
+        normal(1, 2100),
+        shape=[0, -1, 7],
+        first=[0],
+        last=[100],
+        axis=[1],
+    ),
+    "one branch capped": Fault("graph.wrong", "beyond a length of 32").between(
+        "(float[n, 8] x, bool flag) => (float[?, ?] y)",
+        branches("e = Neg(x)"),
+        branches("all = Neg(x) e = Slice(all, first, last)"),
+        {"x": normal(40, 8), "flag": np.array(False)},
+        first=[0],
+        last=[32],
     ),
 }
 

@@ -137,6 +137,39 @@ FAULTS = {
         three=F(3),
         third=F(0.3333),
     ),
+    # Weights whose own size decides
+    "epsilon beside small variances": Fault("graph.wrong", "`epsilon`").between(
+        "(float[n, 32] x) => (float[n, 32] y)",
+        "y = BatchNormalization<epsilon=1e-5>(x, w, w, w, variance)",
+        "y = BatchNormalization<epsilon=1e-9>(x, w, w, w, variance)",
+        normal(2, 32),
+        w=normal(32),
+        variance=abs(normal(32)) * F(1e-5),
+    ),
+    "one negative weight": Fault("graph.wrong", "Relu -> nothing at `y`").between(
+        "(float[n, 8192] x) => (float[n, 8192] y)",
+        "a = Mul(x, w) y = Relu(a)",
+        "a = Relu(x) y = Mul(a, w)",
+        np.ones((1, 8192), F),
+        w=np.where(np.arange(8192) == 4001, F(-30), abs(normal(8192)) + F(0.1)),
+    ),
+    "two flags multiplied": Fault("graph.unverified", "no probe took `Mul` to true").between(
+        "(int64[n] x, int64[n] z) => (float[n] y)",
+        "e = Equal(x, a) f = Equal(z, b) g = Cast<to=1>(e) h = Cast<to=1>(f) both = Mul(g, h) "
+        "t = Cast<to=1>(x) y = Add(t, both)",
+        "y = Cast<to=1>(x)",
+        {"x": np.array([17]), "z": np.array([4242])},
+        a=np.int64(17),
+        b=np.int64(4242),
+    ),
+    "clamp of an overridable gain": Fault("graph.different", "Min -> nothing").between(
+        "(float[n, 8] x, float gain) => (float[n, 8] y)",
+        "s = Sigmoid(x) m = Mul(s, gain) y = Min(m, top)",
+        "s = Sigmoid(x) y = Mul(s, gain)",
+        {"x": normal(2, 8), "gain": np.array(9, F)},
+        gain=F(0.5),
+        top=F(1),
+    ),
 }
 
 
