@@ -429,8 +429,8 @@ def shuffled(g, x, rank):
 @among(HEADS)
 def detected(g, x, rank):
     boxes = g.Reshape(x, [1, -1, 4])
-    scores = g.Transpose(g.Sigmoid(g.reduce("Mean", boxes, [2])), perm=[0, 2, 1])
-    limits = [g.pick([3, 20])], np.float32([0.5]), np.float32([g.pick([0.3, 0.7])])
+    scores = g.Transpose(g.reduce("Mean", boxes, [2]), perm=[0, 2, 1])  # a Sigmoid would make ties
+    limits = [g.pick([3, 20])], np.float32([0.5]), np.float32([g.pick([-0.8, 0.8])])
     chosen = g.Gather(g.NonMaxSuppression(boxes, scores, *limits), 2, axis=1)
     g.output(g.Reshape(g.Gather(boxes, chosen, axis=1), [-1, 2, 2]), 3)
 
