@@ -120,6 +120,15 @@ def test_what_no_cpu_saturates_is_left_alone(folder, session, name):
     assert not products.find(Model(ModelFile(folder / f"{name}.int8.onnx")))
 
 
+@pytest.mark.parametrize(("axis", "count"), [(1, 1), (0, 0)])
+def test_only_scales_along_the_outputs_let_a_product_run_on_integers(tmp_path, axis, count):
+    text = f"""(uint8[2, 4] x) => (float[2, 4] y) {{
+        a = DequantizeLinear(x, s) b = DequantizeLinear<axis={axis}>(w, t) y = MatMul(a, b) }}"""
+    weights = {"s": np.float32(1), "t": np.ones(4, np.float32), "w": np.full((4, 4), 99, np.int8)}
+    path = saved(model(text, **weights), tmp_path / "model.onnx")
+    assert len(products.find(Model(ModelFile(path)))) == count
+
+
 def test_the_errors_are_those_of_clipping_every_pair(monkeypatch):
     monkeypatch.setattr(clipping, "_TILE", 40)
     random = np.random.default_rng(0)

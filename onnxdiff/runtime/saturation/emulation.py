@@ -38,7 +38,7 @@ class Emulation(Session):
             look = Step(feed, resumes=step.resumes)
             codes = super().take(look, [site.codes for _, site in self._sites])
             for product, site in self._sites:
-                if codes[site.codes].size:
+                if codes[site.codes].size and codes[site.codes].dtype == np.uint8:
                     feed[site.error] = self._noted(product, _error(product, codes[site.codes]))
         return super().take(step._replace(feed=feed), names)
 

@@ -90,15 +90,32 @@ def _product(node: Node, graph: GraphIndex) -> Product | None:
 
 
 def _is_run_so(product: Product) -> bool:
-    node, reader, shape = product.node, product.weight_reader, product.weight.shape
-    if product.slots.weight_scale is not None:
-        scale = product.constant(reader, product.slots.weight_scale)
-        if not scale or scale.dtype is not dtypes.FLOAT or reader.attributes.get("block_size"):
-            return False
+    node, shape = product.node, product.weight.shape
+    if len(shape) < 2 or not _has_plain_scales(product):
+        return False
     if not product.is_conv:
         return len(shape) == 2
     is_depthwise = shape[1] == 1 and node.attributes.get("group", 1) == shape[0]
     return not is_depthwise and (node.op != "Conv" or _is_requantized(product, node))
+
+
+def _has_plain_scales(product: Product) -> bool:
+    """One for the activation, and one for the weight or for each of its output channels."""
+    slots, reader, shape = product.slots, product.weight_reader, product.weight.shape
+    activation = product.constant(product.activation_reader, slots.scale)
+    is_stored = product.constant(reader, slots.weight_zero) or not operand(
+        reader, slots.weight_zero
+    )
+    if (activation and activation.size > 1) or not is_stored:
+        return False
+    if slots.weight_scale is None:
+        return True
+    scale = product.constant(reader, slots.weight_scale)
+    if not scale or scale.dtype is not dtypes.FLOAT or reader.attributes.get("block_size"):
+        return False
+    channels = 0 if product.is_conv or product.node.attributes.get("transB") else 1
+    axis = channels if reader is product.node else reader.attributes.get("axis", 1) % len(shape)
+    return scale.size == 1 or (axis == channels and scale.size == shape[axis])
 
 
 def _is_requantized(product: Product, node: Node) -> bool:
