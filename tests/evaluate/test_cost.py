@@ -91,6 +91,10 @@ def test_packed_weights_count_by_their_entries_and_tied_ones_once(costs):
     assert (cost.parameters, cost.macs_by_precision) == (128, {"float32 x uint4": 128})
     tied = "e = Gather(w, ids) t = Transpose(w) y = MatMul(e, t)"
     assert costs(graph("int64[1, 2] ids", tied, w=(10, 4)))[0].parameters == 40
+    tied = """g = Gather(q, ids) e = DequantizeLinear(g, s)
+        t = Transpose(q) w = DequantizeLinear(t, s) y = MatMul(e, w)"""
+    quantized = graph("int64[1, 2] ids", tied, q=codes.reshape(16, 4), s=np.float32(0.5))
+    assert costs(quantized)[0].parameters == 64
 
 
 def test_the_peak_holds_only_what_is_still_to_be_read(costs):

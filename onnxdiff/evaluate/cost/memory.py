@@ -23,7 +23,7 @@ def parameters(graph: FlatGraph) -> int:
             if view.size > 1 and (view.dtype.is_float or (op.traits.is_product and view.shape[1:])):
                 layers = view.layers
                 whole = next((each for each in layers if isinstance(each, Dequantized)), layers[-1])
-                found[whole.identity] = whole.size
+                found[layers[-1].identity] = whole.size
     return sum(found.values())
 
 
