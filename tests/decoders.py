@@ -8,8 +8,8 @@ HEAD, VOCABULARY, POSITIONS = 16, 50, 256
 
 _START = """
     h0 = Gather(table, input_ids)
-    ids = Shape(input_ids) fresh = Gather(ids, i1) cache = Shape(past_key_0) past = Gather(cache, i2)
-    total = Add(past, fresh)"""
+    ids = Shape(input_ids) fresh = Gather(ids, i1) cache = Shape(past_key_0)
+    past = Gather(cache, i2) total = Add(past, fresh)"""
 _WRITTEN_OUT_START = """
     rows = Range(past, total, i1) columns = Range(i0, total, i1) row = Unsqueeze(rows, v1)
     seen = LessOrEqual(columns, row) bias = Where(seen, zero, masked)
@@ -19,13 +19,16 @@ _FUSED_START = """
 _ROTATED = """
     {x}s@ = Reshape({x}@, in_heads) {x}t@ = Transpose<perm=[0, 2, 1, 3]>({x}s@)
     {x}a@, {x}b@ = Split<axis=3, num_outputs=2>({x}t@)
-    {x}ac@ = Mul({x}a@, cos) {x}bs@ = Mul({x}b@, sin) {x}bc@ = Mul({x}b@, cos) {x}as@ = Mul({x}a@, sin)
+    {x}ac@ = Mul({x}a@, cos) {x}bs@ = Mul({x}b@, sin)
+    {x}bc@ = Mul({x}b@, cos) {x}as@ = Mul({x}a@, sin)
     {x}l@ = Sub({x}ac@, {x}bs@) {x}h@ = Add({x}bc@, {x}as@) {x}r@ = Concat<axis=3>({x}l@, {x}h@)"""
 _REPEATED = """
-    {x}u@ = Unsqueeze(present_{name}_@, v2) {x}e@ = Expand({x}u@, repeats) {x}g@ = Reshape({x}e@, all_heads)"""
+    {x}u@ = Unsqueeze(present_{name}_@, v2) {x}e@ = Expand({x}u@, repeats)
+    {x}g@ = Reshape({x}e@, all_heads)"""
 _WRITTEN_OUT = f"""{_ROTATED.format(x="q")} {_ROTATED.format(x="k")}
     vs@ = Reshape(v_@, in_heads) vt@ = Transpose<perm=[0, 2, 1, 3]>(vs@)
-    present_key_@ = Concat<axis=2>(past_key_@, kr@) present_value_@ = Concat<axis=2>(past_value_@, vt@)
+    present_key_@ = Concat<axis=2>(past_key_@, kr@)
+    present_value_@ = Concat<axis=2>(past_value_@, vt@)
     {_REPEATED.format(x="k", name="key")} {_REPEATED.format(x="v", name="value")}
     kk@ = Transpose<perm=[0, 1, 3, 2]>(kg@) qk@ = MatMul(qr@, kk@) scores@ = Mul(qk@, scale)
     biased@ = Add(scores@, bias) p@ = Softmax(biased@) mixed@ = MatMul(p@, vg@)
@@ -52,7 +55,8 @@ def decoder(heads=4, groups=2, layers=2, fused=None, head=HEAD):
         ", ".join(f"float[1, {groups}, {length}, {head}] {when}_{name}" for name in caches)
         for when, length in (("past", "past_length"), ("present", "total_length"))
     )
-    ports = f"(int64[1, length] input_ids, {past}) => (float[1, length, {VOCABULARY}] logits, {present})"
+    logits = f"float[1, length, {VOCABULARY}] logits"
+    ports = f"(int64[1, length] input_ids, {past}) => ({logits}, {present})"
     body = f"{' '.join(lines)} logits = MatMul(h{layers}, unembed)"
     angles = np.arange(POSITIONS)[:, None] * 1e4 ** -np.linspace(0, 1, head // 2)
     shapes = {

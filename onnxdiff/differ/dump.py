@@ -34,7 +34,8 @@ def _lines(match: Correspondence, regions: list[Region]) -> Iterator[str]:
 
 def _op(op: Op) -> str:
     attributes = {name: by_value(value) for name, value in op.kind.attributes.items()}
-    return f"{op.position} {_values(op.outputs)} = {op.op}{attributes or ''}({_values(op.edges or op.inputs)})"
+    call = f"{op.op}{attributes or ''}({_values(op.edges or op.inputs)})"
+    return f"{op.position} {_values(op.outputs)} = {call}"
 
 
 def _values(values: Iterable[Value | None]) -> str:

@@ -12,7 +12,7 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import Kind, Op, Rounding, Value
 from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless
-from onnxdiff.ir.traits import ENTER
+from onnxdiff.ir.traits import ENTER, OUTPUT
 from onnxdiff.ir.views.quantized import quantize
 
 # Work is counted in elements touched, not in seconds, so that verdicts are repeatable.
@@ -65,6 +65,8 @@ class Runner:
         kind = op.kind
         if kind.op == "If":
             return control.branch_taken(op, operands)  # type: ignore[arg-type]
+        if kind.op == OUTPUT:
+            return operands  # type: ignore[return-value]
         arrays: list[Array | None] = []
         for operand in operands:
             if isinstance(operand, Failure):

@@ -105,7 +105,8 @@ _GROUPS = {
     # Reductions and normalization. A maximum has no threshold: any probe has a largest element.
     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
     "ReduceLogSum ReduceLogSumExp CumSum CumProd Softmax LogSoftmax": _PLAIN,
-    "GlobalAveragePool GlobalMaxPool GlobalLpPool LpNormalization MeanVarianceNormalization": _PLAIN,
+    "GlobalAveragePool GlobalMaxPool GlobalLpPool": _PLAIN,
+    "LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),
     "ArgMax ArgMin TopK Hardmax": Traits(is_smooth=True, ranks=True),
     "BatchNormalization InstanceNormalization": replace(_SCALING, matched_axes=(1, 0)),

@@ -133,7 +133,7 @@ def dtype_changed(facts: Facts) -> Hits:
     ports, fix = _broken(facts, _BOTH, Change.DTYPE), None
     sides = [port for diff in ports for port in (diff.base, diff.candidate) if port]
     if not all("(" not in port.dtype for port in sides):
-        fix = "Keep the old type (for a ZipMap, `zipmap` in skl2onnx's options), or update every caller."
+        fix = "Keep the old type (skl2onnx has a `zipmap` option), or update every caller."
     elif not any(port.dtype == "FLOAT16" for port in sides):
         fix = "Add a Cast at the boundary, or update every caller. " + _SCRIPT_CASTS
     return (hit._replace(fix=fix) for hit in _hit(ports, message, lambda port: port.dtype))

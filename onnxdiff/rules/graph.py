@@ -16,7 +16,7 @@ def _unsettled(facts: Facts, lines: list[Rewrite], lead: str, close: str = "") -
     """For rewrites that a run can clear, unless it may not reach what is in doubt."""
     stays, fix = any(line.conditional for line in lines), None
     if stays:
-        fix = "Review it, and waive it if it is sound. `--run` can show a fault, but may not reach this case."
+        fix = "Review it, and waive it if it is sound. `--run` may not reach this case."
     elif facts.run and facts.run.outputs:
         fix = "Turn off the optimization that made this rewrite, or review it."
     return (hit._replace(stays=stays, fix=fix) for hit in _hit(lines, lead, close))
@@ -69,8 +69,8 @@ def different(facts: Facts) -> Hits:
     Severity.WARNING,
     why="A rewrite could not be evaluated: an operator has no reference kernel, a shape is "
     "unknown, no probe crossed a threshold, or it is over the work budget. A run does not clear "
-    "one that it may not exercise: inside If, Loop or Scan, past a threshold or a size, in an option "
-    "of an operator, or where a probe crashed.",
+    "one that it may not exercise: inside If, Loop or Scan, past a threshold or a size, in an "
+    "option of an operator, or where a probe crashed.",
     fix="Measure the outputs with `--run`.",
     cleared_by_run=True,
 )

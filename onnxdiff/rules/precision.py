@@ -54,7 +54,8 @@ def _beyond_a_run(facts: Facts) -> Iterator[str]:
         if graph.is_lossy_in_a_branch:
             yield "Some of this is in a branch that a run may not take."
         for change in [change for change in graph.precision if change.exact_up_to][:1]:
-            yield f"{change.after} holds counts and positions exactly only up to {change.exact_up_to:,}."
+            largest = f"{change.exact_up_to:,}"
+            yield f"{change.after} holds counts and positions exactly only up to {largest}."
 
 
 def _kept_in_float32(facts: Facts, fault: Fault, lead: str) -> Hits:

@@ -126,7 +126,9 @@ def test_shapes_are_inferred_in_subgraphs_of_an_unsorted_model(branches):
 
 
 def test_a_computed_reshape_is_followed_at_an_old_opset(opened):
-    text = "(float[6] x, float[2, 3] t) => (float[a, b] y) { s = Shape(t) r = Reshape(x, s) y = Neg(r) }"
+    text = """(float[6] x, float[2, 3] t) => (float[a, b] y) {
+        s = Shape(t) r = Reshape(x, s) y = Neg(r)
+    }"""
     (node,) = queries.list_nodes(opened(model(text, opset=11)), ["Reshape"]).nodes
     assert node.outputs[0].shape == (2, 3)
 

@@ -17,7 +17,9 @@ from onnxdiff.reporter.script import render
 from onnxdiff.sources.file import ModelFile
 
 ONE = "(float[n, 4] x) => (float[n, 4] y) { y = Relu(x) }"
-TWO = "(float[n, 4] a, float[n, 4] b) => (float[n, 4] s, float[n, 4] d) { s = Add(a, b) d = Sub(a, b) }"
+TWO = """(float[n, 4] a, float[n, 4] b) => (float[n, 4] s, float[n, 4] d) {
+    s = Add(a, b) d = Sub(a, b)
+}"""
 BRANCHES = """(bool c, float[4] x) => (float[4] y) {
     y = If(c) <then_branch = t () => (float[4] a) { a = Mul(x, w) },
                else_branch = e () => (float[4] b) { b = Add(x, w) }>

@@ -1,4 +1,4 @@
-"""The pairs in fixtures/cases: one optimization outcome each, model-labelled and confirmed by a run."""
+"""The pairs in fixtures/cases: one outcome each, model-labelled and confirmed by a run."""
 
 import json
 from pathlib import Path

@@ -31,7 +31,8 @@ STEPS = [
         for op in ("GreaterOrEqual", "Greater")
     ),
     *(
-        f"{{y}}s = Sin({{a}}) {{y}}m = Mul({{y}}s, {{b}}) {{y}}t = Clip({{y}}m, low, high) {{y}}w = Cast<to=6>({{y}}t) {{y}}c = Cast<to={to}>({{y}}w) {{y}} = Cast<to=1>({{y}}c)"
+        f"{{y}}s = Sin({{a}}) {{y}}m = Mul({{y}}s, {{b}}) {{y}}t = Clip({{y}}m, low, high) "
+        f"{{y}}w = Cast<to=6>({{y}}t) {{y}}c = Cast<to={to}>({{y}}w) {{y}} = Cast<to=1>({{y}}c)"
         for to in (2, 3, 7, 9)
     ),
     "{y} = CumSum({a}, axis)",

@@ -7,7 +7,6 @@ from functools import partial
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import is_parameter
-from onnxdiff.evaluate.kernels import is_trusted
 from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.traits import OUTPUT
 from onnxdiff.ir.views.basic import View
@@ -137,9 +136,15 @@ def _affinity(match: Correspondence, old: Value | None, new: Value | None) -> in
     return 1 + (old.origin is new.origin) + (first == second)
 
 
+def has_kernel(op: Op) -> bool:
+    from onnxdiff.evaluate.kernels import is_trusted  # slow to import, and often not needed
+
+    return is_trusted(op.op, op.kind.opset, op.kind.attributes)
+
+
 def reads_alike(match: Correspondence, base: Op, candidate: Op) -> bool:
     """Going backward, whether the operands could be pairs. An opaque op always could."""
-    if not is_trusted(base.op, base.kind.opset, base.kind.attributes):
+    if not has_kernel(base):
         return True
     data = [
         [v for v in op.operands if v.origin is op.origin and not v.constant]

@@ -1,10 +1,9 @@
 """Turns guesses into claims: kept ops, pairs of weights, and cuts."""
 
 from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
-from onnxdiff.differ.alignment.resemblance import parameter_key
+from onnxdiff.differ.alignment.resemblance import has_kernel, parameter_key
 from onnxdiff.differ.weights.pairs import Part, WeightPair, is_parameter
 from onnxdiff.evaluate.control import Loops
-from onnxdiff.evaluate.kernels import is_trusted
 from onnxdiff.ir.graph import Op, Origin, Value
 from onnxdiff.ir.traits import OUTPUT
 
@@ -79,4 +78,4 @@ def _compare_operands(
 def _is_spelling(op: Op, old: Value, new: Value) -> bool:
     """Unequal shape operands can mean the same, so the op is evaluated along with them."""
     is_shape = max(old.origin, new.origin) < Origin.DATA and not old.dtype.is_float
-    return is_shape and is_trusted(op.op, op.kind.opset, op.kind.attributes)
+    return is_shape and has_kernel(op)

@@ -82,8 +82,7 @@ class _Threshold:
             self.below = self.below or bool((x < min(self.numbers)).any())
             self.above = self.above or bool((x > max(self.numbers)).any())
             if self._is_tie_sensitive and self.unmet:
-                wanted = np.array(list(self.unmet))
-                self.unmet -= set(wanted[np.isin(wanted, x)].tolist())
+                self.unmet.difference_update(x[np.isin(x, list(self.unmet))].tolist())
         elif not (self.below and self.above and self.on):
             other = operands[list(self.op.inputs).index(self.at)]  # type: ignore[arg-type]
             self.below |= bool((x < other).any())

@@ -37,14 +37,8 @@ def limits(
     side: TracedOps, own: Sequence[Op], is_shared: Callable[[Value], bool]
 ) -> dict[Limit, Extent]:
     """The thresholds of the side's `own` ops, and the tables that the other side lacks."""
-    searches = [(side.ops, partial(_tables, is_shared), True), (own, _thresholds, False)]
-    found = [
-        (op, is_table, *limit)
-        for ops, search, is_table in searches
-        for op in ops
-        if op.operands
-        for limit in search(op, side)
-    ]
+    found = [(op, True, *t) for op in side.ops if op.operands for t in _tables(is_shared, op, side)]
+    found += [(op, False, *limit) for op in own if op.operands for limit in _thresholds(op, side)]
     found += [(op, False, *limit) for op in _before_steps(own, side) for limit in _shifts(op, side)]
     return {
         Limit(int(abs(number)), op.op, is_table): extent

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions.probes import Probe
-from onnxdiff.evaluate.ranges import Range
-from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import Op, Value, cone
+
+if TYPE_CHECKING:  # a pair with no region need not import them
+    from onnxdiff.differ.regions.probes import Probe
+    from onnxdiff.evaluate.ranges import Range
+    from onnxdiff.evaluate.shapes.trace import Trace
 
 _MOST_OVERLAP = 8  # how often each op may be visited, on average, by regions that share it
 
@@ -19,13 +21,13 @@ _MOST_OVERLAP = 8  # how often each op may be visited, on average, by regions th
 class Lead(msgspec.Struct, eq=False, frozen=True):
     """Where a region's sides parted, for growth and the search for a witness to aim at."""
 
-    trace: Trace  # of the base, at those sizes
-    probe: Probe | None = None  # None if the shapes alone showed it
-    spans: tuple[Range, ...] = ()  # of the values that the probe gave each input
+    trace: "Trace"  # of the base, at those sizes
+    probe: "Probe | None" = None  # None if the shapes alone showed it
+    spans: "tuple[Range, ...]" = ()  # of the values that the probe gave each input
     numbers: tuple[float, ...] = ()  # the constants that probes aim at
     rejected: str | None = None  # the operator of the candidate that failed
 
-    def at(self, trace: Trace) -> "Lead":
+    def at(self, trace: "Trace") -> "Lead":
         return msgspec.structs.replace(self, trace=trace)
 
 

@@ -60,7 +60,7 @@ class Chooser:
         """The plan's sizes, odd and empty ones where they matter, and some around each limit."""
         tried = [first, *(self.setting(plan, trace) for trace in plan.traces[1:])]
         tried += self._more(plan, tried, self._unusual(plan, tried))
-        wanted = {}
+        wanted: dict[Limit, _Gauge] = {}
         for index, side in enumerate(_sides(plan, tried)):
             # In a grown region, even a limit that both sides have could hide the difference.
             own = self._own(plan, side) if plan.manner.explains is None else side
@@ -161,7 +161,7 @@ class Chooser:
         """With one row in a batch, to keep the work down. None if the base fails there."""
         sizings, start = self._sizings, plan.traces[0]
         one_row = {free: 1 for free in sizings.free_axes(start) if free == sizings.landmarks.batch}
-        trace = sizings.at(sizings.resized(start, {**one_row, axis: size}))
+        trace = sizings.at(sizings.resized(start, {**one_row, axis: size}), gives_up=True)
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
 

@@ -72,7 +72,7 @@ class Search:
             return None
         outputs = {n: op for n, op in match.base.outputs.items() if self._is_computable(op)}
         ends = [
-            [op.operands[0] for op in side]
+            [op.outputs[0] for op in side]  # an output, too, can be rounded
             for side in (outputs.values(), map(match.ops.__getitem__, outputs.values()))
         ]
         sides = [(cone(values, match.producers.get), values) for values in ends]

@@ -131,7 +131,10 @@ def _pieces(
     sizes: list[int],
     piece_like: Callable[[Part], Part | None],
 ) -> list[tuple[Part, Part]]:
-    """The run of known pieces that starts the axis. `sizes` are those that a piece can have."""
+    """The run of known pieces that starts the axis. `sizes` are those that a piece can have.
+
+    A packed bias can have a gap, where a layer had none.
+    """
     whole = _part(value).whole
     length, row = whole.shape[axis], whole.size // whole.shape[axis]
     steps = [size // row for size in sizes if size % row == 0 and size > likeness.SCALAR]
@@ -146,5 +149,5 @@ def _pieces(
                 start += step
                 break
         else:
-            break
+            start += found[-1][1].view.shape[0] if found and len(whole.shape) == 1 else length
     return found

@@ -1,7 +1,9 @@
 """Seeded values for each input, consistent with one another and valid for the graph."""
 
+import random
 from collections.abc import Container, Mapping
 from enum import Enum
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -65,13 +67,18 @@ class _Drawer:
         self, wanted: list[Role], shapes: Mapping[str, Shape], seed: int, padding: Padding
     ) -> None:
         self._padding = padding
-        self._shapes, self._seed, self._rng = shapes, seed, np.random.default_rng(seed)
+        self._shapes, self._seed = shapes, seed
         found = axes.find([role.port for role in wanted])
         self._past = found.past.size(shapes) if found.past else 0
         self._length = found.sequence.size(shapes) if found.sequence else 1
         # Graphs take the longest of the lengths for the size of the axis.
         self._pads_only_row = seed % 2 == 0 and all(r.kind is not Meaning.LENGTHS for r in wanted)
         self._flags = 0
+
+    @cached_property
+    def _rng(self) -> "np.random.Generator":
+        """Masks need none, and it is slow to import."""
+        return np.random.default_rng(self._seed)
 
     def draw(self, role: Role, shape: Shape) -> Array:
         sizes = [t if isinstance(t, int) else t.size(self._shapes) for t in role.tables]
@@ -101,7 +108,8 @@ class _Drawer:
 
     def _lengths(self, rows: int, full: int) -> Array:
         """The same for every input of a feed. One row is whole, and the others are padded."""
-        lengths = np.random.default_rng(self._seed).uniform(0.5, 0.9, rows) * full
+        rng = random.Random(self._seed)
+        lengths = np.array([rng.uniform(0.5, 0.9) * full for _ in range(rows)])
         if rows > 1 or not self._pads_only_row:
             lengths[:1] = full
         if self._padding is Padding.NONE:

@@ -114,16 +114,19 @@ class Sizings:
         )
         return list(dict.fromkeys(found for ladder in ladders for found in islice(ladder, 1)))
 
-    def at(self, shapes: Shapes, made_up: int = _MADE_UP_SIZES[0]) -> Trace:
-        if (key := (made_up, *shapes.items())) not in self._traces:
+    def at(self, shapes: Shapes, made_up: int = _MADE_UP_SIZES[0], gives_up: bool = False) -> Trace:
+        """`gives_up` is for a caller that has no use for a trace with a conflict."""
+        key = made_up, *shapes.items()
+        if not (found := self._traces.get(key) or self._traces.get((gives_up, key))):
             model = self.graph.model
             contents = masks.generate(model, shapes, Padding.NONE) if self._feeds_masks else {}
-            self._traces[key] = trace(self.graph, shapes, self.tracer, made_up, contents)
-        return self._traces[key]
+            found = trace(self.graph, shapes, self.tracer, made_up, contents, gives_up)
+            self._traces[(True, key) if gives_up and found.conflict else key] = found
+        return found
 
     def accepted(self, traces: list[Trace], others: list[Shapes]) -> list[Trace]:
         """`traces`, and those at the `others` sizes that are new and have no conflict."""
-        more = (self._fitted(shapes, _MADE_UP_SIZES[0]) for shapes in others)
+        more = (self._fitted(shapes, _MADE_UP_SIZES[0], gives_up=True) for shapes in others)
         known = [found.shapes for found in traces]
         fresh = (found for found in more if not found.conflict and found.shapes not in known)
         return [*traces, *dict.fromkeys(fresh)]
@@ -201,7 +204,7 @@ class Sizings:
         factor = max((size // axis.size(start.shapes) for axis, size in grown.items()), default=1)
         alike = self._changed(start, lambda axis, size: size * factor if axis.position else size)
         for shapes in (self.resized(start, grown), alike):
-            found = self._fitted(shapes, made_up)
+            found = self._fitted(shapes, made_up, gives_up=True)
             if not found.conflict and found.stumbles <= start.stumbles:
                 return found
         return start
@@ -222,10 +225,10 @@ class Sizings:
     def _strided(self) -> list[Op]:
         return [op for op in self.graph.ops if "strides" in op.kind.attributes]
 
-    def _fitted(self, shapes: Shapes, made_up: int) -> Trace:
+    def _fitted(self, shapes: Shapes, made_up: int, gives_up: bool = False) -> Trace:
         """An axis that is declared dynamic gets the size that a weight needs, if one does."""
         for _ in range(_MOST_FITS):
-            found = self.at(shapes, made_up)
+            found = self.at(shapes, made_up, gives_up)
             needed = dict([found.unmet] if found.unmet and found.conflict else [])
             if (shapes := self._changed(found, lambda _, n: needed.get(n, n))) == found.shapes:  # noqa: B023
                 break

@@ -4,6 +4,7 @@ Goes op by op, because whole-model inference cannot evaluate the shape arithmeti
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import takewhile
 from types import MappingProxyType
 
 import numpy as np
@@ -30,14 +31,18 @@ def trace(
     tracer: Tracer | None = None,
     made_up: int = MADE_UP,
     contents: Mapping[str, Array] = MappingProxyType({}),
+    gives_up: bool = False,
 ) -> "Trace":
-    """The whole graph at these sizes. `contents` are those of inputs such as masks and flags."""
+    """The whole graph at these sizes, or if it `gives_up`, only as far as a conflict.
+
+    `contents` are those of inputs such as masks and flags.
+    """
     found = Trace(tracer or Tracer(), graph.model, made_up, shapes)
     for name, shape in shapes.items():
         value, known = graph.inputs[name], contents.get(name)
         known = None if known is None else known.astype(value.dtype.computed_as)
         found.facts[value] = found.tracer.fact(shape, value.dtype, known)
-    found.follow(graph.ops)
+    found.follow(takewhile(lambda _: not found.conflict, graph.ops) if gives_up else graph.ops)
     return found
 
 

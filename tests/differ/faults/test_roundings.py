@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from faults import ROWS, F, Fault, W
-from models import normal
+from faults import ROWS, F, Fault, W, harm
+from models import model, normal, notices
+
+import onnxdiff
 
 DYNAMIC = (
     "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) {} m = Mul(s, ws) y = Mul(c, m)"
@@ -47,3 +49,21 @@ FAULTS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_that_onnxruntime_confirms_is_found_with_its_cause(name):
     FAULTS[name].check()
+
+
+def test_a_witness_does_not_rest_on_what_a_quantized_output_cuts_off():
+    def scaled(gain):
+        return model(
+            """(float[n, 8] x) => (float[n, 8] y) {
+                e = Abs(x) large = Add(e, far) m = Mul(large, gain)
+                q = QuantizeLinear(m, scale, zero) y = DequantizeLinear(q, scale, zero)
+            }""",
+            18,
+            far=F(100),
+            gain=F(gain),
+            scale=F(0.1),
+            zero=np.uint8(0),
+        )
+
+    assert harm(scaled(1), scaled(2), {"x": normal(4, 8)}) is None
+    assert notices(onnxdiff.compare(scaled(1), scaled(2))) == {"graph.different"}
