@@ -47,9 +47,8 @@ class Mean:
             mean = (mean + pull / 2) / (1 + pull)
         else:
             half = _Z * sqrt(max(0.0, self._squares / count - mean**2) / max(count - 1, 1))
-        if self.measure.is_agreement:
-            return mean - half, min(1.0, mean + half)
-        return max(0.0, mean - half), mean + half
+        low = mean - half if self.value < 0 else max(0.0, mean - half)
+        return low, min(1.0, mean + half) if self.measure.is_agreement else mean + half
 
     @property
     def least_loss(self) -> float:
