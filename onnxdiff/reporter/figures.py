@@ -1,6 +1,6 @@
 """Numbers as a report writes them."""
 
-from math import floor, inf, isfinite
+from math import inf, isfinite
 from typing import Self
 
 from onnxdiff import words
@@ -58,10 +58,12 @@ def amount(value: int) -> Figure:
 
 
 def share(fraction: float) -> Figure:
-    """Rounds down, since 100% must mean everything."""
+    """Never rounded to 100%, which must mean everything, or to 0%."""
     if 0 < fraction < 0.001:
         return Figure("<0.1%", fraction)
-    return Figure(f"{floor(fraction * 1000 + 1e-9) / 10:g}%", fraction)
+    return Figure(
+        f"{round(100 * (min(fraction, 0.999) if fraction < 1 else fraction), 1):g}%", fraction
+    )
 
 
 def part(value: int, whole: int) -> Figure:

@@ -51,7 +51,6 @@ def outcome(run: RunResult) -> str:
 
 
 def figure(measure: Measure, value: float | None) -> Figure:
-    """An agreement is rounded down, since 100% must mean everything."""
     if value is None or not measure.is_agreement:
         return number(value, ".2g")
     return figures.share(value) if measure is Measure.TOP1_AGREEMENT else figures.cosine(value)

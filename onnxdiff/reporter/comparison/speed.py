@@ -74,7 +74,8 @@ def _timings(performance: Performance) -> Grid:
 
 def _slowness(performance: Performance, most: int) -> Section:
     parts = [
-        f"{code(worst.op)} takes {duration(worst.candidate_ms)} in {plural(worst.count, 'node')}"
+        f"under the profiler, {code(worst.op)} takes {duration(worst.candidate_ms)} "
+        f"in {plural(worst.count, 'node')}"
         for worst in performance.slow_operators[:1]
     ]
     if pairs := performance.unfused_pairs:
