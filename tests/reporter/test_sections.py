@@ -97,8 +97,8 @@ def test_what_was_left_names_the_tensors_that_hold_most_bytes(read):
     ]
     candidate = samples.profile("new.onnx", 9, FLOAT=127_000_000, UINT8=53_000_000)
     text = read(quantized(candidate=candidate, layout=layout))
-    assert "127.0 MB (70.5% of the weights) is in float32" in text
-    assert "embed.weight model.embed float32 113.0 MB 62.7% 271 smaller tensors 14.0 MB" in text
+    assert "127.0 MB (70.6% of the weights) is in float32" in text
+    assert "embed.weight model.embed float32 113.0 MB 62.8% 271 smaller tensors 14.0 MB" in text
     for result in (quantized(layout=layout), report(candidate=candidate, layout=layout)):
         assert "of the weights) is in" not in read(result)
 
@@ -182,7 +182,7 @@ def test_what_a_cost_leaves_out_is_said_and_is_never_a_zero():
     text = words(render_document([costs.of_one(replace(COST, uncounted=[gap]), 5)]))
     assert "at least 4.09 G multiply-accumulates at batch=1" in text and "memory" not in text
     assert "Not counted: 2 Loop, because their sizes depend on the data." in text
-    assert "conv1 Conv float32 118 M 2.8%" in text
+    assert "conv1 Conv float32 118 M 2.9%" in text
     nothing = Cost(parameters=25_500_000, uncounted=[Uncounted(reason="it is malformed")])
     text = words(render_document([costs.of_both(COST, nothing)]))
     assert "multiply-accumulates 4.09 G unknown of them in float32 4.09 G unknown" in text
