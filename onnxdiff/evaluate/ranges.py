@@ -159,6 +159,8 @@ def _as_index(graph: FlatGraph, value: Value) -> Range:
             if op.op == "Gather" and table and table.shape and not op.is_conditional:
                 rows = table.shape[op.kind.attributes["axis"] % len(table.shape)]
                 found &= Range(-rows, rows - 1) if op.input(1) is current else ANY
+            elif op.op == "OneHot" and op.inputs[0] is current and _is_tokens(graph, value):
+                found &= Range(0, _of_constant(op.operands[1]).high - 1)
             elif op.inputs[0] is current and _keeps_every_element(op):
                 waiting.append(op.outputs[0])
     return found
@@ -169,6 +171,11 @@ def _keeps_every_element(op: Op) -> bool:
     return is_index or (op.traits.rearranges and op.traits.is_uniform)
 
 
+def _is_tokens(graph: FlatGraph, value: Value) -> bool:
+    """No tokenizer gives an id below zero, or beyond its vocabulary."""
+    return graph.inputs.get(value.name) is value and value.name.endswith(("input_ids", "type_ids"))
+
+
 def _as_input(graph: FlatGraph, value: Value) -> Range:
     if graph.inputs.get(value.name) is not value or not value.dtype.is_integer:
         return ANY
@@ -177,6 +184,8 @@ def _as_input(graph: FlatGraph, value: Value) -> Range:
         is_image = value.dtype.bits == 8 or len(role.port.shape or ()) != 2  # may hold 255
         is_of_tokens = not is_image or "att" in value.name.lower()
         return FLAG if is_of_tokens and axes.is_mask(role.port) else ANY
+    if _is_tokens(graph, value):
+        return Range(0, inf)
     if role.kind is Meaning.POSITIONS:
         return ANY if "rel" in value.name.lower() else Range(0, LAST_POSITION)
     return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH

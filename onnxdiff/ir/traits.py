@@ -19,6 +19,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     jumps: bool = False  # a step in its result, so that one rounding upstream can change it
     guards: bool = False  # may be there to stop NaN or infinity
     ranks: bool = False  # says which elements are the largest, so ties matter
+    saturates: bool = False  # unequal values far from zero round to the same result
     commutes: bool = False
     rearranges: bool = False  # only moves elements, to places that no data decides
     picks: bool = False  # each element of its result is one of its first operand's
@@ -68,8 +69,9 @@ _GROUPS = {
     "Div": replace(_POINTWISE, multiplies=True),
     "Mean And Or Xor BitwiseAnd BitwiseOr BitwiseXor": replace(_POINTWISE, commutes=True),
     "Sub Neg Not BitwiseNot BitShift Pow Sqrt Reciprocal Exp Log Erf Gelu Mish Swish": _POINTWISE,
-    "Sigmoid Softplus Softsign Sin Cos Tan Asin Acos Atan": _POINTWISE,
-    "Sinh Cosh Tanh Asinh Acosh Atanh": _POINTWISE,
+    "Sigmoid Tanh": replace(_POINTWISE, saturates=True),
+    "Softplus Softsign Sin Cos Tan Asin Acos Atan": _POINTWISE,
+    "Sinh Cosh Asinh Acosh Atanh": _POINTWISE,
     _vendor("Gelu FastGelu BiasGelu QuickGelu"): replace(_PLAIN, keeps_shape=True),
     # The same, with a threshold
     "Min Max": replace(_STEP, commutes=True, guards=True),
@@ -104,7 +106,8 @@ _GROUPS = {
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
     # Reductions and normalization. A maximum has no threshold: any probe has a largest element.
     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
-    "ReduceLogSum ReduceLogSumExp CumSum CumProd Softmax LogSoftmax": _PLAIN,
+    "ReduceLogSum ReduceLogSumExp CumSum CumProd": _PLAIN,
+    "Softmax LogSoftmax": replace(_PLAIN, saturates=True),
     "GlobalAveragePool GlobalMaxPool GlobalLpPool": _PLAIN,
     "LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),

@@ -32,8 +32,9 @@ def veto(match: Correspondence, base: Trace) -> Callable[[Value, Value], bool] |
         was, now = base[old], candidate[new]
         if was is now or not was or not now or was.is_assumed or now.is_assumed:
             return False
-        if old.origin is Origin.SHAPES and was.contents is not None and now.contents is not None:
-            return not old.dtype.is_float and not np.array_equal(was.contents, now.contents)
+        are_sizes = old.origin is Origin.SHAPES and not old.dtype.is_float
+        if are_sizes and was.contents is not None and now.contents is not None:
+            return not np.array_equal(was.contents, now.contents)
         return was.shape != now.shape
 
     ends = ((op.operands[0], match.ops[op].operands[0]) for op in match.base.outputs.values())

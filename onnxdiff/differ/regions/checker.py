@@ -122,7 +122,7 @@ class Checker:
     def _tried(
         self, plan: Plan, settings: Settings, tried: list[Setting], smaller: Shrinking
     ) -> Judgement:
-        run = trial.Trial(plan, tried, smaller, self.sizings).run()
+        run = trial.Trial(plan, tried, smaller, self.sizings, settings.tried).run()
         return judge.judge(plan, settings, run, lambda: self._counts_from_the_left)
 
     @cached_property

@@ -43,6 +43,7 @@ def _alternatives(region: Region, checker: Checker) -> Iterator[tuple[Op, str, A
     trace = checker.sizings.usual[0]
     facts = [fact for op in region.base for v in (*op.operands, *op.outputs) if (fact := trace[v])]
     scalars = [f.contents.item() for f in facts if f.contents is not None and f.size == 1]
+    scalars += [value for op in region.base for value in op.kind.attributes.values()]
     whole = [*region.judgement.lengths, *(n for f in facts for n in f.shape[1:])]
     factors = [n for n in scalars if type(n) is float and 0 < n < 1e4]
     choices: dict[type, list[Any]] = {

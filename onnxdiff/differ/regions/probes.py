@@ -48,6 +48,8 @@ STANDARD = [
     Probe(1e-7, (1, 4)),
     _ZERO,
 ]
+MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4))]
+FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]

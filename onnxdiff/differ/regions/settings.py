@@ -160,8 +160,7 @@ class Chooser:
     def _enlarged(self, plan: Plan, axis: Axis, size: int) -> Setting | None:
         """With one row in a batch, to keep the work down. None if the base fails there."""
         sizings, start = self._sizings, plan.traces[0]
-        one_row = {free: 1 for free in sizings.free_axes(start) if free == sizings.landmarks.batch}
-        trace = sizings.at(sizings.resized(start, {**one_row, axis: size}), gives_up=True)
+        trace = sizings.at(sizings.in_one_row(start, {axis: size}), gives_up=True)
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
 

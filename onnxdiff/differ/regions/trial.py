@@ -78,11 +78,20 @@ def work(plan: Plan, setting: Setting) -> int:
 
 
 class Trial:
-    """The first setting gets every probe, and the others a few."""
+    """The first setting gets every probe, and the others a few.
+
+    `real` are the settings before any shrinking, which say how far a sum can get.
+    """
 
     def __init__(
-        self, plan: Plan, settings: list[Setting], smaller: Shrinking, sizings: Sizings
+        self,
+        plan: Plan,
+        settings: list[Setting],
+        smaller: Shrinking,
+        sizings: Sizings,
+        real: list[Setting],
     ) -> None:
+        self._real = real
         self._plan, self._settings, self._sizings = plan, settings, sizings
         self._runner, self._run, self._seed = sizings.tracer.runner, Run(), 0
         decline_unless(plan.constants.elements(smaller) <= _MOST_HELD, "over the work budget")
@@ -141,6 +150,8 @@ class Trial:
             return [probes.ORDINARY]  # distinct values show where every element goes
         if self._plan.is_attention:
             return probes.FOR_ATTENTION + probes.PADDED * bool(self._plan.masks)
+        if any(map(_ranks_saturated_values, self._plan.region.sides)):
+            return probes.MODERATE * 4
         chosen = list(probes.STANDARD)
         if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
             chosen.append(probes.OFFSET)
@@ -162,6 +173,8 @@ class Trial:
             return [probes.ORDINARY, *probes.PADDED]
         if any(op.op == "If" for op in self._computing):
             return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
+        if any(op.traits.indexes for op in self._computing):
+            return [*probes.FOR_OTHER_SIZES, probes.FROM_THE_END]
         moves = all(map(_only_moves, self._computing))
         return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
 
@@ -203,6 +216,8 @@ class Trial:
         if probe.is_smooth and any(found.error for found in gaps):
             nudged = {value: probes.nudged(array) for value, array in drawn.items()}
             gaps = self._gaps(setting, old, new, probe, real, _tensors(self._evaluate(0, nudged)))
+        if any(found.error for found in gaps) and self._base_is_less_exact(drawn, new, probe):
+            return None
         if (error := max((found.error for found in gaps), default=0)) > APPROXIMATE:
             return parting(error=error)
         run.worst_error = max(run.worst_error, error)
@@ -210,6 +225,16 @@ class Trial:
         if setting not in run.informed and (error or all(found.is_informative for found in gaps)):
             run.informed.append(setting)
         return None
+
+    def _base_is_less_exact(self, drawn: Drawn, new: list[Array], probe: Probe) -> bool:
+        """Whether on extreme values, the candidate gives what the base would in float64."""
+        if (probe.magnitude <= 1 and not probe.offset) or not probe.is_smooth:
+            return False
+        exact = _tensors(self._evaluate(0, drawn, is_wide=True))
+        if [array.shape for array in exact] != [array.shape for array in new]:
+            return False
+        gaps = [gap(was.astype(now.dtype), now, probe) for was, now in zip(exact, new, strict=True)]
+        return all(found.is_informative and found.error <= APPROXIMATE for found in gaps)
 
     def _gaps(
         self,
@@ -261,7 +286,7 @@ class Trial:
         is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
         return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
 
-    def _evaluate(self, side: int, drawn: Drawn) -> list[Result]:
+    def _evaluate(self, side: int, drawn: Drawn, is_wide: bool = False) -> list[Result]:
         plan = self._plan
         given: dict[Value, Operand] = dict(self._constants[side])
         for value, source in plan.inputs.items():
@@ -270,6 +295,8 @@ class Trial:
                 drawn[source] if drawn[source].dtype == object else np.asarray(drawn[source], kind)
             )
         ops, wanted = plan.region.sides[side], plan.region.results(side)
+        if is_wide:
+            return self._runner.evaluate(ops, {v: _widened(x) for v, x in given.items()}, wanted)
         watch = self._coverage[side].watch
         return self._runner.evaluate(ops, given, wanted, rounds=plan.manner.rounds, watch=watch)
 
@@ -305,7 +332,7 @@ class Trial:
         views = plan.constants.views[side].items()
         defaults = (value for value, view in views if view.name in plan.overridable)
         known |= dict.fromkeys([*plan.constants.drawn, *defaults], ANY)
-        traces = [setting.traces[side] for setting in self._settings]
+        traces = [setting.traces[side] for setting in self._real]
         return Ranges(producers_in(plan.region.sides[side]), known, lambda: traces)
 
     def _uncovered(self) -> list[Uncovered]:
@@ -336,6 +363,17 @@ class Trial:
 
 def _only_moves(op: Op) -> bool:
     return op.traits.rearranges or op.traits.takes_shape
+
+
+def _ranks_saturated_values(ops: list[Op]) -> bool:
+    """Extreme probes would round to ties there, which say nothing about a rewrite."""
+    saturated = {op.outputs[0] for op in ops if op.traits.saturates}
+    return any(op.traits.ranks and op.operands[0] in saturated for op in ops)
+
+
+def _widened(operand: Operand) -> Operand:
+    is_float = isinstance(operand, np.ndarray) and operand.dtype.kind == "f"
+    return np.asarray(operand, np.float64) if is_float else operand
 
 
 def _tensors(results: Sequence[Result]) -> list[Array]:

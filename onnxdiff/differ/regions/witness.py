@@ -17,6 +17,7 @@ from onnxdiff.differ.regions.region import Lead, Region
 from onnxdiff.evaluate import feeds, masks
 from onnxdiff.evaluate.feeds import Feed, Padding
 from onnxdiff.evaluate.feeds.roles import Meaning, roles
+from onnxdiff.evaluate.large import LARGEST_TENSOR
 from onnxdiff.evaluate.results import Failure, Result
 from onnxdiff.evaluate.runner import TOTAL_WORK, Runner
 from onnxdiff.evaluate.shapes.trace import Trace
@@ -25,6 +26,7 @@ from onnxdiff.ir.graph import FlatGraph, Op, Value, cone
 from onnxdiff.words import code, listing
 
 _BUDGET = 16 * TOTAL_WORK  # one pass through both models of 7 billion weights takes a quarter
+_LARGEST_IN_ONE_ROW = 3 * LARGEST_TENSOR  # the scores of 20 heads over 1,500 positions
 _MOST_ATTEMPTS = 24
 _NOISE_MARGIN = 30  # times what the base does to inputs that are off by a few roundings
 _FAINT_ROW = 0.1  # of the typical row: a fainter one is judged as if it were this strong
@@ -77,12 +79,10 @@ class Search:
         ]
         sides = [(cone(values, match.producers.get), values) for values in ends]
         attempts = dict.fromkeys(self._attempts()) if outputs else {}
-        for seed, (base, probe, numbers) in enumerate(list(attempts)[:_MOST_ATTEMPTS]):
-            if base.conflict or base.shapes.keys() != match.base.inputs.keys():
+        for seed, (at, probe, numbers) in enumerate(list(attempts)[:_MOST_ATTEMPTS]):
+            if at.conflict or at.shapes.keys() != match.base.inputs.keys():
                 continue
-            if self._runner.afford(
-                base.work(sides[0][0]) + self.candidate_at(base).work(sides[1][0])
-            ):
+            if (base := self._affordable(at, [ops for ops, _ in sides])) is not None:
                 feed = self._feed(base, probe, Aim(numbers=numbers), seed)
                 if found := self._compare(list(outputs), sides, feed, base, probe, standard):
                     where = f" at {_sizes(base)}" if base not in self._sizings.usual else ""
@@ -96,6 +96,18 @@ class Search:
         if base not in self._candidates:
             self._candidates[base] = candidate_trace(self._match, base)
         return self._candidates[base]
+
+    def _affordable(self, wanted: Trace, sides: list[list[Op]]) -> Trace | None:
+        """These sizes, or else one row of them, which may hold larger tensors."""
+
+        def fits(base: Trace, largest: int) -> bool:
+            both = zip((base, self.candidate_at(base)), sides, strict=True)
+            return self._runner.afford(sum(at.work(ops, largest=largest) for at, ops in both))
+
+        if fits(wanted, LARGEST_TENSOR):
+            return wanted
+        one_row = self._sizings.at(self._sizings.in_one_row(wanted))
+        return one_row if not one_row.conflict and fits(one_row, _LARGEST_IN_ONE_ROW) else None
 
     def _misfit(self, base: Trace) -> tuple[Op, str] | None:
         candidate = self.candidate_at(base)

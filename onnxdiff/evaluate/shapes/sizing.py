@@ -147,6 +147,10 @@ class Sizings:
 
         return self._changed(start, changed)
 
+    def in_one_row(self, start: Trace, changes: Mapping[Axis, int] | None = None) -> Shapes:
+        batch = [axis for axis in self.free_axes(start) if axis == self.landmarks.batch]
+        return self.resized(start, {**dict.fromkeys(batch, 1), **(changes or {})})
+
     def _tie(self, axis: Axis, start: Trace) -> Hashable:
         return self._dim(axis) or axis.position, axis.size(start.shapes)
 

@@ -84,9 +84,14 @@ class Trace:
             return [self._as_read(*both) for both in zip(operands, op.edges, strict=True)]
         return operands
 
-    def work(self, ops: Iterable[Op], low_rank: Container[Value] = ()) -> int:
+    def work(
+        self,
+        ops: Iterable[Op],
+        low_rank: Container[Value] = (),
+        largest: int = large.LARGEST_TENSOR,
+    ) -> int:
         """The work of one evaluation, or more than any budget if a tensor is too large."""
-        return sum(_work(op, self, low_rank) for op in ops)
+        return sum(_work(op, self, low_rank, largest) for op in ops)
 
     def rejection(self, op: Op) -> Failure | None:
         """Tries the kernel on zeros, since it checks more than inference does."""
@@ -229,7 +234,7 @@ def _attended(op: Op, operands: Sequence[ShapeFact], tracer: Tracer) -> Operands
     return [context, *[None] * (op.kind.outputs - 1)]
 
 
-def _work(op: Op, trace: Trace, low_rank: Container[Value]) -> int:
+def _work(op: Op, trace: Trace, low_rank: Container[Value], largest: int) -> int:
     read = [] if op.traits.measures else [v for v in op.operands if v not in low_rank]
     facts = {value: fact for value in (*read, *op.outputs) if (fact := trace[value])}
     held = [fact.size for value, fact in facts.items() if not large.is_streamed(op, value)]
@@ -241,7 +246,7 @@ def _work(op: Op, trace: Trace, low_rank: Container[Value]) -> int:
         held.append(sizes[0] * tokens // 64)  # the scores, for heads of the usual size
     elif op.traits.is_product and sizes[2:]:  # exact for a matrix, near enough for a convolution
         multiply_adds = int((sizes[0] * sizes[1] * sizes[-1]) ** 0.5)
-    if max(held, default=0) > large.LARGEST_TENSOR:
+    if max(held, default=0) > largest:
         return 1 << 62
     touched = held if op.traits.indexes else sizes
     return runner.WORK_PER_OP + sum(touched) + multiply_adds // runner.MULTIPLY_ADDS_PER_ELEMENT

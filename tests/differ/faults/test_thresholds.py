@@ -170,6 +170,20 @@ FAULTS = {
         gain=F(0.5),
         top=F(1),
     ),
+    "cap on a long sum": Fault("graph.wrong", "nothing -> Min").between(
+        "(float[64, 8192] x) => (float[64, 1] y)",
+        "s = Sigmoid(x) y = ReduceSum(s, axis)",
+        "s = Sigmoid(x) all = ReduceSum(s, axis) y = Min(all, top)",
+        normal(64, 8192),
+        axis=[1],
+        top=F(255),
+    ),
+    "indices from the end mirrored": Fault("graph.wrong", "Abs + Gather").between(
+        "(float[n, 4] x, int64[m] i) => (float[m, 4] y)",
+        "y = Gather(x, i)",
+        "a = Abs(i) y = Gather(x, a)",
+        {"x": normal(5, 4), "i": np.array([-1, -2])},
+    ),
 }
 
 

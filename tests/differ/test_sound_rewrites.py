@@ -1,0 +1,54 @@
+"""Rewrites that differ only on inputs which no caller sends, or where the base is less exact."""
+
+import numpy as np
+import pytest
+from faults import IDS, ROWS, TABLE, B, F, harm, pair
+from models import normal, notices
+
+import onnxdiff
+
+SOUND = {
+    "Sigmoid moved behind TopK": pair(
+        ROWS,
+        "s = Sigmoid(x) y, i = TopK(s, k)",
+        "top, i = TopK(x, k) y = Sigmoid(top)",
+        normal(3, 8),
+        k=[3],
+    ),
+    "Softmax dropped before ArgMax": pair(
+        "(float[n, 8] x) => (int64[n, 1] y)",
+        "s = Softmax(x) y = ArgMax<axis=1>(s)",
+        "y = ArgMax<axis=1>(x)",
+        normal(3, 8),
+    ),
+    "one-pass variance fused": pair(
+        ROWS,
+        "mean = ReduceMean(x, last) squares = Mul(x, x) second = ReduceMean(squares, last) "
+        "first = Mul(mean, mean) variance = Sub(second, first) safe = Add(variance, tiny) "
+        "spread = Sqrt(safe) centred = Sub(x, mean) n = Div(centred, spread) y = Mul(n, gain)",
+        "y = LayerNormalization(x, gain)",
+        normal(3, 8),
+        last=[-1],
+        tiny=F(1e-5),
+        gain=B,
+    ),
+    "Softplus fused": pair(
+        ROWS, "e = Exp(x) s = Add(e, one) y = Log(s)", "y = Softplus(x)", normal(3, 8), one=F(1)
+    ),
+    "one-hot product made a lookup": pair(
+        IDS.replace(" x)", " input_ids)"),
+        "hot = OneHot(input_ids, depth, values) y = MatMul(hot, table)",
+        "y = Gather(table, input_ids)",
+        {"input_ids": np.array([[0, 5, 999]])},
+        depth=np.int64(1000),
+        values=F([0, 1]),
+        table=TABLE,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_rewrite_has_no_finding(name):
+    base, candidate, feed = SOUND[name]
+    assert harm(base, candidate, feed) is None
+    assert notices(onnxdiff.compare(base, candidate)) == set()
