@@ -245,7 +245,7 @@ def integer_dense(g, x, rank):
 @among(TOKENS)
 def quantized_dense(g, x, rank):
     codes = (g.weight(g.width, g.width) * 60).clip(-63, 63).astype(np.int8)
-    w = g.DequantizeLinear(codes, 0.01, np.int8(0))
+    w = g.DequantizeLinear(codes, 0.010317, np.int8(0))
     return rounded(g, g.MatMul(rounded(g, x, rank), w), rank)
 
 
