@@ -32,6 +32,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     adds: bool = False  # a weight of plus infinity does, and minus infinity may be a mask
     measures: bool = False  # reads only its operand's shape
     takes_shape: bool = False  # its second operand states the size of its result
+    demands_a_size: bool = False  # fails on an axis of some lengths, whatever the values
     keeps_shape: bool = False  # for an operator that onnx cannot infer: that of its first operand
     keeps_sizes: bool = False  # on sizes it is a product or a copy, which two samples pin down
     selects: bool = False  # the data decides how long its result is, and it can be empty
@@ -83,7 +84,8 @@ _GROUPS = {
     "PRelu": replace(_STEP, multiplies=True),
     "Cast": replace(_JUMP, keeps_sizes=True),
     # Layout
-    "Identity Flatten Squeeze Unsqueeze Transpose": _RESHAPE,
+    "Identity Flatten Unsqueeze Transpose": _RESHAPE,
+    "Squeeze": replace(_RESHAPE, demands_a_size=True),
     "Reshape": replace(_RESHAPE, takes_shape=True),
     "Concat": replace(_RESHAPE, picks=False),
     "Slice Split": _CUT,
@@ -111,7 +113,8 @@ _GROUPS = {
     "GlobalAveragePool GlobalMaxPool GlobalLpPool": _PLAIN,
     "LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),
-    "ArgMax ArgMin TopK Hardmax": Traits(is_smooth=True, ranks=True),
+    "ArgMax ArgMin Hardmax": Traits(is_smooth=True, ranks=True),
+    "TopK": Traits(is_smooth=True, ranks=True, demands_a_size=True),
     "BatchNormalization InstanceNormalization": replace(_SCALING, matched_axes=(1, 0)),
     "LayerNormalization RMSNormalization": replace(_SCALING, matched_axes=(-1, -1)),
     "GroupNormalization": _SCALING,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import permutations
+from math import isfinite, remainder
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _WINDOWS = ("local_window_size", "left_window_size", "right_window_size", "max_d
 # How large a size must be to make up for a constant
 _SHIFTS: dict[str, Callable[[float], list[float]]] = {
     **dict.fromkeys(["Add", "Sub", "Div"], lambda number: [number]),
-    "Mul": lambda number: [round(1 / number)] if 1 / LONGEST_AXIS < abs(number) < 1 else [],
+    "Mul": lambda number: [round(1 / part)] if (part := remainder(number, 1)) else [],
 }
 
 Extent = Callable[[Trace], float | None]  # the quantity that a limit applies to, at some sizes
@@ -53,7 +54,7 @@ def shifts_a_size(op: Op, trace: Trace) -> bool:
         abs(number) > _COVERED_DIVISOR
         for value in op.operands
         if value.origin is Origin.CONSTANTS and op.op in _SHIFTS and (fact := trace[value])
-        if fact.size == 1 and fact.contents is not None
+        if fact.size == 1 and fact.contents is not None and isfinite(fact.contents.item())
         for number in _SHIFTS[op.op](fact.contents.item())
     )
 

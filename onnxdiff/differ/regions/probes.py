@@ -53,6 +53,7 @@ FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
+LOUD_AND_PADDED = Probe(10, padding=Padding.RIGHT)  # a weak mask lets large scores through
 OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
 HUGE_INTEGERS = [Probe(1, (-(2.0**40), 2.0**40)), Probe(1, (0, 2.0**27))]  # past int32 and float32
 TIED = Probe(1, (0, 2), is_tied=True)

@@ -20,6 +20,7 @@ from onnxdiff.ir.graph import Value
 _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a small part
 _STRIDE = 32  # a size that is a multiple of this suits most networks
 _MOST_LIMITS = 8
+_LONGEST_IN_A_BATCH = 200  # beyond it, one row keeps the work down
 
 
 class Setting(NamedTuple):
@@ -111,8 +112,8 @@ class Chooser:
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
         is_guessed = any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges))
         can_be_empty = is_guessed and any(op.traits.selects for op in self._match.base.ops)
-        if can_be_empty and sizings.at(first.shapes, made_up=0).stumbles <= first.stumbles:
-            yield sizings.at(first.shapes, made_up=0)
+        few = (sizings.at(first.shapes, made_up) for made_up in (0, 1) if can_be_empty)
+        yield from (found for found in few if found.stumbles <= first.stumbles)
         # A base that allows a size of zero expects one, and a Reshape that does not copies it.
         allows = [
             {op.kind.attributes["allowzero"] for op in ops if not op.operands[-1].constant}
@@ -158,9 +159,10 @@ class Chooser:
         return found, is_needed or any(setting.beyond for setting in found)
 
     def _enlarged(self, plan: Plan, axis: Axis, size: int) -> Setting | None:
-        """With one row in a batch, to keep the work down. None if the base fails there."""
+        """None if the base fails there."""
         sizings, start = self._sizings, plan.traces[0]
-        trace = sizings.at(sizings.in_one_row(start, {axis: size}), gives_up=True)
+        resize = sizings.in_one_row if size > _LONGEST_IN_A_BATCH else sizings.resized
+        trace = sizings.at(resize(start, {axis: size}), gives_up=True)
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
 

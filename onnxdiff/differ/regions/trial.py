@@ -149,7 +149,9 @@ class Trial:
         if not facts or (floats and all(map(_only_moves, ops))):
             return [probes.ORDINARY]  # distinct values show where every element goes
         if self._plan.is_attention:
-            return probes.FOR_ATTENTION + probes.PADDED * bool(self._plan.masks)
+            return probes.FOR_ATTENTION + [*probes.PADDED, probes.LOUD_AND_PADDED] * bool(
+                self._plan.masks
+            )
         if any(map(_ranks_saturated_values, self._plan.region.sides)):
             return probes.MODERATE * 4
         chosen = list(probes.STANDARD)

@@ -36,6 +36,7 @@ def branches(otherwise):
 
 POSITIONS = "s = Shape(x) t = Gather(s, one) key = Range(zero, t, one) query = Unsqueeze(key, axes)"
 WINDOWED = {"zero": INT(0), "one": INT(1), "axes": [1], "window": INT(100), "low": F(-1e9)}
+IS_ONE_ROW = "n = Shape<end=1>(x) flag = Equal(n, one)"
 LONG = normal(1, 300, 8) / 3
 ANY_IMAGE, PHOTO = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", normal(1, 4, 224, 224)
 
@@ -232,6 +233,36 @@ FAULTS = {
         {"x": normal(40, 8), "flag": np.array(False)},
         first=[0],
         last=[32],
+    ),
+    "a share of the length taken as all but one": Fault("graph.wrong", "has shape").between(
+        TOKENS,
+        "n = Shape<start=1, end=2>(x) f = Cast<to=1>(n) m = Mul(f, share) end = Cast<to=7>(m) "
+        "y = Slice(x, first, end, axis)",
+        "y = Slice(x, first, back, axis)",
+        LONG,
+        share=F(0.98),
+        first=[0],
+        back=[-1],
+        axis=[1],
+    ),
+    "a single detection squeezed away": Fault("graph.unverified", "[1] becomes []").between(
+        "(float[n] x) => (int64[?] y)",
+        "up = Greater(x, zero) at = NonZero(up) y = Squeeze(at, axes)",
+        "up = Greater(x, zero) at = NonZero(up) y = Squeeze(at)",
+        F([-1, 2, -3]),
+        zero=F(0),
+        axes=[0],
+    ),
+    "Squeeze taken out of its If": Fault("graph.unverified", "no longer guarded").between(
+        "(float[n, 1, 8] x) => (float[?, ?] y)",
+        f"{IS_ONE_ROW} y = If<then_branch = a() => (float[?, ?] t) {{ t = Squeeze(x, first) }}, "
+        "else_branch = b() => (float[?, ?] e) { e = Flatten(x) }>(flag)",
+        f"{IS_ONE_ROW} s = Squeeze(x, first) "
+        "y = If<then_branch = a() => (float[?, ?] t) { t = Identity(s) }, "
+        "else_branch = b() => (float[?, ?] e) { e = Flatten(x) }>(flag)",
+        normal(3, 1, 8),
+        first=[0],
+        one=[1],
     ),
 }
 
