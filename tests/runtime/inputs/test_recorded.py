@@ -15,11 +15,15 @@ def test_the_worst_feed_is_saved_and_replays(tmp_path):
     assert again.outputs[0].relative_error == pytest.approx(first.outputs[0].worst_error)
 
 
-def test_real_data_decides(tmp_path):
+def test_real_data_is_judged_but_does_not_clear_a_witness(tmp_path):
     np.savez(tmp_path / "1.npz", x=np.abs(normal(3, 8)).astype(np.float64))
     np.savez_compressed(tmp_path / "2.npz", np.abs(normal(5, 8)))
     result = run(unary("y = Relu(x)"), unary("y = Abs(x)"), inputs=tmp_path).run
-    assert (result.feeds, result.within_tolerance) == (2, True)
+    assert (result.feeds, result.outputs[0].outcome) == (2, "within tolerance")
+    assert ([trial.is_witness for trial in result.trials], result.within_tolerance) == (
+        [True],
+        False,
+    )
 
 
 def test_npy_files_feed_a_model_with_one_input(tmp_path):
