@@ -25,6 +25,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     picks: bool = False  # each element of its result is one of its first operand's
     indexes: bool = False  # its second operand holds positions in its first
     slides: bool = False  # moves a window over spatial axes
+    recurs: bool = False  # carries a state along a sequence
     attends: bool = False  # is a whole attention, whose result at a padded token means nothing
     is_product: bool = False  # its work is in multiply-adds
     is_layer: bool = False  # linear, with a weight as its second operand
@@ -127,7 +128,7 @@ _GROUPS = {
     "ConvTranspose": replace(_LAYER, slides=True, matched_axes=(1, 0)),
     "Gemm Einsum " + _vendor("FusedMatMul"): _PRODUCT,
     _vendor("FusedGemm FusedConv"): replace(_PRODUCT, is_smooth=False),
-    "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, matched_axes=(-1, -1)),
+    "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, recurs=True, matched_axes=(-1, -1)),
     "MaxPool": replace(_PLAIN, slides=True, picks=True),
     "AveragePool LpPool": replace(_PLAIN, slides=True),
     "Attention " + _vendor("Attention MultiHeadAttention GroupQueryAttention"): _ATTENTION,

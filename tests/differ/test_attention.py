@@ -9,7 +9,7 @@ from decoders import decoder
 from models import finding, model, normal, notices
 
 import onnxdiff
-from onnxdiff.differ.regions import trial
+from onnxdiff.differ.regions import settings, trial
 
 CASES = Path(__file__).parents[2] / "fixtures/cases"
 PORTABILITY = {"portability.vendor-operator"}
@@ -57,7 +57,7 @@ def work(monkeypatch):
     spent, sound = [], trial.Trial._try
 
     def counted(self, setting, probe):
-        spent.append(trial.work(self._plan, setting))
+        spent.append(settings.work(self._plan, setting))
         return sound(self, setting, probe)
 
     monkeypatch.setattr(trial.Trial, "_try", counted)

@@ -8,7 +8,7 @@ from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import coverage, judge, trial
 from onnxdiff.differ.regions.plan import Manner, Plan, Planner
 from onnxdiff.differ.regions.region import NO_VALID_INPUT, Judgement, Region
-from onnxdiff.differ.regions.settings import Chooser, Setting, Settings
+from onnxdiff.differ.regions.settings import Chooser, Setting, Settings, work
 from onnxdiff.differ.regions.shrinking import Shrinking, shrinking
 from onnxdiff.evaluate import runner
 from onnxdiff.evaluate.control import Loops, is_loop
@@ -60,10 +60,9 @@ class Checker:
         return found
 
     def _require_runnable(self, region: Region) -> None:
-        work = len(region.ops) * runner.WORK_PER_OP
-        decline_unless(
-            len(region.ops) <= _MOST_OPS and self.runner.afford(work), "over the work budget"
-        )
+        least = len(region.ops) * runner.WORK_PER_OP
+        is_affordable = len(region.ops) <= _MOST_OPS and self.runner.afford(least)
+        decline_unless(is_affordable, "over the work budget")
         if opaque := [op for op in region.ops if not self.runner.can_run(op)]:
             raise DeclinedError(
                 f"no reference kernel for {names(op.sources[0].op for op in opaque)}"
@@ -100,7 +99,7 @@ class Checker:
         real = settings.tried
         if settings.limits or not all(_has_results(plan, setting) for setting in real):
             return None
-        if max(trial.work(plan, setting) for setting in real) <= _WORTH_SHRINKING:
+        if max(work(plan, setting) for setting in real) <= _WORTH_SHRINKING:
             return None
         if not (smaller := shrinking(settings.sides(plan), plan.constants.fixed_sizes())):
             return None
@@ -111,7 +110,7 @@ class Checker:
         is_hopeless = found.error is not None and plan.manner.explains is not None
         if found.is_equivalent or is_hopeless:
             return found
-        is_too_large = trial.work(plan, real[0]) > runner.TOTAL_WORK // 100
+        is_too_large = work(plan, real[0]) > runner.TOTAL_WORK // 100
         # The search for a witness goes by the real sizes.
         return (
             found._replace(lead=found.lead and found.lead.at(real[0].base))

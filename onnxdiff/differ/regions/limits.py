@@ -33,6 +33,11 @@ class Limit(NamedTuple):
     operator: str
     is_table: bool = False  # so its last row is worth reading too
 
+    @property
+    def is_indirect(self) -> bool:
+        """Whether it is only inferred, from arithmetic ahead of a step."""
+        return self.operator in ("Add", "Sub", "Mul")
+
 
 def limits(
     side: TracedOps, own: Sequence[Op], is_shared: Callable[[Value], bool]

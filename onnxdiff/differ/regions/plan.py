@@ -17,6 +17,7 @@ from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import Op, Origin, Value, cone
 from onnxdiff.ir.refusals import DeclinedError
+from onnxdiff.ir.traits import OUTPUT
 from onnxdiff.words import code
 
 
@@ -114,7 +115,7 @@ class Planner:
 
     @cached_property
     def _keeps_tokens_apart(self) -> bool:
-        """Whether results at padded tokens stay there: nothing pools or convolves them."""
+        """Whether results at padded tokens stay there: nothing mixes them into others."""
         base, trace = self._match.base, self._sizings.usual[0]
         axis = self._sizings.landmarks.sequence
         real = masks.real_tokens(base.model, masks.generate(base.model, trace.shapes, Padding.NONE))
@@ -124,12 +125,12 @@ class Planner:
         for op in base.ops:
             if not op.traits.measures and not masked.isdisjoint(op.inputs):
                 masked.update(op.outputs)
-        ends = (op.operands[0] for op in base.outputs.values() if op.operands[0] in masked)
+        masked -= self._from_masks
+        past = [op for op in base.ops if op.outputs[0] in masked]
+        ends = (op.outputs[0] for op in past if op.op == OUTPUT or op.op.startswith("Reduce"))
         shapes = [fact.shape for value in ends if (fact := trace[value])]
         is_pooled = any(masks.counting(s, ~real, axis.size(trace.shapes)).all() for s in shapes)
-        return not is_pooled and not any(
-            op.traits.slides and op.outputs[0] in masked for op in base.ops
-        )
+        return not is_pooled and not any(op.traits.slides or op.traits.recurs for op in past)
 
     @cached_property
     def _past_a_threshold(self) -> set[Value]:
@@ -157,14 +158,15 @@ class Planner:
         threshold that the usual sizes may not cross.
         """
         match = self._match
+        has_steps = any(op.origin is Origin.SHAPES and not op.traits.is_smooth for op in region.ops)
 
         def is_made(value: Value) -> bool:
             if (is_attention and value in self._from_masks) or value in self._past_a_threshold:
                 return True
             fact = self._sizings.usual[-1][value] if value.origin is not Origin.DATA else None
-            return fact is not None and (
-                fact.contents is None or (is_attention and bool(fact.shape[1:]))
-            )
+            # A matrix of positions is small here, and too large to hold past a limit.
+            is_matrix = fact is not None and bool(fact.shape[1:]) and (is_attention or has_steps)
+            return is_matrix or (fact is not None and fact.contents is None)
 
         def step_back(value: Value) -> Op | None:
             op = match.producers.get(value)

@@ -15,11 +15,12 @@ from onnxdiff.evaluate.feeds.axes import Axis
 from onnxdiff.evaluate.shapes.facts import ShapeFact, Tracer
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
-from onnxdiff.ir.graph import Value
+from onnxdiff.ir.graph import Op, Value
 
 _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a small part
 _STRIDE = 32  # a size that is a multiple of this suits most networks
 _MOST_LIMITS = 8
+_WORTH_A_TRY = 3_000_000  # work for one probe
 _LONGEST_IN_A_BATCH = 200  # beyond it, one row keeps the work down
 
 
@@ -61,17 +62,33 @@ class Chooser:
         """The plan's sizes, odd and empty ones where they matter, and some around each limit."""
         tried = [first, *(self.setting(plan, trace) for trace in plan.traces[1:])]
         tried += self._more(plan, tried, self._unusual(plan, tried))
-        wanted: dict[Limit, _Gauge] = {}
-        for index, side in enumerate(_sides(plan, tried)):
-            # In a grown region, even a limit that both sides have could hide the difference.
-            own = self._own(plan, side) if plan.manner.explains is None else side
-            found = limits.limits(side, own.ops, plan.constants.is_shared)
-            wanted |= {limit: _Gauge(index, extent) for limit, extent in found.items()}
+        sides = _sides(plan, tried)
+        # In a grown region, even a limit that both sides have could hide the difference.
+        own = [self._own(plan, side) if plan.manner.explains is None else side for side in sides]
+        before, after = (_gauges(plan, n, sides[n], own[n].ops) for n in (0, 1))
+        wanted = before | after
         to_cross = dict.fromkeys(wanted, True)
         for limit, gauge in list(wanted.items())[:_MOST_LIMITS]:
-            around, to_cross[limit] = self._around(plan, first, limit, gauge)
+            around, is_needed = self._around(plan, first, limit, gauge)
+            # What grows slower than any axis, as a logarithm does, may be out of reach.
+            is_excused = limit.is_indirect or (limit in before and limit in after)
+            to_cross[limit] = any(s.beyond for s in around) or (is_needed and not is_excused)
             tried += around
-        return Settings(tried, to_cross)
+        cheap = (s for s in self._long(plan, tried, own) if work(plan, s) <= _WORTH_A_TRY)
+        return Settings([*tried, *cheap], to_cross)
+
+    def _long(self, plan: Plan, tried: list[Setting], own: list[TracedOps]) -> Iterator[Setting]:
+        """Sizes that nothing demands: a long input, and those past the limits of kept ops."""
+        base, kept = _sides(plan, tried)[0], []
+        if any(map(limits.is_size_sensitive, own)):
+            yield from self._more(plan, tried, self._sizings.long)
+        if any(op.traits.measures for side in own for op in side.ops):
+            kept += [op for op in self._match.base.ops if op.op == "Slice" and op not in base.ops]
+        kept += [op for op in base.ops if op in plan.context and op not in own[0].ops]
+        found = _gauges(plan, 0, base._replace(ops=[*base.ops, *kept]), kept) if kept else {}
+        for limit in [limit for limit in found if not limit.is_table][:_MOST_LIMITS]:
+            around, _ = self._around(plan, tried[0], limit, found[limit])
+            yield from (setting._replace(beyond=None) for setting in around if setting.beyond)
 
     def setting(self, plan: Plan, whole: Trace, smaller: Shrinking | None = None) -> Setting:
         """`whole` is the trace of the base. The candidate's side starts from its facts."""
@@ -156,7 +173,7 @@ class Chooser:
             if on_it >= 1 and (setting := self._enlarged(plan, axis, round(on_it))):
                 reads_it_all = limit.is_table and gauge(setting) == limit.number
                 found.append(setting._replace(beyond=limit if reads_it_all else None))
-        return found, is_needed or any(setting.beyond for setting in found)
+        return found, is_needed
 
     def _enlarged(self, plan: Plan, axis: Axis, size: int) -> Setting | None:
         """None if the base fails there."""
@@ -165,6 +182,17 @@ class Chooser:
         trace = sizings.at(resize(start, {axis: size}), gives_up=True)
         is_accepted = not trace.conflict and trace.stumbles <= start.stumbles
         return self.setting(plan, trace) if is_accepted else None
+
+
+def work(plan: Plan, setting: Setting) -> int:
+    """Of one probe."""
+    sides = zip(setting.traces, plan.region.sides, strict=True)
+    return sum(trace.work(ops, plan.constants.low_rank) for trace, ops in sides)
+
+
+def _gauges(plan: Plan, index: int, side: TracedOps, own: list[Op]) -> dict[Limit, _Gauge]:
+    found = limits.limits(side, own, plan.constants.is_shared)
+    return {limit: _Gauge(index, extent) for limit, extent in found.items()}
 
 
 def _guesses(start: int, on_it: float, limit: int) -> list[int]:

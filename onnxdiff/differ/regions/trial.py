@@ -1,7 +1,6 @@
 """Evaluates both sides of one region on the same probes, and records what happened."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,31 +10,24 @@ from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.coverage import Coverage, Uncovered, span_of
 from onnxdiff.differ.regions.gaps import Gap, gap
 from onnxdiff.differ.regions.plan import Plan
-from onnxdiff.differ.regions.probes import Aim, Probe
+from onnxdiff.differ.regions.prober import Drawn, Prober
+from onnxdiff.differ.regions.probes import Probe
 from onnxdiff.differ.regions.region import Lead
-from onnxdiff.differ.regions.settings import Setting
+from onnxdiff.differ.regions.settings import Setting, work
 from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding
-from onnxdiff.evaluate.kernels.sequences import sequence
 from onnxdiff.evaluate.ranges import ANY, Ranges
 from onnxdiff.evaluate.results import Failure, Refusal, Result
 from onnxdiff.evaluate.runner import Operand
-from onnxdiff.evaluate.shapes.facts import ShapeFact
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.graph import Op, Origin, Value, producers_in
+from onnxdiff.ir.graph import Value, producers_in
 from onnxdiff.ir.refusals import decline_unless
-from onnxdiff.words import code
 
 APPROXIMATE = 5e-3  # the largest relative error of one. The tanh form of Gelu is at a tenth of it.
 
-_FEW_ELEMENTS = 16  # a region with a smaller input is probed several times over
-_MOST_SWEEPS = 64
-_MOST_AIMS = 4
 _MOST_HELD = 1 << 25  # elements of constants
-
-Drawn = dict[Value, Array]
 
 
 class Parting(NamedTuple):
@@ -71,12 +63,6 @@ def shape_parting(plan: Plan, setting: Setting) -> Parting | None:
     return None
 
 
-def work(plan: Plan, setting: Setting) -> int:
-    """Of one probe."""
-    sides = zip(setting.traces, plan.region.sides, strict=True)
-    return sum(trace.work(ops, plan.constants.low_rank) for trace, ops in sides)
-
-
 class Trial:
     """The first setting gets every probe, and the others a few.
 
@@ -91,34 +77,29 @@ class Trial:
         sizings: Sizings,
         real: list[Setting],
     ) -> None:
-        self._real = real
         self._plan, self._settings, self._sizings = plan, settings, sizings
-        self._runner, self._run, self._seed = sizings.tracer.runner, Run(), 0
+        self._runner, self._run, self._real = sizings.tracer.runner, Run(), real
         decline_unless(plan.constants.elements(smaller) <= _MOST_HELD, "over the work budget")
         self._constants = plan.constants.arrays(smaller)
         explained = [value for value, _ in plan.manner.explains or ()]
         own = [[op for op in ops if op not in plan.context] for ops in plan.region.sides]
         self._coverage = Coverage(own[0], explained), Coverage(own[1])
-        self._computing = [op for ops in own for op in ops if op.origin is Origin.DATA]
-        read = [value for op in plan.region.ops if not op.traits.measures for value in op.operands]
-        ends = [value for cut in plan.region.cuts for value in cut]
-        self._read = {plan.inputs.get(value) for value in read + ends}  # and not only measured
-        self._aim = Aim(self._fewest_rows(), self._numbers())
+        arrays = (array for side in self._constants for array in side.values())
+        jumps = (number for side in self._coverage for number in sorted(side.numbers))
+        self._prober = Prober(plan, settings[0], arrays, jumps)
 
     def run(self) -> Run:
         first, *others = self._settings
-        self._probe(first, self._all_probes(first), is_needed=True)
+        self._probe(first, self._prober.all_probes(first), is_needed=True)
         for index, setting in enumerate(others, 1):
             is_needed = index < len(self._plan.traces)
             if is_needed and all(setting.base[v] is first.base[v] for v in self._plan.ranges):
                 self._run.informed += [setting] * (first in self._run.informed)
-            elif not (setting.beyond and self._lacks_sizes(setting)):
-                self._probe(setting, self._few_probes(), is_needed)
+            elif not (setting.beyond and self._prober.lacks_sizes(setting)):
+                self._probe(setting, self._prober.few_probes(), is_needed)
         if not self._run.parting and (uncovered := self._uncovered()):
             aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
-            self._aim = self._aim._replace(numbers=(*aims, *(self._aim.numbers)))
-            aimed = [probe for number in aims[:_MOST_AIMS] for probe in probes.beyond(number)]
-            self._probe(first, [*aimed, *self._sweeps(first)], is_needed=False)
+            self._probe(first, self._prober.aimed_at(aims, first), is_needed=False)
             self._run.uncovered = [m for m in self._uncovered() if not self._has_twin(m)]
         self._run.unexplained = list(self._unexplained())
         return self._run
@@ -136,71 +117,13 @@ class Trial:
                 run.parting = parting
                 return
 
-    def _lacks_sizes(self, setting: Setting) -> bool:
-        """Whether an input made from sizes is too large to know. A probe's would cross no limit."""
-        sized = (v for v in self._plan.ranges if v in self._read and v.origin is Origin.SHAPES)
-        return any(
-            v.dtype.is_integer and self._is_probed(v, f) for v in sized if (f := setting.base[v])
-        )
-
-    def _all_probes(self, setting: Setting) -> list[Probe]:
-        facts, ops = self._probed(setting), self._computing
-        floats = all(fact.dtype.is_float for fact in facts)
-        if not facts or (floats and all(map(_only_moves, ops))):
-            return [probes.ORDINARY]  # distinct values show where every element goes
-        if self._plan.is_attention:
-            return probes.FOR_ATTENTION + [*probes.PADDED, probes.LOUD_AND_PADDED] * bool(
-                self._plan.masks
-            )
-        if any(map(_ranks_saturated_values, self._plan.region.sides)):
-            return probes.MODERATE * 4
-        chosen = list(probes.STANDARD)
-        if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
-            chosen.append(probes.OFFSET)
-        if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
-            chosen += probes.HUGE_INTEGERS
-        before, after = (
-            {op.op for op in side if op.traits.guards} for side in self._plan.region.sides
-        )
-        if before - after or before & {"IsNaN", "IsInf"}:
-            chosen.append(probes.NOT_FINITE)
-        if any(op.traits.ranks for op in ops):
-            chosen += [probes.TIED] * 2
-        sizes = [fact.size for fact in facts]
-        is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
-        return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
-
-    def _few_probes(self) -> list[Probe]:
-        if self._plan.masks:
-            return [probes.ORDINARY, *probes.PADDED]
-        if any(op.op == "If" for op in self._computing):
-            return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
-        if any(op.traits.indexes for op in self._computing):
-            return [*probes.FOR_OTHER_SIZES, probes.FROM_THE_END]
-        moves = all(map(_only_moves, self._computing))
-        return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
-
-    def _sweeps(self, setting: Setting) -> list[Probe]:
-        fewest = min((fact.size for fact in self._probed(setting) if fact.size), default=1)
-        is_smooth = all(op.traits.is_smooth for op in self._computing)
-        count = 1 if is_smooth else ceil((len(self._aim.numbers) + 2) / fewest)
-        return [Probe(1, sweep=sweep) for sweep in range(min(count, _MOST_SWEEPS))]
-
-    def _probed(self, setting: Setting) -> list[ShapeFact]:
-        facts = ((value, setting.base[value]) for value in self._plan.ranges)
-        return [fact for value, fact in facts if fact and self._is_probed(value, fact)]
-
-    def _is_probed(self, value: Value, fact: ShapeFact) -> bool:
-        return value in self._read and (fact.contents is None or value.origin is Origin.DATA)
-
     def _try(self, setting: Setting, probe: Probe) -> Parting | None:
-        self._seed += 1
-        run, (drawn, real) = self._run, self._draw(setting, probe)
+        run, (drawn, real) = self._run, self._prober.draw(setting, probe)
 
         def parting(**how: Any) -> Parting:
             spans = tuple(span_of(drawn[value]) for value in self._plan.ranges)
             return Parting(
-                setting, Lead(setting.base, probe, spans, tuple(self._aim.numbers)), **how
+                setting, Lead(setting.base, probe, spans, tuple(self._prober.aim.numbers)), **how
             )
 
         before = self._evaluate(0, drawn)
@@ -257,37 +180,6 @@ class Trial:
             gap(was, now, probe, noise) for was, now, noise in zip(old, new, noisy, strict=True)
         ]
 
-    def _draw(self, setting: Setting, probe: Probe) -> tuple[Drawn, Array | None]:
-        """A value for each input, and which tokens are real if some are padding."""
-        plan, trace, drawn = self._plan, setting.base, {}
-        feed = masks.generate(trace.model, trace.shapes, probe.padding) if plan.masks else {}
-        for index, (value, valid) in enumerate(plan.ranges.items()):
-            fact, seed = trace[value], self._seed * len(plan.ranges) + index
-            assert fact
-            decline_unless(fact.is_numeric, f"{code(value.label)} is not a numeric tensor")
-            if value in plan.masks:
-                drawn[value] = feed[value.name]
-            elif not self._is_probed(value, fact):
-                drawn[value] = fact.stand_in()
-            elif fact.items is not None:
-                drawn[value] = sequence(
-                    [
-                        probes.draw(probe, item.shape, item.dtype, seed + 31 * n, ANY, self._aim)
-                        for n, item in enumerate(fact.items)
-                    ]
-                )
-            elif (
-                fact.contents is not None
-                and fact.is_assumed
-                and probe.integers is None
-                and probe.sweep is None
-            ):
-                drawn[value] = np.asarray(fact.contents + seed % 3)  # a length that shapes follow
-            else:
-                drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self._aim)
-        is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
-        return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
-
     def _evaluate(self, side: int, drawn: Drawn, is_wide: bool = False) -> list[Result]:
         plan = self._plan
         given: dict[Value, Operand] = dict(self._constants[side])
@@ -301,32 +193,6 @@ class Trial:
             return self._runner.evaluate(ops, {v: _widened(x) for v, x in given.items()}, wanted)
         watch = self._coverage[side].watch
         return self._runner.evaluate(ops, given, wanted, rounds=plan.manner.rounds, watch=watch)
-
-    def _fewest_rows(self) -> int:
-        sides = zip(self._settings[0].traces, self._plan.region.sides, strict=True)
-        tables = (
-            (t[op.operands[0]], op)
-            for t, ops in sides
-            for op in ops
-            if op.traits.indexes and op.origin is Origin.DATA
-        )
-        rows = (
-            f.shape[op.kind.attributes.get("axis", 0) % len(f.shape)]
-            for f, op in tables
-            if f and f.shape
-        )
-        return min(rows, default=Aim().rows)
-
-    def _numbers(self) -> Sequence[float]:
-        ops = self._plan.region.ops
-        numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
-        for array in (array for side in self._constants for array in side.values()):
-            is_few = isinstance(array, np.ndarray) and array.size <= _FEW_ELEMENTS
-            numbers += array.ravel().tolist() if is_few and array.dtype.kind in "fi" else []  # type: ignore[union-attr]
-        moderate = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
-        exact = [n for side in self._coverage for n in sorted(side.numbers) if abs(n) < 1e9]
-        has_jumps = any(op.traits.jumps for op in self._computing)
-        return tuple(dict.fromkeys([*probes.worth_hitting(moderate, has_jumps), *exact]))
 
     def _ranges(self, side: int) -> Ranges:
         plan = self._plan
@@ -361,16 +227,6 @@ class Trial:
                     is_short_below and differed_at.low < 0
                 ):
                     yield value
-
-
-def _only_moves(op: Op) -> bool:
-    return op.traits.rearranges or op.traits.takes_shape
-
-
-def _ranks_saturated_values(ops: list[Op]) -> bool:
-    """Extreme probes would round to ties there, which say nothing about a rewrite."""
-    saturated = {op.outputs[0] for op in ops if op.traits.saturates}
-    return any(op.traits.ranks and op.operands[0] in saturated for op in ops)
 
 
 def _widened(operand: Operand) -> Operand:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from math import ceil
 
 from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding, axes, sizes
@@ -15,6 +16,7 @@ from onnxdiff.ir.graph import FlatGraph, Op, Value
 _MADE_UP_SIZES = (6, 9, 13, 16)  # by variant
 _MOST_ATTEMPTS = 16
 _MOST_FITS = 4
+_LONG = 290
 _ENLARGEMENTS = (8, 32, 128, 512)
 _FEWEST_PIXELS = 4  # along each axis, after the last stride
 
@@ -80,6 +82,16 @@ class Sizings:
             self._changed(first, broadcast),
         ]
         return self.accepted(self.usual + [found for found in more if not found.conflict], unusual)
+
+    @cached_property
+    def long(self) -> list[Trace]:
+        """A few hundred along every axis but the batch, in multiples of sizes that work."""
+        first = self.usual[0]
+        free = self.free_axes(first)
+        chosen = [axis for axis in free if axis != self.landmarks.batch] or free
+        sizes = {axis: axis.size(first.shapes) for axis in chosen}
+        longer = {axis: size * ceil(_LONG / size) for axis, size in sizes.items() if size}
+        return self.accepted([], [self.resized(first, longer)] if longer else [])
 
     @cached_property
     def with_empty_cache(self) -> list[Trace]:

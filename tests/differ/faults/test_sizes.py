@@ -37,6 +37,7 @@ def branches(otherwise):
 POSITIONS = "s = Shape(x) t = Gather(s, one) key = Range(zero, t, one) query = Unsqueeze(key, axes)"
 WINDOWED = {"zero": INT(0), "one": INT(1), "axes": [1], "window": INT(100), "low": F(-1e9)}
 IS_ONE_ROW = "n = Shape<end=1>(x) flag = Equal(n, one)"
+CAPPED = "n = Shape<start=1, end=2>(x) capped = Min(n, most)"
 LONG = normal(1, 300, 8) / 3
 ANY_IMAGE, PHOTO = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", normal(1, 4, 224, 224)
 
@@ -263,6 +264,24 @@ FAULTS = {
         normal(3, 1, 8),
         first=[0],
         one=[1],
+    ),
+    "a kept limit read another way": Fault("graph.wrong", "`t=").between(
+        TOKENS,
+        f"{CAPPED} f = Cast<to=1>(capped) y = Div(x, f)",
+        f"{CAPPED} both = Add(capped, n) f = Cast<to=1>(both) twice = Add(x, x) y = Div(twice, f)",
+        LONG,
+        most=[100],
+    ),
+    "length taken before a cut": Fault("graph.wrong", "`t=").between(
+        TOKENS,
+        "c = Slice(x, first, most, axis) n = Shape<start=1, end=2>(c) f = Cast<to=1>(n) "
+        "y = Div(c, f)",
+        "c = Slice(x, first, most, axis) n = Shape<start=1, end=2>(x) f = Cast<to=1>(n) "
+        "y = Div(c, f)",
+        LONG,
+        first=[0],
+        most=[100],
+        axis=[1],
     ),
 }
 

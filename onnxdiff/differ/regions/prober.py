@@ -1,0 +1,170 @@
+"""Chooses the probes that suit one region, and draws its inputs for each."""
+
+from collections.abc import Iterable, Sequence
+from math import ceil
+
+import numpy as np
+
+from onnxdiff.differ.regions import probes
+from onnxdiff.differ.regions.plan import Plan
+from onnxdiff.differ.regions.probes import Aim, Probe
+from onnxdiff.differ.regions.settings import Setting
+from onnxdiff.evaluate import masks
+from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.evaluate.kernels.sequences import sequence
+from onnxdiff.evaluate.ranges import ANY
+from onnxdiff.evaluate.shapes.facts import ShapeFact
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.refusals import decline_unless
+from onnxdiff.words import code
+
+_FEW_ELEMENTS = 16  # a region with a smaller input is probed several times over
+_MOST_SWEEPS = 64
+_MOST_AIMS = 4
+
+Drawn = dict[Value, Array]
+
+
+class Prober:
+    """It aims at the region's small `constants`, and at the numbers where a result `jumps`."""
+
+    def __init__(
+        self, plan: Plan, first: Setting, constants: Iterable[object], jumps: Iterable[float]
+    ) -> None:
+        self._plan, self._seed, ops = plan, 0, plan.region.ops
+        self._computing = [op for op in ops if op.origin is Origin.DATA and op not in plan.context]
+        read = [value for op in ops if not op.traits.measures for value in op.operands]
+        ends = [value for cut in plan.region.cuts for value in cut]
+        self._read = {plan.inputs.get(value) for value in read + ends}  # and not only measured
+        self.aim = Aim(self._fewest_rows(first), self._numbers(constants, jumps))
+
+    def aimed_at(self, missed: list[float], setting: Setting) -> list[Probe]:
+        """For the thresholds that the other probes did not cross."""
+        self.aim = self.aim._replace(numbers=(*missed, *self.aim.numbers))
+        aimed = [probe for number in missed[:_MOST_AIMS] for probe in probes.beyond(number)]
+        return [*aimed, *self._sweeps(setting)]
+
+    def all_probes(self, setting: Setting) -> list[Probe]:
+        facts, ops = self._probed(setting), self._computing
+        floats = all(fact.dtype.is_float for fact in facts)
+        if not facts or (floats and all(map(_only_moves, ops))):
+            return [probes.ORDINARY]  # distinct values show where every element goes
+        if self._plan.is_attention:
+            padded = [*probes.PADDED, probes.LOUD_AND_PADDED] if self._plan.masks else []
+            return probes.FOR_ATTENTION + padded
+        if any(map(_ranks_saturated_values, self._plan.region.sides)):
+            return probes.MODERATE * 4
+        chosen = list(probes.STANDARD)
+        if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
+            chosen.append(probes.OFFSET)
+        if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
+            chosen += probes.HUGE_INTEGERS
+        before, after = (
+            {op.op for op in side if op.traits.guards} for side in self._plan.region.sides
+        )
+        if before - after or before & {"IsNaN", "IsInf"}:
+            chosen.append(probes.NOT_FINITE)
+        if any(op.traits.ranks for op in ops):
+            chosen += [probes.TIED] * 2
+        sizes = [fact.size for fact in facts]
+        is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
+        return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
+
+    def few_probes(self) -> list[Probe]:
+        if self._plan.masks:
+            return [probes.ORDINARY, *probes.PADDED]
+        if any(op.op == "If" for op in self._computing):
+            return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
+        if any(op.traits.indexes for op in self._computing):
+            return [*probes.FOR_OTHER_SIZES, probes.FROM_THE_END]
+        moves = all(map(_only_moves, self._computing))
+        return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
+
+    def _sweeps(self, setting: Setting) -> list[Probe]:
+        fewest = min((fact.size for fact in self._probed(setting) if fact.size), default=1)
+        is_smooth = all(op.traits.is_smooth for op in self._computing)
+        count = 1 if is_smooth else ceil((len(self.aim.numbers) + 2) / fewest)
+        return [Probe(1, sweep=sweep) for sweep in range(min(count, _MOST_SWEEPS))]
+
+    def lacks_sizes(self, setting: Setting) -> bool:
+        """Whether an input made from sizes is too large to know. A probe's would cross no limit."""
+        sized = (v for v in self._plan.ranges if v in self._read and v.origin is Origin.SHAPES)
+        return any(
+            v.dtype.is_integer and self._is_probed(v, f) for v in sized if (f := setting.base[v])
+        )
+
+    def draw(self, setting: Setting, probe: Probe) -> tuple[Drawn, Array | None]:
+        """A value for each input, and which tokens are real if some are padding."""
+        plan, trace, drawn = self._plan, setting.base, {}
+        self._seed += 1
+        feed = masks.generate(trace.model, trace.shapes, probe.padding) if plan.masks else {}
+        for index, (value, valid) in enumerate(plan.ranges.items()):
+            fact, seed = trace[value], self._seed * len(plan.ranges) + index
+            assert fact
+            decline_unless(fact.is_numeric, f"{code(value.label)} is not a numeric tensor")
+            if value in plan.masks:
+                drawn[value] = feed[value.name]
+            elif not self._is_probed(value, fact):
+                drawn[value] = fact.stand_in()
+            elif fact.items is not None:
+                drawn[value] = sequence(
+                    [
+                        probes.draw(probe, item.shape, item.dtype, seed + 31 * n, ANY, self.aim)
+                        for n, item in enumerate(fact.items)
+                    ]
+                )
+            elif (
+                fact.contents is not None
+                and fact.is_assumed
+                and probe.integers is None
+                and probe.sweep is None
+            ):
+                drawn[value] = np.asarray(fact.contents + seed % 3)  # a length that shapes follow
+            else:
+                drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self.aim)
+        is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
+        return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
+
+    def _probed(self, setting: Setting) -> list[ShapeFact]:
+        facts = ((value, setting.base[value]) for value in self._plan.ranges)
+        return [fact for value, fact in facts if fact and self._is_probed(value, fact)]
+
+    def _is_probed(self, value: Value, fact: ShapeFact) -> bool:
+        return value in self._read and (fact.contents is None or value.origin is Origin.DATA)
+
+    def _fewest_rows(self, first: Setting) -> int:
+        sides = zip(first.traces, self._plan.region.sides, strict=True)
+        tables = (
+            (t[op.operands[0]], op)
+            for t, ops in sides
+            for op in ops
+            if op.traits.indexes and op.origin is Origin.DATA
+        )
+        rows = (
+            f.shape[op.kind.attributes.get("axis", 0) % len(f.shape)]
+            for f, op in tables
+            if f and f.shape
+        )
+        return min(rows, default=Aim().rows)
+
+    def _numbers(self, constants: Iterable[object], jumps: Iterable[float]) -> Sequence[float]:
+        ops = self._plan.region.ops
+        numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
+        for array in (array for array in constants if isinstance(array, np.ndarray)):
+            is_few = array.size <= _FEW_ELEMENTS
+            numbers += array.ravel().tolist() if is_few and array.dtype.kind in "fi" else []
+        moderate = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
+        exact = [number for number in jumps if abs(number) < 1e9]
+        has_jumps = any(op.traits.jumps for op in self._computing)
+        return tuple(dict.fromkeys([*probes.worth_hitting(moderate, has_jumps), *exact]))
+
+
+def _only_moves(op: Op) -> bool:
+    return op.traits.rearranges or op.traits.takes_shape
+
+
+def _ranks_saturated_values(ops: list[Op]) -> bool:
+    """Extreme probes would round to ties there, which say nothing about a rewrite."""
+    saturated = {op.outputs[0] for op in ops if op.traits.saturates}
+    return any(op.traits.ranks and op.operands[0] in saturated for op in ops)
