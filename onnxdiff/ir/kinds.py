@@ -9,6 +9,7 @@ from onnx import TensorProto, defs
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.dtypes import DType
 from onnxdiff.inspection.graph import Attributes
+from onnxdiff.inspection.runtimes import ONNXRUNTIME_ONLY
 from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.ir import traits
 from onnxdiff.ir.canonical import REVIEWED_OPSET, canonical
@@ -24,7 +25,7 @@ def kind_of(op: str, opset: int, attributes: Attributes, outputs: int) -> Kind:
     spelled = repr([(name, by_value(attributes[name])) for name in sorted(attributes)])
     if (kind := _in_use.get(key := (op, opset, outputs, spelled))) is None:
         schema, nature = schemas.schema(op, opset), traits.of(op)
-        is_known = bool(schema) or op.startswith("com.microsoft")
+        is_known = bool(schema) or op.startswith("com.microsoft") or op in ONNXRUNTIME_ONLY
         is_pure = is_known and not nature.is_random
         origin = Origin.SHAPES if nature.measures else None if is_pure else Origin.DATA
         typed_by = [_typed_by(op, schema, attributes, index) for index in range(outputs)]

@@ -39,7 +39,7 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             return Step.COMPARE_IN_FULL, None
         has_run = any(report.run for report in reports)
         if not has_run and any(map(_shows_in_a_run, reports)):
-            return Step.RUN, None
+            return Step.RUN_ON_DATA if any(map(_is_calibrated, reports)) else Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
         # The command could not repeat a run's data, and would bring back what the run cleared.
@@ -80,6 +80,14 @@ def _shows_in_a_run(report: Report) -> bool:
         or summary.group(finding) == "graph"
         or not faulty.isdisjoint(finding.subjects)
         for finding in summary.decisive(report.findings)
+    )
+
+
+def _is_calibrated(report: Report) -> bool:
+    """Noise settles nothing about activations that were calibrated on images or sound."""
+    is_signal = any(port.dtype.startswith(("FLOAT", "DOUBLE")) for port in report.base.inputs)
+    return is_signal and any(
+        c.is_calibrated for c in (report.graph.precision if report.graph else [])
     )
 
 

@@ -6,7 +6,7 @@ from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.targets.records import Outcome
+from onnxdiff.targets.records import Loading
 from onnxdiff.words import code, listing, names
 
 _VENDOR = "com.microsoft"
@@ -153,7 +153,7 @@ def unused_import(facts: Facts) -> Hits:
 def hardware_operator(facts: Facts) -> Hits:
     known = set(facts.diff.base.hardware_operators)
     if has_targets(facts):  # whose own finding names what it refuses
-        fits = (t.candidate for t in facts.diff.targets if t.candidate.outcome is Outcome.REFUSED)
+        fits = (t.candidate for t in facts.diff.targets if t.candidate.outcome is Loading.REFUSED)
         known |= {obstacle.subject for fit in fits for obstacle in fit.obstacles}
     new = {
         op: tie for op, tie in facts.diff.candidate.hardware_operators.items() if op not in known

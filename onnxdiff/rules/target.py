@@ -6,7 +6,7 @@ from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.rules import portability
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.targets.records import Lack, Obstacle, Outcome, TargetDiff
+from onnxdiff.targets.records import Lack, Loading, Obstacle, TargetDiff
 from onnxdiff.words import listing, names, plural
 
 _DEFAULT_DOMAIN = "ai.onnx"
@@ -30,12 +30,12 @@ def _refusals(
 ) -> Iterator[tuple[TargetDiff, list[Obstacle]]]:
     for target in facts.diff.targets:
         found = [obstacle for obstacle in target.candidate.obstacles if counts(obstacle)]
-        if found and target.candidate.outcome is Outcome.REFUSED:
+        if found and target.candidate.outcome is Loading.REFUSED:
             yield target, found
 
 
 def _of_the_base(target: TargetDiff) -> str:
-    is_refused = target.base is not None and target.base.outcome is Outcome.REFUSED
+    is_refused = target.base is not None and target.base.outcome is Loading.REFUSED
     return " The base is refused too." if is_refused else ""
 
 
@@ -140,9 +140,9 @@ def fallback(facts: Facts) -> Hits:
             is_worse = not {o.subject for o in after.obstacles} <= facts.diff.base.needed_operators
         else:
             is_worse = (
-                before.outcome is not Outcome.REFUSED and after.cpu_pieces > before.cpu_pieces
+                before.outcome is not Loading.REFUSED and after.cpu_pieces > before.cpu_pieces
             )
-        if is_worse and after.outcome is Outcome.FALLS_BACK:
+        if is_worse and after.outcome is Loading.FALLS_BACK:
             work = f"{plural(after.cpu_nodes, 'node')} in {plural(after.cpu_pieces, 'piece')}"
             then = f" The base has {before.cpu_pieces or 'none'}." if before else ""
             yield hit_for(f"On {target.target}, the CPU runs {work}", after.obstacles, then)

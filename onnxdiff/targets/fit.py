@@ -13,7 +13,7 @@ from onnxdiff.ir.flatten import MalformedError, flatten
 from onnxdiff.ir.graph import Usage
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.targets import demands, pieces, quirks
-from onnxdiff.targets.records import Fit, Lack, Obstacle, Outcome, TargetDiff
+from onnxdiff.targets.records import Fit, Lack, Loading, Obstacle, TargetDiff
 from onnxdiff.targets.support import merged, obstacle, support
 from onnxdiff.targets.table import Target, target_named
 from onnxdiff.words import code
@@ -53,7 +53,7 @@ def fit(target: Target, model: Model, profile: Profile, libraries: Collection[st
         refusals += [*demands.ports(target, model), *demands.zeros(target, model)]
         refusals += quirks.refusals(target, quirks.Seen(model, profile, usages))
     if refusals := [*refusals, *demands.memory(target, profile)]:
-        return Fit(Outcome.REFUSED, merged(_as_far_as_confirmed(target, refusals)))
+        return Fit(Loading.REFUSED, merged(_as_far_as_confirmed(target, refusals)))
     return _running(model, slow)
 
 
@@ -81,8 +81,8 @@ def _running(model: Model, slow: list[tuple[Usage, Obstacle]]) -> Fit:
             nodes.update(own)
             obstacles.append(replace(found, nodes=[node.label for node in own]))
     if not nodes:
-        return Fit(Outcome.RUNS)
-    return Fit(Outcome.FALLS_BACK, merged(obstacles), len(nodes), pieces.count_pieces(model, nodes))
+        return Fit(Loading.RUNS)
+    return Fit(Loading.FALLS_BACK, merged(obstacles), len(nodes), pieces.count_pieces(model, nodes))
 
 
 def _usages(model: Model) -> list[Usage]:

@@ -5,7 +5,7 @@ from enum import StrEnum
 import msgspec
 
 
-class Outcome(StrEnum):
+class Loading(StrEnum):
     RUNS = "runs"
     FALLS_BACK = "falls_back"  # runs, with some nodes on the CPU
     REFUSED = "does_not_load"
@@ -38,7 +38,7 @@ class Obstacle(msgspec.Struct):
 class Fit(msgspec.Struct):
     """`obstacles` are why it does not load, or else why nodes fall back."""
 
-    outcome: Outcome
+    outcome: Loading
     obstacles: list[Obstacle] = []
     cpu_nodes: int = 0
     cpu_pieces: int = 0  # connected groups of those nodes: each costs a copy there and back

@@ -52,3 +52,12 @@ def test_a_sound_rewrite_has_no_finding(name):
     base, candidate, feed = SOUND[name]
     assert harm(base, candidate, feed) is None
     assert notices(onnxdiff.compare(base, candidate)) == set()
+
+
+def test_a_repeated_operator_of_onnxruntime_is_one_value():
+    norm = "SimplifiedLayerNormalization(x, gain)"
+    base, candidate, _ = pair(
+        ROWS, f"a = {norm} b = {norm} y = Mul(a, b)", f"a = {norm} y = Mul(a, a)", {}, gain=B
+    )
+    (rewrite,) = onnxdiff.compare(base, candidate).graph.rewrites
+    assert "duplicate" in rewrite.label

@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from pathlib import Path
 
 import onnx
 import pytest
@@ -132,3 +133,9 @@ def test_text_prints_a_short_list_and_points_to_a_long_one():
     assert "['a', 'b']" in render(report(replace(DRIFTED, nodes=["a", "b"])))
     text = render(report(replace(DRIFTED, nodes=NODES)))
     assert "--verbose prints the 41 nodes" in text and "layer.7" not in text
+
+
+def test_calibrated_activations_ask_for_data_at_once():
+    fixtures = Path(__file__).parents[2] / "fixtures"
+    found = onnxdiff.compare(fixtures / "base.onnx", fixtures / "quantized.onnx")
+    assert "quantized.onnx --run --inputs DATA" in render(found, "markdown")

@@ -17,7 +17,7 @@ from onnxdiff.inspection.profile import characterize
 from onnxdiff.pipeline.opening import open_model
 from onnxdiff.targets.fit import fit
 from onnxdiff.targets.quirks import PATTERNS
-from onnxdiff.targets.records import Lack, Outcome
+from onnxdiff.targets.records import Lack, Loading
 from onnxdiff.targets.table import target_named
 
 MS = "com.microsoft::"
@@ -92,7 +92,7 @@ def obstacles(target, proto):
     with open_model(proto) as file:
         model = Model(file)
         found = fit(target, model, characterize(model))
-    return found.obstacles if found.outcome is Outcome.REFUSED else []
+    return found.obstacles if found.outcome is Loading.REFUSED else []
 
 
 @pytest.mark.parametrize("name", ["onnxruntime", "onnxruntime-web", "openvino"])

@@ -19,7 +19,7 @@ from onnxdiff.ir.graph import Op, Value
 
 _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a small part
 _STRIDE = 32  # a size that is a multiple of this suits most networks
-_MOST_LIMITS = 8
+_MOST_LIMITS = 16
 _WORTH_A_TRY = 3_000_000  # work for one probe
 _LONGEST_IN_A_BATCH = 200  # beyond it, one row keeps the work down
 

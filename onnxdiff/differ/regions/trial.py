@@ -15,6 +15,7 @@ from onnxdiff.differ.regions.probes import Probe
 from onnxdiff.differ.regions.region import Lead
 from onnxdiff.differ.regions.settings import Setting, work
 from onnxdiff.differ.regions.shrinking import Shrinking
+from onnxdiff.differ.regions.sides import TracedOps
 from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding
 from onnxdiff.evaluate.ranges import ANY, Ranges
@@ -22,7 +23,7 @@ from onnxdiff.evaluate.results import Failure, Refusal, Result
 from onnxdiff.evaluate.runner import Operand
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.graph import Value, producers_in
+from onnxdiff.ir.graph import Origin, Value, producers_in
 from onnxdiff.ir.refusals import decline_unless
 
 APPROXIMATE = 5e-3  # the largest relative error of one. The tanh form of Gelu is at a tenth of it.
@@ -216,10 +217,21 @@ class Trial:
         own, other = self._coverage[:: 1 if missed.op in self._plan.region.base else -1]
         return self._plan.manner.explains is None and other.has_twin_of(missed.op, own)
 
+    def _indexes_a_dynamic_axis(self) -> bool:
+        base = TracedOps(self._plan.region.base, [setting.base for setting in self._real])
+        return any(
+            len(base.lengths(op.operands[0], op.kind.attributes.get("axis", 0))) > 1
+            for op in base.ops
+            if op.traits.indexes and op.operands[1].origin is Origin.DATA
+        )
+
     def _unexplained(self) -> Iterator[Value]:
         """Ops upstream explain a difference only if they still let such values by, or cannot."""
         for value, differed_at in self._plan.manner.explains or ():
-            if value not in self._plan.inputs and differed_at.low <= differed_at.high:
+            if value in self._plan.inputs and differed_at.is_whole:
+                if differed_at.high >= self._prober.aim.rows and self._indexes_a_dynamic_axis():
+                    yield value  # too large for an index here, and not on a longer input
+            elif value not in self._plan.inputs and differed_at.low <= differed_at.high:
                 seen, possible = self._coverage[0].spans[value], self._ranges(0)[value]
                 is_short_above = seen.high < differed_at.high / 4 and possible.high == ANY.high
                 is_short_below = seen.low > differed_at.low / 4 and possible.low == ANY.low

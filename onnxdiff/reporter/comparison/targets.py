@@ -2,7 +2,7 @@
 
 from onnxdiff.reporter.document import Details, Grid, Section, State
 from onnxdiff.reporter.grids import cut, more, pruned
-from onnxdiff.targets.records import Fit, Obstacle, Outcome, TargetDiff
+from onnxdiff.targets.records import Fit, Loading, Obstacle, TargetDiff
 from onnxdiff.words import code, listing, plural
 
 
@@ -20,7 +20,7 @@ def section(diffs: list[TargetDiff], most: int) -> Section:
     columns = ["Target", "Before", "After", "Why"]
     grid = pruned(Grid(columns, list(map(row, shown)), None, more(len(rest), columns)))
     sources = Grid(["Target", "Known from"], [[diff.target, diff.source] for diff in shown])
-    running = sum(diff.candidate.outcome is not Outcome.REFUSED for diff in diffs)
+    running = sum(diff.candidate.outcome is not Loading.REFUSED for diff in diffs)
     text = f"the candidate runs on {running or 'none'} of {plural(len(diffs), 'target')}"
     return Section("Targets", text, [grid, Details("Sources", [sources])])
 
@@ -28,16 +28,16 @@ def section(diffs: list[TargetDiff], most: int) -> Section:
 def _state(fit: Fit | None) -> State:
     if fit is None:
         return State("not known")
-    if fit.outcome is Outcome.RUNS:
+    if fit.outcome is Loading.RUNS:
         return State("runs", "pass")
-    if fit.outcome is Outcome.FALLS_BACK:
+    if fit.outcome is Loading.FALLS_BACK:
         return State(f"runs, {plural(fit.cpu_nodes, 'node')} on the CPU", "warn")
     is_certain = any(obstacle.is_confirmed for obstacle in fit.obstacles)
     return State("does not load", "fail") if is_certain else State("may not load", "warn")
 
 
 def _extent(fit: Fit) -> str:
-    return f"in {plural(fit.cpu_pieces, 'piece')}: " if fit.outcome is Outcome.FALLS_BACK else ""
+    return f"in {plural(fit.cpu_pieces, 'piece')}: " if fit.outcome is Loading.FALLS_BACK else ""
 
 
 def _obstacle(obstacle: Obstacle) -> str:
