@@ -20,6 +20,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     guards: bool = False  # may be there to stop NaN or infinity
     ranks: bool = False  # says which elements are the largest, so ties matter
     saturates: bool = False  # unequal values far from zero round to the same result
+    takes_extremes: bool = False  # so a constant among its elements is a threshold
     commutes: bool = False
     rearranges: bool = False  # only moves elements, to places that no data decides
     picks: bool = False  # each element of its result is one of its first operand's
@@ -107,11 +108,12 @@ _GROUPS = {
     _vendor("BiasAdd BiasSplitGelu GemmFastGelu"): Traits(is_smooth=True),
     "SequenceConstruct SequenceEmpty SequenceAt SequenceInsert SequenceErase SequenceLength "
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
-    # Reductions and normalization. A maximum has no threshold: any probe has a largest element.
-    "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
+    # Reductions and normalization. A maximum counts as smooth: any probe has a largest element.
+    "ReduceMax ReduceMin GlobalMaxPool": replace(_PLAIN, takes_extremes=True),
+    "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare": _PLAIN,
     "ReduceLogSum ReduceLogSumExp CumSum CumProd": _PLAIN,
     "Softmax LogSoftmax": replace(_PLAIN, saturates=True),
-    "GlobalAveragePool GlobalMaxPool GlobalLpPool": _PLAIN,
+    "GlobalAveragePool GlobalLpPool": _PLAIN,
     "LpNormalization MeanVarianceNormalization": _PLAIN,
     "ReduceProd": replace(_PLAIN, keeps_sizes=True),
     "ArgMax ArgMin Hardmax": Traits(is_smooth=True, ranks=True),
@@ -129,7 +131,7 @@ _GROUPS = {
     "Gemm Einsum " + _vendor("FusedMatMul"): _PRODUCT,
     _vendor("FusedGemm FusedConv"): replace(_PRODUCT, is_smooth=False),
     "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, recurs=True, matched_axes=(-1, -1)),
-    "MaxPool": replace(_PLAIN, slides=True, picks=True),
+    "MaxPool": replace(_PLAIN, slides=True, picks=True, takes_extremes=True),
     "AveragePool LpPool": replace(_PLAIN, slides=True),
     "Attention " + _vendor("Attention MultiHeadAttention GroupQueryAttention"): _ATTENTION,
     PROJECTED_ATTENTION: _ATTENTION,

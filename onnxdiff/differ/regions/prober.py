@@ -65,6 +65,10 @@ class Prober:
         )
         if before - after or before & {"IsNaN", "IsInf"}:
             chosen.append(probes.NOT_FINITE)
+        if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
+            chosen += probes.beyond(max(map(abs, self.aim.numbers)))[1:]
+        if any(op.traits.recurs for op in ops):
+            chosen.append(probes.SHORT_LENGTHS)
         if any(op.traits.ranks for op in ops):
             chosen += [probes.TIED] * 2
         sizes = [fact.size for fact in facts]
@@ -76,6 +80,8 @@ class Prober:
             return [probes.ORDINARY, *probes.PADDED]
         if any(op.op == "If" for op in self._computing):
             return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
+        if any(op.traits.recurs for op in self._computing):
+            return [*probes.FOR_OTHER_SIZES, probes.SHORT_LENGTHS]
         if any(op.traits.indexes for op in self._computing):
             return [*probes.FOR_OTHER_SIZES, probes.FROM_THE_END]
         moves = all(map(_only_moves, self._computing))

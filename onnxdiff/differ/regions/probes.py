@@ -49,6 +49,7 @@ STANDARD = [
     _ZERO,
 ]
 MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4))]
+SHORT_LENGTHS = Probe(1, (1, 3))  # of sequences
 FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]

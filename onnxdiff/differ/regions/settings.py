@@ -127,10 +127,8 @@ class Chooser:
         if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis):
             yield from sizings.many
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
-        is_guessed = any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges))
-        can_be_empty = is_guessed and any(op.traits.selects for op in self._match.base.ops)
-        few = (sizings.at(first.shapes, made_up) for made_up in (0, 1) if can_be_empty)
-        yield from (found for found in few if found.stumbles <= first.stumbles)
+        if any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges)):
+            yield from sizings.with_odd_counts
         # A base that allows a size of zero expects one, and a Reshape that does not copies it.
         allows = [
             {op.kind.attributes["allowzero"] for op in ops if not op.operands[-1].constant}

@@ -94,6 +94,15 @@ class Sizings:
         return self.accepted([], [self.resized(first, longer)] if longer else [])
 
     @cached_property
+    def with_odd_counts(self) -> list[Trace]:
+        """Where the data decides a size: none, one, and another number for each selection."""
+        first, selections = self.usual[0], sum(op.traits.selects for op in self.graph.ops)
+        found = [self.at(first.shapes, made_up) for made_up in (0, 1) if selections]
+        if selections > 1:
+            found.append(trace(self.graph, first.shapes, self.tracer, counts_differ=True))
+        return [other for other in found if other.stumbles <= first.stumbles]
+
+    @cached_property
     def with_empty_cache(self) -> list[Trace]:
         _, sequence, past = self.landmarks
         if not (sequence and past):

@@ -3,7 +3,7 @@
 Goes op by op, because whole-model inference cannot evaluate the shape arithmetic in between.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from types import MappingProxyType
 
@@ -32,6 +32,7 @@ def trace(
     made_up: int = MADE_UP,
     contents: Mapping[str, Array] = MappingProxyType({}),
     gives_up: bool = False,
+    counts_differ: bool = False,
 ) -> "Trace":
     """The whole graph at these sizes, or if it `gives_up`, only as far as a conflict.
 
@@ -42,8 +43,19 @@ def trace(
         value, known = graph.inputs[name], contents.get(name)
         known = None if known is None else known.astype(value.dtype.computed_as)
         found.facts[value] = found.tracer.fact(shape, value.dtype, known)
-    found.follow(takewhile(lambda _: not found.conflict, graph.ops) if gives_up else graph.ops)
+    ops = takewhile(lambda _: not found.conflict, graph.ops) if gives_up else graph.ops
+    found.follow(_with_own_counts(ops, found) if counts_differ else ops)
     return found
+
+
+def _with_own_counts(ops: Iterable[Op], found: "Trace") -> Iterator[Op]:
+    """Makes up another size for each selection, so that one cannot pass for the next."""
+    first, conditions = found.made_up, dict[Value, int]()
+    for op in ops:
+        if op.traits.selects:
+            found.made_up = first + conditions.setdefault(op.operands[:2][-1], len(conditions))
+        yield op
+        found.made_up = first
 
 
 class Trace:

@@ -38,6 +38,10 @@ POSITIONS = "s = Shape(x) t = Gather(s, one) key = Range(zero, t, one) query = U
 WINDOWED = {"zero": INT(0), "one": INT(1), "axes": [1], "window": INT(100), "low": F(-1e9)}
 IS_ONE_ROW = "n = Shape<end=1>(x) flag = Equal(n, one)"
 CAPPED = "n = Shape<start=1, end=2>(x) capped = Min(n, most)"
+SELECTED = (
+    "up = Greater(x, zero) down = Less(x, zero) above = Compress(x, up) below = Compress(x, down)"
+)
+JOINED = "y = Concat<axis=0>(m, below)"
 LONG = normal(1, 300, 8) / 3
 ANY_IMAGE, PHOTO = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", normal(1, 4, 224, 224)
 
@@ -282,6 +286,20 @@ FAULTS = {
         first=[0],
         most=[100],
         axis=[1],
+    ),
+    "one count taken for another": Fault("graph.wrong", "Cast changed at `f`").between(
+        "(float[n] x) => (float[?] y)",
+        f"{SELECTED} n = Shape(above) f = Cast<to=1>(n) m = Div(above, f) {JOINED}",
+        f"{SELECTED} n = Shape(below) f = Cast<to=1>(n) m = Div(above, f) {JOINED}",
+        F([1, 2, 3, -1]),
+        zero=F(0),
+    ),
+    "lengths of sequences dropped": Fault("graph.different", "LSTM changed").between(
+        "(float[t, n, 4] x, int32[n] lengths) => (float[1, n, 4] y)",
+        "all, y = LSTM<hidden_size=4>(x, w, w, , lengths)",
+        "all, y = LSTM<hidden_size=4>(x, w, w)",
+        {"x": normal(5, 2, 4), "lengths": np.array([5, 2], np.int32)},
+        w=normal(1, 16, 4),
     ),
 }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from faults import IDS, INT, ROWS, TABLE, B, F, Fault
+from faults import IDS, IMAGES, INT, ROWS, TABLE, B, F, Fault
 from models import normal
 
 ZEROS = np.zeros((2, 8), F)
@@ -183,6 +183,14 @@ FAULTS = {
         "y = Gather(x, i)",
         "a = Abs(i) y = Gather(x, a)",
         {"x": normal(5, 4), "i": np.array([-1, -2])},
+    ),
+    "finite fill ahead of a maximum": Fault("graph.different", "Pad + MaxPool").between(
+        IMAGES,
+        "y = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(x)",
+        "p = Pad(x, pads, fill) y = MaxPool<kernel_shape=[3, 3]>(p)",
+        np.full((1, 4, 6, 6), -1e6, F),
+        pads=[0, 0, 1, 1, 0, 0, 1, 1],
+        fill=F(-60000),
     ),
 }
 
