@@ -92,9 +92,9 @@ class ModelFile:
 
 def _is_untouched(before: os.stat_result, now: os.stat_result) -> bool:
     """Only the time of the last status change shows a file that was moved away and back, or
-    rewritten with its old date. A new hard link changes that time too, and does no harm."""
+    rewritten with its old date. Other hard links come and go, which changes that time too."""
     return (
         os.path.samestat(before, now)
         and (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
-        and (before.st_ctime_ns == now.st_ctime_ns or before.st_nlink != now.st_nlink)
+        and (before.st_ctime_ns == now.st_ctime_ns or max(before.st_nlink, now.st_nlink) > 1)
     )

@@ -109,7 +109,8 @@ def test_no_standard_output_is_needed_to_check_a_legacy_operator(cli, tmp_path):
         ("onnx", "EOFError", 2),
     ],
 )
-def test_a_fault_during_an_import_is_no_verdict(failing, module, fault, status):
+def test_a_fault_during_an_import_is_no_verdict(failing, module, fault, status, monkeypatch):
+    monkeypatch.delenv("ONNXDIFF_DEBUG")
     program = f"""
 import sys
 def fail(event, details):

@@ -1,5 +1,6 @@
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,11 +44,18 @@ def test_the_table_counts_subgraphs_and_names_domains(tmp_path):
     assert found.counts["a"] == onnxdiff.inspect(branches).operator_histogram
 
 
-def test_counts_agree_with_the_profile_and_nothing_is_hashed(fixtures, monkeypatch):
-    expected = {f.stem: onnxdiff.inspect(f).operator_histogram for f in fixtures.glob("*.onnx")}
+@pytest.fixture
+def examples(fixtures, tmp_path):
+    for file in fixtures.glob("*.onnx"):
+        shutil.copy(file, tmp_path)
+    return tmp_path
+
+
+def test_counts_agree_with_the_profile_and_nothing_is_hashed(examples, monkeypatch):
+    expected = {f.stem: onnxdiff.inspect(f).operator_histogram for f in examples.glob("*.onnx")}
     monkeypatch.delattr(ModelFile, "start_hashing")
     steps = []
-    found = survey(fixtures, lambda task, done, total: steps.append((done, total)))
+    found = survey(examples, lambda task, done, total: steps.append((done, total)))
     assert {name: found.counts[name] for name in expected} == expected
     assert steps[-1] == (len(found.files), len(found.files))
 
@@ -76,8 +84,8 @@ def test_no_cell_is_a_formula(tmp_path):
     assert '"a;=b"' in text
 
 
-def test_a_narrow_terminal_gets_bands_that_fit(fixtures):
-    found = survey(fixtures)
+def test_a_narrow_terminal_gets_bands_that_fit(examples):
+    found = survey(examples)
     lines = Screen(60).render(table.outline(found, 60)).splitlines()
     headers = [line.split()[1:] for line in lines if line.startswith("Model")]
     assert len(headers) > 1

@@ -147,8 +147,8 @@ def test_targets(read):
         return targets.Fit(outcome, list(obstacles), **fields)
 
     lack = targets.Obstacle(targets.Lack.OPERATOR, "Foo", "it has no `Foo`", ["n1", "n2"])
-    runs, refused = fit(targets.Outcome.RUNS), targets.Outcome.REFUSED
-    split = fit(targets.Outcome.FALLS_BACK, lack, cpu_nodes=2, cpu_pieces=1)
+    runs, refused = fit(targets.Loading.RUNS), targets.Loading.REFUSED
+    split = fit(targets.Loading.FALLS_BACK, lack, cpu_nodes=2, cpu_pieces=1)
     diffs = [
         targets.TargetDiff("one", "its registry", runs, fit(refused, lack)),
         targets.TargetDiff("two", "its manual", None, split),
