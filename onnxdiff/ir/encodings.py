@@ -1,6 +1,7 @@
 """How numbers are held: an element type, and the scales that go with it."""
 
 from enum import Enum, StrEnum, auto
+from functools import cache
 from typing import NamedTuple
 
 from onnxdiff.inspection.dtypes import DType
@@ -35,6 +36,7 @@ class Encoding(NamedTuple):
     saturates: bool = True
 
     @property
+    @cache  # noqa: B019 - there are few encodings, and they are asked about for every weight
     def element(self) -> str:
         """Such as "float16", "int8" or "nf4"."""
         return self.codebook or dtype_name(self.dtype.name)
@@ -44,11 +46,13 @@ class Encoding(NamedTuple):
         return 4 if self.codebook else self.dtype.bits
 
     @property
+    @cache  # noqa: B019
     def grade(self) -> Grade:
         if self.bits >= 32 or not (self.dtype.is_float or self.dtype.is_integer):
             return Grade.FULL
         return Grade.HALF if self.dtype.is_float and self.bits == 16 else Grade.COARSE
 
+    @cache  # noqa: B019
     def __str__(self) -> str:
         scales = {
             Scales.PER_CHANNEL: " per channel",

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
+from onnxdiff.differ.alignment.misfits import candidate_trace
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import computed, growth
 from onnxdiff.differ.regions.checker import Checker
@@ -86,6 +87,9 @@ class Verifier:
             is_settled = failures.count(region.judgement.lead) >= _MOST_FAILED_REPEATS
             if region not in standing or is_settled or len(failures) >= _MOST_FAILED_GROWTHS:
                 continue
+            if self._is_refused_in_place(region):
+                failures.append(region.judgement.lead)
+                continue
             if not (found := self._equivalent_growth(region, doubtful)):
                 region.judgement = self._on_its_own_weights(region) or region.judgement
                 failures += filter(None, [region.judgement.lead])
@@ -97,6 +101,14 @@ class Verifier:
             standing[found.region] = None
             match.unpair(found.dropped, found.region.ops)
         return list(standing)
+
+    def _is_refused_in_place(self, region: Region) -> bool:
+        """Whether its op fails in the whole candidate too, which no neighbour can make up for."""
+        if not (lead := region.judgement.lead) or not lead.rejected:
+            return False
+        whole = candidate_trace(self._match, lead.trace)
+        suspects = [op for op in region.candidate if op.op == lead.rejected]
+        return any(whole.rejection(op) for op in suspects if not op.is_conditional)
 
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         lead, tried = region.judgement.lead, set[Hashable]()

@@ -220,7 +220,8 @@ class Sizings:
                 if position not in self._collapsed(best):
                     break
                 grown = {axis: axis.size(small.shapes) * factor + odd for axis in axes}
-                larger = self._best_of(best, grown, small.made_up)
+                if (larger := self._best_of(best, grown, small.made_up)) is best:
+                    break
                 best = larger if len(self._collapsed(larger)) < len(self._collapsed(best)) else best
         return best
 

@@ -91,7 +91,8 @@ class Trace:
                 facts[value] = fact or self._declared(value)
 
     def operands(self, op: Op) -> Operands:
-        operands = [self[value] if value else None for value in op.inputs]
+        known, of_constant = self.facts.get, self.tracer.of_constant
+        operands = [(known(v) or of_constant(v)) if v else None for v in op.inputs]
         if op.edges:
             return [self._as_read(*both) for both in zip(operands, op.edges, strict=True)]
         return operands
@@ -225,8 +226,15 @@ class Trace:
 
 
 def _declared_dims(model: Model, name: str) -> tuple[ports.Dim, ...] | None:
-    info = model.declarations.get(name)
-    return ports.port(info).shape if info and info.type.HasField("tensor_type") else None
+    known = model.derived(_dims_read_so_far)
+    if name not in known:
+        info = model.declarations.get(name)
+        known[name] = ports.port(info).shape if info and info.type.HasField("tensor_type") else None
+    return known[name]
+
+
+def _dims_read_so_far(_: Model) -> dict[str, tuple[ports.Dim, ...] | None]:
+    return {}
 
 
 def _zeros_mislead(operands: Sequence[ShapeFact]) -> bool:

@@ -25,6 +25,13 @@ def sample_box(shape: Shape) -> Box:
 
 
 def sample(view: View) -> Array:
+    """The caller must not write to it."""
+    if not hasattr(view, "sampled"):
+        view.sampled = _read_sample(view)
+    return view.sampled
+
+
+def _read_sample(view: View) -> Array:
     box = sample_box(view.shape)
     try:
         if view.dtype.is_number:
