@@ -1,4 +1,4 @@
-"""Every element type, in every form that it can be stored in, reads as onnx reads it."""
+"""Every element type, in every form that it can be stored in, reads back as it was written."""
 
 import random
 
@@ -80,8 +80,8 @@ def test_each_type_in_each_form(code, form, tmp_path):
     protos = {name: encode(any_values(kind, shape)) for name, shape in SIZES.items()}
     external = {"save_as_external_data": form == "external", "size_threshold": 0}
     found = opened(model(EMPTY, ir_version=onnx.IR_VERSION, **protos), tmp_path, **external)
-    for name, proto in protos.items():
-        assert_reads_as(found.graph.initializers[name], numpy_helper.to_array(proto))
+    for name, shape in SIZES.items():
+        assert_reads_as(found.graph.initializers[name], any_values(kind, shape))
     assert len(found.skeleton) < 2000
     profile = onnxdiff.inspect(found.source.path)
     raw = sum(len(numpy_helper.from_array(any_values(kind, s)).raw_data) for s in SIZES.values())

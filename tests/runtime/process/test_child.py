@@ -21,10 +21,17 @@ def endless():
     return unary(ENDLESS, never=np.int64(2**62), yes=np.True_)
 
 
-def test_a_candidate_that_hangs_is_an_error():
+@pytest.fixture
+def new_children():
+    """An earlier test may have left multiprocessing's resource tracker running."""
+    before = set(psutil.Process().children())
+    return lambda: set(psutil.Process().children()) - before
+
+
+def test_a_candidate_that_hangs_is_an_error(new_children):
     report = run(scaled(1), endless(), timeout=2)
     assert "no answer in" in finding(report, "outputs.candidate-fails").message
-    assert not psutil.Process().children()
+    assert not new_children()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -65,7 +72,7 @@ def test_an_invalid_candidate_has_one_error():
     ]
 
 
-def test_a_growing_worker_is_stopped_before_the_machine_runs_out(monkeypatch):
+def test_a_growing_worker_is_stopped_before_the_machine_runs_out(monkeypatch, new_children):
     with Child() as child:
         _ = child.runtime
         monkeypatch.setattr(
@@ -74,7 +81,7 @@ def test_a_growing_worker_is_stopped_before_the_machine_runs_out(monkeypatch):
         child.peak_bytes = 1
         with pytest.raises(OutOfMemoryError):
             child.receive(60)
-        assert not psutil.Process().children()
+        assert not new_children()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
