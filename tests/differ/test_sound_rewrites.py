@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from faults import IDS, ROWS, TABLE, B, F, harm, pair
-from models import normal, notices
+from models import finding, normal, notices
 
 import onnxdiff
 
@@ -61,3 +61,11 @@ def test_a_repeated_operator_of_onnxruntime_is_one_value():
     )
     (rewrite,) = onnxdiff.compare(base, candidate).graph.rewrites
     assert "duplicate" in rewrite.label
+
+
+def test_an_order_may_be_settled_but_not_left_open():
+    ordered, unordered, _ = pair(
+        ROWS, "y, i = TopK(x, k)", "y, i = TopK<sorted=0>(x, k)", {}, k=[3]
+    )
+    assert notices(onnxdiff.compare(unordered, ordered)) == set()
+    assert "left open" in finding(onnxdiff.compare(ordered, unordered), "graph.unverified").message

@@ -75,6 +75,12 @@ def _what_was_not_reached(plan: Plan, settings: Settings, run: Run) -> str | Non
             return f"may differ where a dynamic axis reaches {limit.number:,}"
     for missed in run.uncovered:
         return f"no probe took {code(missed.op.op)} {missed.where}"
+    was_open, is_open = (
+        any(op.op == "TopK" and not op.kind.attributes.get("sorted", 1) for op in side)
+        for side in plan.region.sides
+    )
+    if is_open and not was_open:
+        return "the order of its results is now left open"
     for value in run.unexplained:
         return f"no probe gave {code(value.label)} the values that differed"
     before, after = (

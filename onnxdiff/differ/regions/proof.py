@@ -73,7 +73,8 @@ def _standard(
     if any(change.grade is Grade.COARSE for change in changes) and not (old and new <= old):
         return None
     is_half = bool(results) or any(change.grade is Grade.HALF for change in changes)
-    return Standard(_BROKEN_WITH_ROUNDING if is_half or old else _BROKEN, rounds=not is_half)
+    tolerance = _BROKEN_WITH_ROUNDING if is_half or old else _BROKEN
+    return Standard(tolerance, rounds=not is_half, flipped=tolerance if old else 0.0)
 
 
 def _convict_all(

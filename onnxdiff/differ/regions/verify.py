@@ -113,6 +113,8 @@ class Verifier:
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
+        if _has_a_fill_among_extremes(region):
+            return None
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
@@ -120,14 +122,26 @@ class Verifier:
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
                 continue
             tried.add(extent)
-            if _ends_in_floats(region) and not _ends_in_floats(larger.region):
-                continue  # past a comparison or an ArgMax, a small difference would seldom show
+            if _would_hide_a_difference(region, larger.region):
+                continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             manner = Manner(explains=tuple(item for item in spans if item[0] not in larger.dropped))
             if (found := self.checker.check(larger.in_context, manner)).is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach
                 return larger
         return None
+
+
+def _has_a_fill_among_extremes(region: Region) -> bool:
+    """Only value ranges can show that a fill never wins. Probes from upstream may just be lucky."""
+    has_fill = any(op.op == "Pad" for op in region.ops)
+    return has_fill and any(op.traits.takes_extremes for op in region.ops)
+
+
+def _would_hide_a_difference(region: Region, larger: Region) -> bool:
+    """Past a comparison, an ArgMax or a selection, a small difference would seldom show."""
+    before, after = (sum(op.traits.selects for op in one.base) for one in (region, larger))
+    return after > before or (_ends_in_floats(region) and not _ends_in_floats(larger))
 
 
 def _ends_in_floats(region: Region) -> bool:

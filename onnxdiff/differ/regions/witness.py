@@ -49,6 +49,7 @@ class Witness(NamedTuple):
 class Standard(NamedTuple):
     tolerance: float  # the error of an output that nothing else explains
     rounds: bool  # whether activations lose precision as they do in the models
+    flipped: float = 0.0  # the share of an integer output that ties among codes can change
 
 
 class Search:
@@ -200,7 +201,8 @@ class Search:
                 )
             if real is not None and axis and not real.all():
                 new = np.where(masks.counting(old.shape, real, axis.size(base.shapes)), new, old)
-            if (error := _error(old, new)) <= standard.tolerance:
+            is_few = old.dtype.kind != "f" and np.sum(old != new) <= standard.flipped * old.size
+            if is_few or (error := _error(old, new)) <= standard.tolerance:
                 continue
             if any(array.dtype.kind == "f" for array in feed.values()):
                 shaken = shaken or self._evaluate(

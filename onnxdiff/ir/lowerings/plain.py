@@ -50,6 +50,8 @@ def cast(builder: Builder, call: Call) -> list[Value] | None:
     value, target = call.input(0), dtypes.dtype(call.attribute("to", 0))
     # These two matter only to floats of 8 bits.
     saturates, mode = call.attribute("saturate", 1), call.attribute("round_mode", b"up")
+    if not saturates and not (target.is_float and target.bits <= 8):
+        return None  # onnxruntime refuses it
     if value.dtype is target:
         return [value]
     if value.constant and value.dtype.bits and _casts_like_numpy(value.dtype, target):

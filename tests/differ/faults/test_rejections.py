@@ -60,6 +60,13 @@ FAULTS = {
         *[model(f"{ROWS} {{ y = Max(x, b) }}", opset, b=B) for opset in (13, 7)],
         {"x": W},
     ),
+    "saturation turned off where there is none": Fault("graph.unverified", "Cast").between(
+        "(float[n, 8] x) => (float[n, 8] y)",
+        "c = Cast<to=1>(x) y = Neg(c)",
+        "c = Cast<to=1, saturate=0>(x) y = Neg(c)",
+        normal(2, 8),
+        opset=19,
+    ),
 }
 
 

@@ -192,6 +192,13 @@ FAULTS = {
         pads=[0, 0, 1, 1, 0, 0, 1, 1],
         fill=F(-60000),
     ),
+    "zeros that seldom win a maximum": Fault("graph.wrong", "Pad + MaxPool").between(
+        IMAGES,
+        "a = Mul(x, x) s = Add(a, x) p = Pad(s, pads) y = MaxPool<kernel_shape=[3, 3]>(p)",
+        "a = Mul(x, x) s = Add(a, x) y = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(s)",
+        np.full((1, 4, 6, 6), -0.5, F),
+        pads=[0, 0, 1, 1, 0, 0, 1, 1],
+    ),
 }
 
 
