@@ -73,7 +73,6 @@ class Prober:
             chosen += [probes.TIED] * 2
         sizes = [fact.size for fact in facts]
         is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
-        is_sparse &= len(ops) > 1  # for rare combinations, which one op alone does not make
         return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
 
     def few_probes(self) -> list[Probe]:

@@ -21,7 +21,6 @@ _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a sma
 _STRIDE = 32  # a size that is a multiple of this suits most networks
 _MOST_LIMITS = 16
 _WORTH_A_TRY = 3_000_000  # work for one probe
-_MOST_GROWTH = 10  # of that work, from the usual sizes to odd ones
 _LONGEST_IN_A_BATCH = 200  # beyond it, one row keeps the work down
 
 
@@ -62,9 +61,7 @@ class Chooser:
     def choose(self, plan: Plan, first: Setting) -> Settings:
         """The plan's sizes, odd and empty ones where they matter, and some around each limit."""
         tried = [first, *(self.setting(plan, trace) for trace in plan.traces[1:])]
-        most = max(_WORTH_A_TRY, _MOST_GROWTH * work(plan, first))
-        unusual = self._more(plan, tried, self._unusual(plan, tried))
-        tried += [setting for setting in unusual if work(plan, setting) <= most]
+        tried += self._more(plan, tried, self._unusual(plan, tried))
         sides = _sides(plan, tried)
         # In a grown region, even a limit that both sides have could hide the difference.
         own = [self._own(plan, side) if plan.manner.explains is None else side for side in sides]
@@ -83,8 +80,7 @@ class Chooser:
     def _long(self, plan: Plan, tried: list[Setting], own: list[TracedOps]) -> Iterator[Setting]:
         """Sizes that nothing demands: a long input, and those past the limits of kept ops."""
         base, kept = _sides(plan, tried)[0], []
-        is_small = work(plan, tried[0]) * _MOST_GROWTH <= _WORTH_A_TRY
-        if is_small and any(map(limits.is_size_sensitive, own)):
+        if any(map(limits.is_size_sensitive, own)):
             yield from self._more(plan, tried, self._sizings.long)
         if any(op.traits.measures for side in own for op in side.ops):
             kept += [op for op in self._match.base.ops if op.op == "Slice" and op not in base.ops]
