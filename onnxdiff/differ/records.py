@@ -144,6 +144,10 @@ class GraphDiff(msgspec.Struct):
     is_lossy_in_a_branch: bool = False  # of an If whose condition a run cannot choose
     lengths: list[int] = []  # windows and tables that only one model has, for a run to go beyond
 
+    @property
+    def is_calibrated(self) -> bool:
+        return any(change.is_calibrated for change in self.precision)
+
 
 class Checkpoint(msgspec.Struct):
     """A float tensor that both models compute, under these names."""

@@ -86,9 +86,7 @@ def _shows_in_a_run(report: Report) -> bool:
 def _is_calibrated(report: Report) -> bool:
     """Noise settles nothing about activations that were calibrated on images or sound."""
     is_signal = any(port.dtype.startswith(("FLOAT", "DOUBLE")) for port in report.base.inputs)
-    return is_signal and any(
-        c.is_calibrated for c in (report.graph.precision if report.graph else [])
-    )
+    return is_signal and report.graph is not None and report.graph.is_calibrated
 
 
 def _needs_data(report: Report) -> bool:

@@ -19,9 +19,10 @@ from onnxdiff.words import code
 def judge(
     plan: Plan, settings: Settings, run: Run, base_needs_right_padding: Callable[[], bool]
 ) -> Judgement:
-    if parting := run.parting or (
-        run.left_padded and not base_needs_right_padding() and run.left_padded
-    ):
+    parting = run.parting
+    if not parting and run.left_padded and not base_needs_right_padding():
+        parting = run.left_padded
+    if parting:
         return of_parting(parting)._replace(lengths=lengths(settings))
     if len(run.informed) < len(plan.traces) or run.informed[0].beyond:
         return NO_VALID_INPUT

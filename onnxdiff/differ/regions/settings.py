@@ -38,7 +38,7 @@ class Setting(NamedTuple):
 
 class Settings(NamedTuple):
     tried: list[Setting]  # the plan's own come first
-    limits: dict[Limit, bool]  # those that only one side has, and whether a probe must cross it
+    limits: dict[Limit, bool]  # those of the ops that changed, and whether a probe must cross it
 
     def sides(self, plan: Plan) -> list[TracedOps]:
         return _sides(plan, self.tried)

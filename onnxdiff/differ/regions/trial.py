@@ -227,12 +227,15 @@ class Trial:
 
     def _unexplained(self) -> Iterator[Value]:
         """Ops upstream explain a difference only if they still let such values by, or cannot."""
-        for value, differed_at in self._plan.manner.explains or ():
+        if not (explains := self._plan.manner.explains):
+            return
+        ranges = self._ranges(0)
+        for value, differed_at in explains:
             if value in self._plan.inputs and differed_at.is_whole:
                 if differed_at.high >= self._prober.aim.rows and self._indexes_a_dynamic_axis():
                     yield value  # too large for an index here, and not on a longer input
             elif value not in self._plan.inputs and differed_at.low <= differed_at.high:
-                seen, possible = self._coverage[0].spans[value], self._ranges(0)[value]
+                seen, possible = self._coverage[0].spans[value], ranges[value]
                 is_short_above = seen.high < differed_at.high / 4 and possible.high == ANY.high
                 is_short_below = seen.low > differed_at.low / 4 and possible.low == ANY.low
                 if (is_short_above and differed_at.high > 0) or (

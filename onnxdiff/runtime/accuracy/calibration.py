@@ -15,7 +15,7 @@ _NOT_BY_ERROR = (Symptom.SHAPE, Symptom.NOT_FINITE, Symptom.COLLAPSED)
 
 
 def is_calibrated(diff: Diff) -> bool:
-    return any(change.is_calibrated for change in (diff.graph.precision if diff.graph else []))
+    return diff.graph is not None and diff.graph.is_calibrated
 
 
 def needs_data(base: Model, diff: Diff) -> bool:
