@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
-from math import ceil
+from itertools import count, islice
+from math import ceil, inf
 
 from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding, axes, sizes
 from onnxdiff.evaluate.feeds.axes import Axis
+from onnxdiff.evaluate.shapes import demands
 from onnxdiff.evaluate.shapes.facts import Tracer
 from onnxdiff.evaluate.shapes.trace import Shapes, Trace, trace
 from onnxdiff.inspection.ports import Port
-from onnxdiff.ir.graph import FlatGraph, Op, Value
+from onnxdiff.ir.graph import FlatGraph, Op, Origin, Value, cone
+from onnxdiff.ir.traits import ENTER
 
 _MADE_UP_SIZES = (6, 9, 13, 16)  # by variant
 _MOST_ATTEMPTS = 16
 _MOST_FITS = 4
+_MOST_UNSOLVED = 3
+_SEARCH_BUDGET = 20_000  # ops followed, to meet one demand
 _LONG = 290
 _ENLARGEMENTS = (8, 32, 128, 512)
 _FEWEST_PIXELS = 4  # along each axis, after the last stride
@@ -34,6 +38,8 @@ class Sizings:
         self._feeds_masks = feeds_masks
         self._declared = {port.name: port.shape or () for port in inputs}
         self._traces: dict[Hashable, Trace] = {}
+        self._solutions: dict[Trace, list[Trace]] = {}
+        self._enlargements: dict[Axis, int] = {}  # the sizes that axes have had to grow to
 
     @cached_property
     def landmarks(self) -> axes.Axes:
@@ -44,9 +50,13 @@ class Sizings:
         return any(map(axes.dynamic_axes, self.inputs))
 
     @cached_property
+    def _first(self) -> Trace:
+        return self._first_accepted(0)
+
+    @cached_property
     def usual(self) -> list[Trace]:
         """Two sets of sizes, and one in which unnamed axes are unequal, if the graph allows it."""
-        first = self._first_accepted(0)
+        first = self._first
         if not self.is_dynamic and not any(f and f.is_assumed for f in first.facts.values()):
             return [first]
         order = list(first.shapes)
@@ -142,12 +152,14 @@ class Sizings:
             model = self.graph.model
             contents = masks.generate(model, shapes, Padding.NONE) if self._feeds_masks else {}
             found = trace(self.graph, shapes, self.tracer, made_up, contents, gives_up)
+            for op in self._stepping:
+                found.stumbles += not all(d.is_met for d in demands.of(op, found, self.graph))
             self._traces[(True, key) if gives_up and found.conflict else key] = found
         return found
 
     def accepted(self, traces: list[Trace], others: list[Shapes]) -> list[Trace]:
         """`traces`, and those at the `others` sizes that are new and have no conflict."""
-        more = (self._fitted(shapes, _MADE_UP_SIZES[0], gives_up=True) for shapes in others)
+        more = (self._fitted(shapes, _MADE_UP_SIZES[0]) for shapes in others)
         known = [found.shapes for found in traces]
         fresh = (found for found in more if not found.conflict and found.shapes not in known)
         return [*traces, *dict.fromkeys(fresh)]
@@ -191,49 +203,116 @@ class Sizings:
         fed = (port for port in self.inputs if port.name in start.shapes)
         return [axis for port in fed for axis in axes.dynamic_axes(port)]
 
-    def _ladder(self, variant: int) -> Iterator[Trace]:
-        for shapes in islice(sizes.plans(self.inputs, variant), _MOST_ATTEMPTS):
-            yield self._fitted(dict(shapes), _MADE_UP_SIZES[variant])
+    def _ladder(self, variant: int, attempts: int = _MOST_ATTEMPTS) -> Iterator[Trace]:
+        """Sizes that suit most models, and then those that follow from what the ops demand."""
+        tried = []
+        for shapes in islice(sizes.plans(self.inputs, variant), attempts):
+            tried.append(self._fitted(dict(shapes), _MADE_UP_SIZES[variant]))
+            yield tried[-1]
+        furthest = max(tried, key=lambda t: t.conflict.op.position if t.conflict else inf)
+        yield from self._solved(furthest)
+        yield from self._solved(self._fitted(self.in_one_row(furthest), furthest.made_up))
+
+    def _solved(self, start: Trace) -> list[Trace]:
+        """Meets one demand after another, in dataflow order. Branches may contradict each other."""
+        if start in self._solutions or not self.is_dynamic:
+            return self._solutions.get(start, [])
+        found, unsolved = [start], 0
+        for op in self.graph.ops:
+            if unsolved >= _MOST_UNSOLVED:
+                break
+            index = 0
+            while wanted := demands.of(op, found[-1], self.graph)[index:]:
+                if not wanted[0].is_met and (shapes := self._meeting(op, index, found[-1])):
+                    found.append(self._fitted(shapes, start.made_up))
+                elif not wanted[0].is_met:
+                    unsolved += 1
+                    break
+                index += 1
+        return self._solutions.setdefault(start, found[1:])
+
+    def _meeting(self, op: Op, index: int, start: Trace) -> Shapes | None:
+        """Follows only the ops that lead to `op`, which are mostly few where a size is demanded."""
+        before = self.graph.with_ops(cone(op.operands, self.graph.producers.get))
+        budget = count(_SEARCH_BUDGET, -len(before.ops) - 1)
+
+        def measure(changes: demands.Sizes) -> demands.Demand | None:
+            if next(budget) < 0:
+                return None
+            shapes = self.resized(start, changes)
+            found = trace(before, shapes, self.tracer, start.made_up, gives_up=True)
+            return None if found.conflict else [*demands.of(op, found, self.graph)[index:], None][0]
+
+        changes = demands.solve({a: a.size(start.shapes) for a in self.free_axes(start)}, measure)
+        return self.resized(start, changes) if changes else None
 
     def _first_accepted(self, variant: int) -> Trace:
-        """The first at which nothing fails, or else the one at which least does."""
-        tried = []
-        for found in self._ladder(variant):
+        """The first at which nothing fails, or else the one at which least does.
+
+        The later variants learn from the first how far axes must grow, and if guessing is futile.
+        """
+        odd, tried = variant // 2 * variant, []
+        if variant and (found := self._enlarged_like_first(variant, odd)):
+            return found
+        is_futile = variant and any(self._first in found for found in self._solutions.values())
+        for found in self._ladder(variant, 1 if is_futile else _MOST_ATTEMPTS):
             tried.append(found)
             if not found.stumbles:
                 break
         best = min(
             tried, key=lambda found: (bool(found.conflict), not found.conflict and found.stumbles)
         )
-        return best if best.conflict else self._enlarged(best, odd=variant // 2 * variant)
+        return self.at(best.shapes, best.made_up) if best.conflict else self._enlarged(best, odd)
+
+    def _enlarged_like_first(self, variant: int, odd: int) -> Trace | None:
+        first, shapes = self._first, next(sizes.plans(self.inputs, variant))
+        if not self._enlargements:
+            return None
+
+        def grown(axis: Axis, _: int) -> int:
+            size, least = axis.size(shapes), self._enlargements.get(axis, 0)
+            larger = (size * factor + odd for factor in _ENLARGEMENTS if size * factor >= least)
+            return size if size >= least else next(larger, size)
+
+        found = self._fitted(self._changed(first, grown), _MADE_UP_SIZES[variant])
+        is_as_good = len(self._collapsed(found)) <= len(self._collapsed(first))
+        return found if is_as_good and not found.stumbles else None
 
     def _enlarged(self, small: Trace, odd: int) -> Trace:
         """Strides can leave one pixel of a small image, and on that most operators agree.
 
-        Each axis that collapses is enlarged by itself, since a model may need another to collapse.
+        The axes that collapse grow together, or else alone, as a model may need one to collapse.
         """
-        best = small
-        for position in sorted(set(self._collapsed(small)), reverse=True):
-            axes = [axis for axis in self.free_axes(small) if axis.position == position]
-            axes = axes or [axis for axis in self.free_axes(small) if axis.position]
-            for factor in _ENLARGEMENTS:
-                if position not in self._collapsed(best):
-                    break
-                grown = {axis: axis.size(small.shapes) * factor + odd for axis in axes}
-                if (larger := self._best_of(best, grown, small.made_up)) is best:
-                    break
-                best = larger if len(self._collapsed(larger)) < len(self._collapsed(best)) else best
+        best, free, stuck = small, self.free_axes(small), set[int]()
+
+        def grows(positions: list[int], factor: int) -> bool:
+            nonlocal best
+            axes = [a for a in free if a.position in positions] or [a for a in free if a.position]
+            grown = {axis: axis.size(small.shapes) * factor + odd for axis in axes}
+            if larger := self._larger(best, grown):
+                best = min(best, larger, key=lambda found: len(self._collapsed(found)))
+            return larger is not None
+
+        for factor in _ENLARGEMENTS if free else ():
+            short = sorted(set(self._collapsed(best)) - stuck, reverse=True)
+            if not (short[1:] and grows(short, factor)):
+                stuck.update(position for position in short if not grows([position], factor))
+        for axis in self._dynamic_axes(small):
+            if (size := axis.size(best.shapes)) > axis.size(small.shapes):
+                self._enlargements.setdefault(axis, size)
         return best
 
-    def _best_of(self, start: Trace, grown: dict[Axis, int], made_up: int) -> Trace:
+    def _larger(self, start: Trace, grown: dict[Axis, int]) -> Trace | None:
         """With those axes grown, or with all but the batch if they must keep their proportions."""
         factor = max((size // axis.size(start.shapes) for axis, size in grown.items()), default=1)
         alike = self._changed(start, lambda axis, size: size * factor if axis.position else size)
         for shapes in (self.resized(start, grown), alike):
-            found = self._fitted(shapes, made_up, gives_up=True)
+            found = self._fitted(shapes, start.made_up)
+            if found.conflict and _broadcasts_a_constant(found.conflict.op):
+                found = [found, *self._solved(found)][-1]  # one pixel was spread over a table
             if not found.conflict and found.stumbles <= start.stumbles:
                 return found
-        return start
+        return None
 
     def _collapsed(self, found: Trace) -> list[int]:
         """The position of each axis that a strided op leaves too short, once for each such op."""
@@ -248,14 +327,23 @@ class Sizings:
         ]
 
     @cached_property
+    def _stepping(self) -> list[Op]:
+        """The ops that step through an axis in a loop. A trace cannot see that it is too short."""
+        entries = [op for op in self.graph.ops if op.op == ENTER]
+        readers = (op for enter in entries for op in self.graph.readers.get(enter.outputs[0], ()))
+        return [*entries, *(op for op in readers if op.op == "Gather")]
+
+    @cached_property
     def _strided(self) -> list[Op]:
         return [op for op in self.graph.ops if "strides" in op.kind.attributes]
 
-    def _fitted(self, shapes: Shapes, made_up: int, gives_up: bool = False) -> Trace:
+    def _fitted(self, shapes: Shapes, made_up: int) -> Trace:
         """An axis that is declared dynamic gets the size that a weight needs, if one does."""
         for _ in range(_MOST_FITS):
-            found = self.at(shapes, made_up, gives_up)
-            needed = dict([found.unmet] if found.unmet and found.conflict else [])
+            found = self.at(shapes, made_up, gives_up=True)
+            op = found.conflict.op if found.conflict else None
+            wanted = demands.of(op, found, self.graph) if op and op.traits.matched_axes else []
+            needed = {demand.has: demand.needs for demand in wanted[:1]}
             if (shapes := self._changed(found, lambda _, n: needed.get(n, n))) == found.shapes:  # noqa: B023
                 break
         return found
@@ -266,3 +354,7 @@ class Sizings:
         for axis in self._dynamic_axes(start):
             shapes[axis.input][axis.position] = change(axis, axis.size(start.shapes))
         return {name: tuple(shape) for name, shape in shapes.items()}
+
+
+def _broadcasts_a_constant(op: Op) -> bool:
+    return op.traits.is_elementwise and any(v.origin is Origin.CONSTANTS for v in op.operands)
