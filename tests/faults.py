@@ -22,7 +22,8 @@ def pair(ports, base, candidate, feed, /, opset=18, changed=None, **weights):
     def side(body, values):
         words = set("".join(c if c.isalnum() else " " for c in body).split())
         used = {name: value for name, value in values.items() if name in words}
-        return model(f"{ports} {{ {body} }}", opset, **used)
+        imports = {"com.microsoft": 1} if "microsoft" in words else {}
+        return model(f"{ports} {{ {body} }}", opset, imports=imports, **used)
 
     feed = feed if isinstance(feed, dict) else {"x": feed}
     return side(base, weights), side(candidate, weights | (changed or {})), feed

@@ -64,6 +64,8 @@ def canonical(op: str, opset: int, attributes: Attributes, outputs: int) -> Cano
     if op == "Mod" and attributes.get("fmod") == 1:
         last = REVIEWED_OPSET
     filled, operands = defaults | dict(attributes), {}
+    if op == "Clip" and _is_inverted(filled):
+        moved = {}  # onnxruntime refuses such attributes, and accepts such inputs
     for name in moved.keys() & filled.keys():
         if name not in attributes:
             del filled[name]
@@ -96,6 +98,11 @@ def _meaning(op: str, opset: int) -> tuple[int, dict[str, Any], dict[str, int]]:
 def _is_numeric(value: Any, name: str) -> bool:
     kinds = (int, float) if name in _FLOAT_OPERANDS else int
     return all(isinstance(item, kinds) for item in (value if type(value) is tuple else [value]))
+
+
+def _is_inverted(bounds: dict[str, Any]) -> bool:
+    low, high = bounds.get("min"), bounds.get("max")
+    return isinstance(low, float) and isinstance(high, float) and low > high
 
 
 def _drop_neutral(op: str, attributes: dict[str, Any]) -> None:

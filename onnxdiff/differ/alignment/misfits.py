@@ -6,11 +6,11 @@ import numpy as np
 
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.evaluate.shapes.trace import Trace, trace
-from onnxdiff.ir.graph import Origin, Value
+from onnxdiff.ir.graph import FlatGraph, Origin, Value
 
 
-def candidate_trace(match: Correspondence, base: Trace) -> Trace:
-    """The whole candidate, on the inputs of the base's trace."""
+def candidate_trace(match: Correspondence, base: Trace, graph: FlatGraph | None = None) -> Trace:
+    """The candidate, or another `graph` with its inputs, on the inputs of the base's trace."""
     shapes, contents = {}, {}
     for name, shape in base.shapes.items():
         value = match.base.inputs[name]
@@ -18,7 +18,7 @@ def candidate_trace(match: Correspondence, base: Trace) -> Trace:
             shapes[other.name] = shape
             if fact.contents is not None:
                 contents[other.name] = fact.contents
-    return trace(match.candidate, shapes, base.tracer, base.made_up, contents)
+    return trace(graph or match.candidate, shapes, base.tracer, base.made_up, contents)
 
 
 def veto(match: Correspondence, base: Trace) -> Callable[[Value, Value], bool] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Hashable, Iterator
 from typing import NamedTuple
 
+from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.sides import TracedOps
 from onnxdiff.differ.weights.pairs import is_parameter
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -12,6 +13,14 @@ from onnxdiff.words import code
 class BlindSpot(NamedTuple):
     why: str
     key: Hashable = None
+    is_freedom: bool = False  # the runtime may choose, so the candidate may well give it up
+
+
+def first_unshared(plan: Plan, sides: list[TracedOps]) -> str | None:
+    """In a grown region every one counts, as it could hide the difference that it began with."""
+    before, after = (of(side, plan.overridable, plan.constants.is_shared) for side in sides)
+    new, gone = after - before, before - after if plan.manner.explains is None else before
+    return min((s.why for s in new | {s for s in gone if not s.is_freedom}), default=None)
 
 
 def of(
@@ -21,6 +30,8 @@ def of(
     loops = any(op.traits.is_control and op.op != "If" for op in side.ops)
     found = {spot for op in side.ops if op.operands for spot in _unseen(op, side, is_shared, loops)}
     for op in side.ops:
+        if op.traits.ranks and not op.kind.attributes.get("sorted", 1):
+            found.add(BlindSpot("the order of its results is now left open", is_freedom=True))
         names = {value.constant.name for value in op.operands if value.constant}
         for name in filter(overridable.__contains__, names):
             found.add(BlindSpot(f"holds only for the default of {code(name)}", op.op))

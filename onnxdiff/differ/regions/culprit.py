@@ -46,9 +46,10 @@ def _alternatives(region: Region, checker: Checker) -> Iterator[tuple[Op, str, A
     scalars += [value for op in region.base for value in op.kind.attributes.values()]
     whole = [*region.judgement.lengths, *(n for f in facts for n in f.shape[1:])]
     factors = [n for n in scalars if type(n) is float and 0 < n < 1e4]
+    fills = [n for n in scalars if type(n) is float and n < -1]
     choices: dict[type, list[Any]] = {
         int: [n for n in dict.fromkeys(whole) if n > 1],
-        float: [*dict.fromkeys(k for n in factors for k in (n, 1 / n, n * n)), 0.0],
+        float: [*dict.fromkeys(k for n in factors for k in (n, 1 / n, n * n)), *fills, 0.0],
     }
     ops = [
         op for op in region.candidate if op.origin is Origin.DATA and op not in checker.match.ops

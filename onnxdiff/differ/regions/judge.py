@@ -20,8 +20,8 @@ def judge(
     plan: Plan, settings: Settings, run: Run, base_needs_right_padding: Callable[[], bool]
 ) -> Judgement:
     parting = run.parting
-    if not parting and run.left_padded and not base_needs_right_padding():
-        parting = run.left_padded
+    if not parting and run.oddly_padded and not base_needs_right_padding():
+        parting = run.oddly_padded
     if parting:
         return of_parting(parting)._replace(lengths=lengths(settings))
     if len(run.informed) < len(plan.traces) or run.informed[0].beyond:
@@ -32,7 +32,7 @@ def judge(
         Status.APPROXIMATE if run.worst_error else Status.EQUIVALENT,
         error=run.worst_error or None,
         is_exact=run.is_exact,
-        needs_right_padding=run.left_padded is not None,
+        needs_right_padding=run.oddly_padded is not None,
     )
 
 
@@ -40,7 +40,7 @@ def of_parting(parting: Parting) -> Judgement:
     """Other shapes, or a rejection, may only mean that alignment guessed the cut wrongly."""
     failure, lead = parting.failure, parting.lead
     where, limit = "", parting.setting.beyond
-    if limit and limit.operator not in ("Div", "Mod"):  # theirs is a multiple, and no length
+    if limit and limit.operator not in ("Div", "Mod", "sizes"):  # theirs is no length
         where = f" {'at' if limit.is_table else 'beyond'} a length of {limit.number:,}"
     if lead.probe and lead.probe.padding is not Padding.NONE:
         where += f" with padding on the {lead.probe.padding.value}"
@@ -76,18 +76,6 @@ def _what_was_not_reached(plan: Plan, settings: Settings, run: Run) -> str | Non
             return f"may differ where a dynamic axis reaches {limit.number:,}"
     for missed in run.uncovered:
         return f"no probe took {code(missed.op.op)} {missed.where}"
-    was_open, is_open = (
-        any(op.op == "TopK" and not op.kind.attributes.get("sorted", 1) for op in side)
-        for side in plan.region.sides
-    )
-    if is_open and not was_open:
-        return "the order of its results is now left open"
     for value in run.unexplained:
         return f"no probe gave {code(value.label)} the values that differed"
-    before, after = (
-        blind_spots.of(side, plan.overridable, plan.constants.is_shared)
-        for side in settings.sides(plan)
-    )
-    # In a grown region, any blind spot could hide the difference that it began with.
-    untried = before ^ after if plan.manner.explains is None else before | after
-    return min((spot.why for spot in untried), default=None)
+    return blind_spots.first_unshared(plan, settings.sides(plan))

@@ -81,6 +81,34 @@ def is_size_sensitive(side: TracedOps) -> bool:
     return False
 
 
+def decides(op: Op, side: TracedOps) -> bool:
+    """Whether it makes one choice from sizes: true or false, or which of two is the larger."""
+    is_choice = op.outputs[0].dtype is dtypes.BOOL or op.op in ("Min", "Max")
+    return (
+        op.origin is Origin.SHAPES
+        and is_choice
+        and op.traits.is_elementwise
+        and any(map(side.varies, op.operands))
+        and all(fact.size == 1 for fact in side.facts(op.outputs[0]))
+    )
+
+
+def outcome(op: Op, trace: Trace) -> bool | None:
+    """Of an op that `decides`."""
+    result, first = trace[op.outputs[0]], trace[op.operands[0]]
+    if not result or not first or result.contents is None or first.contents is None:
+        return None
+    is_flag = result.dtype is dtypes.BOOL
+    return bool(np.all(result.contents if is_flag else result.contents == first.contents))
+
+
+def largest_constant(side: TracedOps) -> int:
+    """Among those that sizes are computed with."""
+    ops = (op for op in side.ops if op.origin is Origin.SHAPES and op.traits.is_elementwise)
+    numbers = (abs(n) for op in ops for value in op.operands for n in side.numbers(value) or ())
+    return int(max((n for n in numbers if n < LONGEST_AXIS), default=0))
+
+
 def asks_if_empty(side: TracedOps) -> bool:
     """Whether an op compares one size with zero."""
     return any(

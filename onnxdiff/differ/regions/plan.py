@@ -130,7 +130,23 @@ class Planner:
         ends = (op.outputs[0] for op in past if op.op == OUTPUT or op.op.startswith("Reduce"))
         shapes = [fact.shape for value in ends if (fact := trace[value])]
         is_pooled = any(masks.counting(s, ~real, axis.size(trace.shapes)).all() for s in shapes)
-        return not is_pooled and not any(op.traits.slides or op.traits.recurs for op in past)
+        return not is_pooled and not any(self._mixes(op, real.shape[1]) for op in past)
+
+    def _mixes(self, op: Op, tokens: int) -> bool:
+        """Whether it takes in other tokens without asking the mask."""
+        if op.op == "Softmax":
+            fact, producers = self._sizings.usual[0][op.operands[0]], self._match.producers
+            if fact and fact.shape[-1:] != (tokens,):
+                return False
+
+            def step_back(value: Value) -> Op | None:
+                found = producers.get(value)
+                return None if not found or found.traits.is_product else found
+
+            reads = [value for one in cone(op.outputs, step_back) for value in one.operands]
+            return self._from_masks.isdisjoint(reads)
+        is_unmasked = op.traits.attends and self._from_masks.isdisjoint(op.operands)
+        return is_unmasked or op.traits.slides or op.traits.recurs
 
     @cached_property
     def _past_a_threshold(self) -> set[Value]:

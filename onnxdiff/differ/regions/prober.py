@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from onnxdiff.differ.regions import probes
+from onnxdiff.differ.regions.coverage import span_of
 from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.probes import Aim, Probe
 from onnxdiff.differ.regions.settings import Setting
@@ -22,6 +23,7 @@ from onnxdiff.words import code
 _FEW_ELEMENTS = 16  # a region with a smaller input is probed several times over
 _MOST_SWEEPS = 64
 _MOST_AIMS = 4
+_LARGEST_AIM = 1e9  # a larger constant stands for infinity
 
 Drawn = dict[Value, Array]
 
@@ -37,7 +39,8 @@ class Prober:
         read = [value for op in ops if not op.traits.measures for value in op.operands]
         ends = [value for cut in plan.region.cuts for value in cut]
         self._read = {plan.inputs.get(value) for value in read + ends}  # and not only measured
-        self.aim = Aim(self._fewest_rows(first), self._numbers(constants, jumps))
+        self._constants = [array for array in constants if isinstance(array, np.ndarray)]
+        self.aim = Aim(self._fewest_rows(first), self._numbers(jumps))
 
     def aimed_at(self, missed: list[float], setting: Setting) -> list[Probe]:
         """For the thresholds that the other probes did not cross."""
@@ -51,8 +54,7 @@ class Prober:
         if not facts or (floats and all(map(_only_moves, ops))):
             return [probes.ORDINARY]  # distinct values show where every element goes
         if self._plan.is_attention:
-            padded = [*probes.PADDED, probes.LOUD_AND_PADDED] if self._plan.masks else []
-            return probes.FOR_ATTENTION + padded
+            return self._for_attention()
         if any(map(_ranks_saturated_values, self._plan.region.sides)):
             return probes.MODERATE * 4
         chosen = list(probes.STANDARD)
@@ -66,7 +68,9 @@ class Prober:
         if before - after or before & {"IsNaN", "IsInf"}:
             chosen.append(probes.NOT_FINITE)
         if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
-            chosen += probes.beyond(max(map(abs, self.aim.numbers)))[1:]
+            spans = (span_of(array).magnitude for array in self._constants)
+            fills = [size for size in spans if size < _LARGEST_AIM]
+            chosen += probes.beyond(max([*fills, *map(abs, self.aim.numbers)]))[1:]
         if any(op.traits.recurs for op in ops):
             chosen.append(probes.SHORT_LENGTHS)
         if any(op.traits.ranks for op in ops):
@@ -78,14 +82,23 @@ class Prober:
     def few_probes(self) -> list[Probe]:
         if self._plan.masks:
             return [probes.ORDINARY, *probes.PADDED]
-        if any(op.op == "If" for op in self._computing):
-            return [*probes.FOR_OTHER_SIZES, probes.NEGATIVE]  # so that each branch is taken
-        if any(op.traits.recurs for op in self._computing):
-            return [*probes.FOR_OTHER_SIZES, probes.SHORT_LENGTHS]
-        if any(op.traits.indexes for op in self._computing):
-            return [*probes.FOR_OTHER_SIZES, probes.FROM_THE_END]
-        moves = all(map(_only_moves, self._computing))
+        ops = self._computing
+        wanted = {
+            probes.NEGATIVE: any(op.op == "If" for op in ops),  # so that each branch is taken
+            probes.SHORT_LENGTHS: any(op.traits.recurs for op in ops),
+            probes.FROM_THE_END: any(op.traits.indexes for op in ops),
+        }
+        if extra := [probe for probe, is_wanted in wanted.items() if is_wanted]:
+            return probes.FOR_OTHER_SIZES + extra
+        moves = all(map(_only_moves, ops))
         return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
+
+    def _for_attention(self) -> list[Probe]:
+        levels = self._stated("f")
+        if not self._plan.masks:
+            return probes.FOR_ATTENTION + probes.for_scores_beyond(levels, Padding.NONE)
+        padded = [*probes.PADDED, probes.LOUD_AND_PADDED, probes.WITH_HOLES]
+        return probes.FOR_ATTENTION + padded + probes.for_scores_beyond(levels, Padding.RIGHT)
 
     def _sweeps(self, setting: Setting) -> list[Probe]:
         fewest = min((fact.size for fact in self._probed(setting) if fact.size), default=1)
@@ -154,14 +167,18 @@ class Prober:
         )
         return min(rows, default=Aim().rows)
 
-    def _numbers(self, constants: Iterable[object], jumps: Iterable[float]) -> Sequence[float]:
+    def _stated(self, kinds: str) -> list[float]:
+        """The region's float attributes, and its small constants of these kinds of dtype."""
         ops = self._plan.region.ops
         numbers = [v for op in ops for v in op.kind.attributes.values() if isinstance(v, float)]
-        for array in (array for array in constants if isinstance(array, np.ndarray)):
+        for array in self._constants:
             is_few = array.size <= _FEW_ELEMENTS
-            numbers += array.ravel().tolist() if is_few and array.dtype.kind in "fi" else []
-        moderate = sorted({number for number in numbers if 1e-3 < abs(number) < 1e9})
-        exact = [number for number in jumps if abs(number) < 1e9]
+            numbers += array.ravel().tolist() if is_few and array.dtype.kind in kinds else []
+        return numbers
+
+    def _numbers(self, jumps: Iterable[float]) -> Sequence[float]:
+        moderate = sorted({n for n in self._stated("fi") if 1e-3 < abs(n) < _LARGEST_AIM})
+        exact = [number for number in jumps if abs(number) < _LARGEST_AIM]
         has_jumps = any(op.traits.jumps for op in self._computing)
         return tuple(dict.fromkeys([*probes.worth_hitting(moderate, has_jumps), *exact]))
 

@@ -17,13 +17,14 @@ from onnxdiff.inspection.tensors import Shape
 _POOL = 32749  # a prime, so that no axis lines up with the period
 _NUDGE = 1 + 3 * np.finfo(np.float32).eps
 _LARGEST_WHOLE = 2.0**52  # up to here, float64 holds every whole number
+_USUAL_SCORE, _HIDING_SCORE = 50, 1e4  # of an attention. Minus the latter counts as infinite.
 
 
 class Probe(NamedTuple):
     magnitude: float  # of floats
     integers: tuple[float, float] | None = None  # from and up to; None for valid indices
     sign: int = 0  # of every float, if not 0. Flags are then all true, or all false.
-    offset: float = 0
+    offset: float = 0  # away from zero
     sweep: int | None = None  # which pass through the region's own constants this is
     is_finite: bool = True
     is_tied: bool = False  # floats are whole numbers, so that many are equal
@@ -48,23 +49,35 @@ STANDARD = [
     Probe(1e-7, (1, 4)),
     _ZERO,
 ]
-MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4))]
+TIED = Probe(1, (0, 2), is_tied=True)
+MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4)), TIED]
 SHORT_LENGTHS = Probe(1, (1, 3))  # of sequences
 FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
 LOUD_AND_PADDED = Probe(10, padding=Padding.RIGHT)  # a weak mask lets large scores through
+WITH_HOLES = Probe(1, padding=Padding.INSIDE)
 OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
 HUGE_INTEGERS = [Probe(1, (-(2.0**40), 2.0**40)), Probe(1, (0, 2.0**27))]  # past int32 and float32
-TIED = Probe(1, (0, 2), is_tied=True)
 NOT_FINITE = Probe(1, is_finite=False)  # for a base that may guard against such values
 
 
 def beyond(threshold: float) -> list[Probe]:
     """Values on either side of a threshold that the standard probes did not cross."""
     size = abs(threshold)
-    return [Probe(k * size, (-k * size, k * size), sign) for k, sign in ((4, 0), (2, 1), (2, -1))]
+    one_sided = [Probe(2 * size, (-2 * size, 2 * size), sign, offset=size) for sign in (1, -1)]
+    return [Probe(4 * size, (-4 * size, 4 * size)), *one_sided]
+
+
+def for_scores_beyond(levels: Sequence[float], padding: Padding) -> list[Probe]:
+    """For a clamp, a cap or a mask in an attention that its usual probes stay short of.
+
+    Scores grow with the square of the inputs, and queries, keys and values in proportion.
+    """
+    level = max((abs(n) for n in levels if _USUAL_SCORE < abs(n) < _HIDING_SCORE), default=0)
+    sizes = np.geomspace(level**0.5 / 4, 4 * level, 10).tolist() if level else []
+    return [Probe(size, padding=padding) for size in sizes]
 
 
 def worth_hitting(numbers: Sequence[float], has_jumps: bool) -> tuple[float, ...]:
@@ -90,7 +103,9 @@ def _drawn(pool: Array, shape: Shape, seed: int) -> Array:
     start, count = seed * 7919 % _POOL, prod(shape)
     if start + count <= _POOL:
         return pool[start : start + count].reshape(shape)
-    return np.resize(np.roll(pool, -start), shape)
+    # Each lap starts somewhere else, so that the values have no period.
+    laps = [np.roll(pool, -start - lap * lap) for lap in range(count // _POOL + 1)]
+    return np.concatenate(laps)[:count].reshape(shape)
 
 
 def normal(shape: Shape, seed: int) -> Array:
@@ -120,7 +135,7 @@ def draw(probe: Probe, shape: Shape, kind: DType, seed: int, valid: Range, aim: 
 def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
     values = normal(shape, seed) * np.float32(probe.magnitude)
     if probe.sign:
-        return probe.sign * (np.abs(values) + np.float32(0.1))
+        return probe.sign * (np.abs(values) + np.float32(0.1 + probe.offset))
     if probe.is_tied:
         return np.asarray(values.round())
     if not probe.is_finite:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import product
 from math import ceil
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from onnxdiff.ir.graph import Op, Value
 _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a small part
 _STRIDE = 32  # a size that is a multiple of this suits most networks
 _MOST_LIMITS = 16
+_MOST_CORNER_AXES = 4
 _WORTH_A_TRY = 3_000_000  # work for one probe
 _LONGEST_IN_A_BATCH = 200  # beyond it, one row keeps the work down
 
@@ -75,7 +77,41 @@ class Chooser:
             to_cross[limit] = any(s.beyond for s in around) or (is_needed and not is_excused)
             tried += around
         cheap = (s for s in self._long(plan, tried, own) if work(plan, s) <= _WORTH_A_TRY)
-        return Settings([*tried, *cheap], to_cross)
+        tried += cheap
+        for corner in self._corners(plan, tried, own):
+            to_cross |= dict.fromkeys(filter(None, [corner.beyond]), True)
+            tried.append(corner)
+        return Settings(tried, to_cross)
+
+    def _corners(self, plan: Plan, tried: list[Setting], own: list[TracedOps]) -> list[Setting]:
+        """Sizes that turn a decision on several axes, such as `h > 40 * w`, the other way.
+
+        Limits move one axis at a time. So where a decision has always come out the same, each axis
+        is made 1 or longer than any constant, in every combination.
+        """
+        sides, axes = _sides(plan, tried), self._sizings.free_axes(tried[0].base)
+        one_sided = [
+            (side, op, outcomes.pop())
+            for side in (0, 1)
+            for op in own[side].ops
+            if limits.decides(op, sides[side])
+            if len(outcomes := {limits.outcome(op, t) for t in sides[side].traces} - {None}) == 1
+        ]
+        if not one_sided or not 1 < len(axes) <= _MOST_CORNER_AXES:
+            return []
+        found, constant = [], max(map(limits.largest_constant, sides))
+        for sizes in product((1, ceil(_WELL_BEYOND * constant) + 2), repeat=len(axes)):
+            shapes = self._sizings.resized(tried[0].base, dict(zip(axes, sizes, strict=True)))
+            for setting in self._more(plan, tried, self._sizings.accepted([], [shapes])):
+                turned = [
+                    (side, op, was)
+                    for side, op, was in one_sided
+                    if limits.outcome(op, setting.traces[side]) not in (was, None)
+                ]
+                one_sided = [decision for decision in one_sided if decision not in turned]
+                limit = Limit(constant, "sizes")
+                found += [setting._replace(beyond=limit)] if turned else []
+        return found
 
     def _long(self, plan: Plan, tried: list[Setting], own: list[TracedOps]) -> Iterator[Setting]:
         """Sizes that nothing demands: a long input, and those past the limits of kept ops."""

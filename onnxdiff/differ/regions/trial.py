@@ -29,6 +29,7 @@ from onnxdiff.ir.refusals import decline_unless
 APPROXIMATE = 5e-3  # the largest relative error of one. The tanh form of Gelu is at a tenth of it.
 
 _MOST_HELD = 1 << 25  # elements of constants
+_CONFIRMATIONS = 2  # growth tries many regions, and one of them could agree by luck
 
 
 class Parting(NamedTuple):
@@ -43,7 +44,7 @@ class Parting(NamedTuple):
 
 class Run(msgspec.Struct):
     parting: Parting | None = None  # the run ends there
-    left_padded: Parting | None = None  # the run goes on, as that may be acceptable
+    oddly_padded: Parting | None = None  # not on the right. That may be acceptable, so it goes on.
     worst_error: float = 0.0
     is_exact: bool = True
     informed: list[Setting] = []  # those in which the base accepted a probe
@@ -91,13 +92,15 @@ class Trial:
 
     def run(self) -> Run:
         first, *others = self._settings
-        self._probe(first, self._prober.all_probes(first), is_needed=True)
+        self._probe(first, chosen := self._prober.all_probes(first), is_needed=True)
         for index, setting in enumerate(others, 1):
             is_needed = index < len(self._plan.traces)
             if is_needed and all(setting.base[v] is first.base[v] for v in self._plan.ranges):
                 self._run.informed += [setting] * (first in self._run.informed)
             elif not (setting.beyond and self._prober.lacks_sizes(setting)):
                 self._probe(setting, self._prober.few_probes(), is_needed)
+        if self._plan.manner.explains is not None:
+            self._probe(first, chosen * _CONFIRMATIONS, is_needed=False)
         if not self._run.parting and (uncovered := self._uncovered()):
             aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
             self._probe(first, self._prober.aimed_at(aims, first), is_needed=False)
@@ -112,8 +115,8 @@ class Trial:
         is_affordable = self._runner.afford(work(self._plan, setting) * len(chosen))
         decline_unless(is_affordable or not is_needed, "over the work budget")
         for probe in chosen if is_affordable else ():
-            if probe.padding is Padding.LEFT:
-                run.left_padded = run.left_padded or self._try(setting, probe)
+            if probe.padding in (Padding.LEFT, Padding.INSIDE):
+                run.oddly_padded = run.oddly_padded or self._try(setting, probe)
             elif parting := self._try(setting, probe):
                 run.parting = parting
                 return

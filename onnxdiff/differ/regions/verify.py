@@ -113,11 +113,11 @@ class Verifier:
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
-        if _has_a_fill_among_extremes(region):
-            return None
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
+            if reach.upstream and _may_differ_rarely(region):
+                continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
                 continue
@@ -132,10 +132,12 @@ class Verifier:
         return None
 
 
-def _has_a_fill_among_extremes(region: Region) -> bool:
-    """Only value ranges can show that a fill never wins. Probes from upstream may just be lucky."""
-    has_fill = any(op.op == "Pad" for op in region.ops)
-    return has_fill and any(op.traits.takes_extremes for op in region.ops)
+def _may_differ_rarely(region: Region) -> bool:
+    """Whether it may take a tie, or a fill that wins. Probes from upstream could just lack them."""
+    ops = [op for op in region.ops if op.origin is Origin.DATA]
+    joins = (op for op in ops if op.op == "Concat" and any(v.constant for v in op.operands))
+    has_fill = any(joins) or any(op.op == "Pad" for op in ops)
+    return any(op.traits.ranks or (has_fill and op.traits.takes_extremes) for op in ops)
 
 
 def _would_hide_a_difference(region: Region, larger: Region) -> bool:

@@ -28,6 +28,7 @@ class Padding(Enum):
     NONE = "no"
     RIGHT = "right"
     LEFT = "left"
+    INSIDE = "inside"  # as when tokens are generated after a prompt that was padded on the right
 
 
 def generate(
@@ -124,6 +125,8 @@ class _Drawer:
         past = self._past if spans_cache else 0
         lengths = past + self._lengths(rows, shape[-1] - past)
         mask = np.arange(shape[-1]) < lengths.reshape(-1, *[1] * (len(shape) - 1))
+        if self._padding is Padding.INSIDE:
+            return np.roll(mask, -1, -1)
         return mask[..., ::-1] if self._padding is Padding.LEFT else mask
 
     def _data(self, role: Role, shape: Shape) -> Array:

@@ -1,0 +1,147 @@
+"""Faults that show only where several things coincide: two sizes, a tie, a mask and a score."""
+
+import numpy as np
+import pytest
+from faults import ROWS, F, Fault, W
+from models import normal
+
+PLANE = "(float[h, w] x) => (float[?, ?] y)"
+SIDES = "s = Shape(x) h = Gather(s, zero) w = Gather(s, one)"
+NEGATED = "n = Neg(x) y = Where(c, n, x)"
+MASKED = "(float[n, t, 8] x, int64[n, t] attention_mask) => (float[?, ?, ?] y)"
+SCORES = "q = MatMul(x, wq) k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k)"
+BIAS = "u = Unsqueeze(attention_mask, second) f = Cast<to=1>(u) d = Sub(unit, f) b = Mul(d, low)"
+MIXED = "p = Softmax(a) y = MatMul(p, x)"
+NUMBERS = {"zero": 0, "one": 1, "second": [1], "unit": F(1), "low": F(-1e4), "wq": W}
+FUSED = "q = MatMul(x, wq) m = Cast<to=6>(attention_mask) y = com.microsoft.MultiHeadAttention"
+
+
+def padded(*mask, gain=1):
+    return {"x": normal(1, len(mask), 8) * F(gain), "attention_mask": np.int64([mask])}
+
+
+def by_sizes(condition, shape, **numbers):
+    bodies = "y = Identity(x)", f"{SIDES} {condition} {NEGATED}"
+    return Fault("graph.wrong", "output `y`").between(
+        PLANE, *bodies, normal(*shape), **NUMBERS, **numbers
+    )
+
+
+def in_attention(cause, base, candidate, feed, **numbers):
+    return Fault("graph.wrong", cause).between(MASKED, base, candidate, feed, **NUMBERS | numbers)
+
+
+FAULTS = {
+    "taller than wide": by_sizes("c = Greater(h, w)", (9, 4)),
+    "square": by_sizes("c = Equal(h, w)", (5, 5)),
+    "three times as wide": by_sizes("m = Mul(h, k) c = Greater(w, m)", (2, 9), k=3),
+    "forty times as tall": by_sizes("m = Mul(w, k) c = Greater(h, m)", (90, 2), k=40),
+    "a ratio": by_sizes("m = Div(h, w) c = Greater(m, k)", (90, 2), k=20),
+    "a difference": by_sizes("m = Sub(h, w) c = Greater(m, k)", (900, 2), k=700),
+    "an area": by_sizes("m = Mul(h, w) c = Greater(m, k)", (800, 800), k=500_000),
+    "the shorter side": by_sizes("m = Min(h, w) c = Greater(m, k)", (600, 600), k=512),
+    "both sides": by_sizes(
+        "a = Greater(h, k) b = Greater(w, j) c = And(a, b)", (600, 500), k=512, j=400
+    ),
+    "one side long and one short": by_sizes(
+        "a = Greater(h, k) b = Less(w, j) c = And(a, b)", (600, 1), k=512, j=2
+    ),
+    "a branch on a length": Fault("graph.wrong", "output `y`").between(
+        PLANE,
+        "y = Identity(x)",
+        f"""{SIDES} c = Greater(w, k) y = If<then_branch = g() => (float[?, ?] a) {{ a = Neg(x) }},
+        else_branch = e() => (float[?, ?] b) {{ b = Identity(x) }}>(c)""",
+        normal(2, 700),
+        **NUMBERS,
+        k=640,
+    ),
+    "last of tied maxima, behind a Softmax": Fault("graph.wrong", "select_last_index").between(
+        "(float[n, 8] x) => (int64[n, 1] y)",
+        "a = Mul(x, g) p = Softmax(a) y = ArgMax<axis=1>(p)",
+        "a = Mul(x, g) p = Softmax(a) y = ArgMax<axis=1, select_last_index=1>(p)",
+        np.zeros((2, 8), F),
+        g=normal(8),
+    ),
+    "a long constant joined to a maximum": Fault("graph.different", "ReduceMax").between(
+        "(float[2, 8] x) => (float[?, ?] y)",
+        "y = ReduceMax(x, second)",
+        "j = Concat<axis=1>(x, fill) y = ReduceMax(j, second)",
+        np.full((2, 8), -1e6, F),
+        **NUMBERS,
+        fill=np.full((2, 40), -200, F),
+    ),
+    "scores clamped": in_attention(
+        "Clip",
+        f"{SCORES} {BIAS} a = Add(s, b) {MIXED}",
+        f"{SCORES} {BIAS} r = Clip(s, least, most) a = Add(b, r) {MIXED}",
+        padded(1, 1, 1, 1, 1, gain=100),
+        least=F(-1000),
+        most=F(1000),
+    ),
+    "scores clamped in a fusion": in_attention(
+        "MultiHeadAttention at `y`",
+        f"{SCORES} {BIAS} r = Clip(s, least, most) a = Add(r, b) {MIXED}",
+        FUSED + '<num_heads=1, scale=1.0>(q, x, x, "", m)',
+        padded(1, 1, 1, 1, 1, gain=100),
+        least=F(-700),
+        most=F(700),
+    ),
+    "a weak mask": in_attention(
+        "mask_filter_value",
+        f"{SCORES} {BIAS} a = Add(s, b) {MIXED}",
+        FUSED + '<num_heads=1, scale=1.0, mask_filter_value=-3000.0>(q, x, x, "", m)',
+        padded(1, 1, 0, 0, 0, gain=20),
+        wq=W * 2,
+    ),
+    "a mask taken to have no holes": in_attention(
+        "CumSum",
+        f"{SCORES} {BIAS} a = Add(s, b) {MIXED}",
+        f"""{SCORES} l = CumSum(attention_mask, one) r = CumSum<reverse=1>(attention_mask, one)
+        both = Mul(l, r) filled = Min(both, one) {BIAS.replace("attention_mask", "filled")}
+        a = Add(s, b) {MIXED}""",
+        padded(1, 0, 0, 1, 1),
+    )._replace(rule="graph.different"),
+    "a fusion that takes a mask to have no holes": in_attention(
+        "padded on the inside",
+        f"{SCORES} {BIAS} a = Add(s, b) {MIXED}",
+        """q = MatMul(x, wq) l = CumSum(attention_mask, one)
+        r = CumSum<reverse=1>(attention_mask, one) both = Mul(l, r) filled = Min(both, one)
+        m = Cast<to=6>(filled)
+        y = com.microsoft.MultiHeadAttention<num_heads=1, scale=1.0>(q, x, x, "", m)""",
+        padded(1, 0, 0, 1, 1),
+    ),
+    "padded rows reach an attention with no mask": in_attention(
+        "output `y`",
+        f"""{SCORES} {BIAS} a = Add(s, b) p = Softmax(a) h = MatMul(p, x)
+        t = Transpose<perm=[0, 2, 1]>(h) z = MatMul(h, t) o = Softmax(z) y = MatMul(o, h)""",
+        """q = MatMul(x, wq) m = Cast<to=6>(attention_mask) u = Unsqueeze(m, last)
+        f = Cast<to=1>(u) r = Mul(q, f)
+        h = com.microsoft.MultiHeadAttention<num_heads=1, scale=1.0>(r, x, x, "", m)
+        t = Transpose<perm=[0, 2, 1]>(h) z = MatMul(h, t) o = Softmax(z) y = MatMul(o, h)""",
+        padded(1, 1, 0, 0, 0),
+        last=[-1],
+    ),
+    "a shift by the period of the probes": Fault("graph.wrong", "output `y`").between(
+        "(float[65498] x) => (float[?] y)",
+        "y = Identity(x)",
+        "a, b = Split<num_outputs=2>(x) y = Concat<axis=0>(b, a)",
+        normal(65498),
+    ),
+    "a node that nothing reads fails": Fault("graph.wrong", "Reshape").between(
+        ROWS, "y = Relu(x)", "y = Relu(x) unused = Reshape(x, odd)", normal(2, 8), odd=[-1, 7]
+    ),
+    "a Clip that an old opset forbids": Fault("graph.unverified", "Clip").between(
+        ROWS,
+        "z = Mul(x, nothing) y = Add(z, unit)",
+        "y = Clip<min=2.0, max=1.0>(x)",
+        normal(2, 8),
+        opset=10,
+        nothing=F(0),
+        unit=F(1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_that_onnxruntime_confirms_is_found_with_its_cause(name):
+    FAULTS[name].check()
