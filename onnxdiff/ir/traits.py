@@ -10,6 +10,7 @@ from msgspec.structs import replace
 OUTPUT = "(output)"  # reads one output of the model
 ENTER = "(enter)"  # produces the inputs of a Loop or Scan body
 PROJECTED_ATTENTION = "com.microsoft::ProjectedAttention"  # Attention, after its MatMul and Add
+POSITION_BIAS = "com.microsoft::PositionBias"  # RelativePositionBias, with a row for each bucket
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True):
@@ -135,7 +136,7 @@ _GROUPS = {
     "AveragePool LpPool": replace(_PLAIN, slides=True),
     "Attention " + _vendor("Attention MultiHeadAttention GroupQueryAttention"): _ATTENTION,
     PROJECTED_ATTENTION: _ATTENTION,
-    "RotaryEmbedding": Traits(is_smooth=True),
+    f"RotaryEmbedding {POSITION_BIAS}": Traits(is_smooth=True),
     _vendor("RotaryEmbedding"): Traits(is_smooth=True, keeps_shape=True),
     # Quantization
     "DequantizeLinear " + _vendor("DequantizeLinear"): replace(_CODES, is_smooth=True),

@@ -28,7 +28,9 @@ from onnxdiff.inspection.graph import attribute_value
 from onnxdiff.ir.canonical import canonical
 from onnxdiff.ir.refusals import DeclinedError, RejectedError
 
-NOT_ON_CPUS = {f"com.microsoft::{op}" for op in [*fusions.FOR_GPUS, "ProjectedAttention"]}
+NOT_ON_CPUS = {
+    f"com.microsoft::{op}" for op in [*fusions.FOR_GPUS, "PositionBias", "ProjectedAttention"]
+}
 NEWEST = runtimes.RELEASES[-1].opset
 TOO_NEW = {op for op in ["CumProd"] if not schemas.schema(op, NEWEST)}  # for the installed onnx
 OPS = sorted({key.partition("-")[0] for key in catalogue.KERNELS} - NOT_ON_CPUS - TOO_NEW)

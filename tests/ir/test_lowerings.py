@@ -47,6 +47,7 @@ BODIES = [
     "y = com.microsoft.Attention<num_heads=2>(x, packed, long)",
     "q = Cast<to=3>(x) y = com.microsoft.QAttention<num_heads=2>(q, codes, long, half, half)",
     'y = com.microsoft.EmbedLayerNormalization(ids, "", w, w, "", b, b)',
+    "y = com.microsoft.RelativePositionBias<max_distance=8>(w, one, one)",
 ]
 # What a lowering reads and rightly finds to make no difference in these samples.
 NO_DIFFERENCE = {

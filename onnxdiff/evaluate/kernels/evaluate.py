@@ -17,8 +17,8 @@ Kernel = Callable[[Sequence[Array | None]], list[Array]]
 
 # How onnxruntime reads a flag that is neither 0 nor 1. It takes those not listed for set.
 _SET_BY_ONE_ONLY = {
-    *("allowzero", "do_rotary", "interleaved", "is_causal", "keepdims", "largest"),
-    *("noop_with_empty_axes", "rotary_interleaved", "unidirectional"),
+    *("allowzero", "do_rotary", "interleaved", "is_bidirectional", "is_causal", "keepdims"),
+    *("largest", "noop_with_empty_axes", "rotary_interleaved", "unidirectional"),
 }
 _ZERO_OR_ONE = {"causal", "center_point_box", "exclusive", "fmod", "reverse", "storage_order"}
 

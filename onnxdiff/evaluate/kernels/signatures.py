@@ -20,7 +20,7 @@ _KINDS |= dict.fromkeys(["tensor(float", "tensor(double"], "f")
 # they share.
 _INTEGERS = {
     *("cache_indirection", "key_padding_mask", "mask_index", "past_sequence_length"),
-    *("position_ids", "seqlens_k", "total_sequence_length"),
+    *("key_length", "position_ids", "query_length", "seqlens_k", "total_sequence_length"),
 }
 _HANDS_ON = {"com.microsoft::Attention": "com.microsoft::ProjectedAttention"}
 

@@ -295,9 +295,38 @@ def _written(past: Array | None, name: str, new: Array, first: Array, total: int
     return present
 
 
+def _position_bias(
+    table: Array,
+    query_length: Array,
+    key_length: Array,
+    *,
+    max_distance: int,
+    is_bidirectional: int = 0,
+) -> Array:
+    """T5's bias. Half of the buckets hold one distance each, and the rest grow geometrically.
+
+    onnxruntime has it for CUDA only, so it is held to the unfused graph.
+    """
+    tokens, keys = scalar(query_length, "query_length"), scalar(key_length, "key_length")
+    reject_unless(tokens == keys, f"query_length is {tokens}, and key_length {keys}")
+    rows, heads = ranked(table, "bias_table", 2).shape
+    buckets = rows // 2 if is_bidirectional else rows
+    exact = buckets // 2
+    decline_unless(0 < exact < max_distance and tokens > 0, "no buckets or tokens to speak of")
+    affordable((heads, tokens, tokens))
+    ahead = np.arange(1 - tokens, tokens)
+    distance = np.abs(ahead) if is_bidirectional else np.maximum(-ahead, 0)
+    far = np.log(distance.astype(np.float32) / exact) / np.float32(np.log(max_distance / exact))
+    far = np.minimum(exact + np.trunc(far * (buckets - exact)), buckets - 1)
+    bucket = np.where(distance < exact, distance, far) + (ahead > 0) * buckets * is_bidirectional
+    offsets = tokens - 1 + np.arange(tokens) - np.arange(tokens)[:, None]
+    return np.asarray(table[bucket.astype(np.int64)].T[None, :, offsets])
+
+
 KERNELS: Table = {
     "com.microsoft::Attention-1": _attention,
     "com.microsoft::GroupQueryAttention-1": _group_query_attention,
     "com.microsoft::MultiHeadAttention-1": _multi_head_attention,
+    "com.microsoft::PositionBias-1": _position_bias,
     "com.microsoft::ProjectedAttention-1": _projected_attention,
 }

@@ -10,7 +10,8 @@ from onnxdiff.ir.builder import Builder, Lowering
 from onnxdiff.ir.call import Call
 from onnxdiff.ir.graph import INTERNAL, Value
 from onnxdiff.ir.refusals import decline_unless
-from onnxdiff.ir.traits import PROJECTED_ATTENTION
+from onnxdiff.ir.traits import POSITION_BIAS, PROJECTED_ATTENTION
+from onnxdiff.ir.views import basic as views
 
 ACTIVATION_PARAMETERS = {
     "Relu": (),
@@ -92,9 +93,21 @@ def embeddings(builder: Builder, call: Call) -> list[Value]:
     return [result, builder.add("ReduceSum", [tokens, axes], name, {"keepdims": 0}), total]
 
 
+def position_bias(builder: Builder, call: Call) -> list[Value]:
+    """The table says that it has a row for each bucket, and is stored with one for each head."""
+    stored = call.view(0)
+    decline_unless(len(stored.shape) == 2, "the table is not a matrix")
+    table = builder.constant(views.transposed(views.reshaped(stored, stored.shape[::-1]), (1, 0)))
+    operands = [table, call.input(1), call.input(2)]
+    bias = builder.add(POSITION_BIAS, operands, call.names[0], call.other_attributes())
+    builder.set_type(bias, table.dtype)
+    return [bias]
+
+
 LOWERINGS: dict[str, Lowering] = {
     "com.microsoft::FusedConv": fused_conv,
     "com.microsoft.nchwc::Conv": fused_conv,
     "com.microsoft::Attention": attention,
     "com.microsoft::EmbedLayerNormalization": embeddings,
+    "com.microsoft::RelativePositionBias": position_bias,
 }
