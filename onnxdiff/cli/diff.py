@@ -18,6 +18,7 @@ from onnxdiff.reporter import render
 from onnxdiff.reporter.formats import WITH_HASHES, Format
 from onnxdiff.sources.atomic import require_writable
 from onnxdiff.sources.folder import is_folder
+from onnxdiff.sources.names import printable
 from onnxdiff.sources.settings import find_policy
 
 if TYPE_CHECKING:
@@ -119,12 +120,29 @@ def diff(
             hashes=is_detailed,
             progress=progress,
         )
+    report.options = _given(
+        {"--changed": changed, "--no-policy": no_policy, "--dim": dims, "--run": run}
+        | {"--inputs": inputs, "--processor": processor, "--metric": metric}
+        | {"--provider": provider, "--provider-option": provider_options}
+        | {"--provider-library": provider_library, "--custom-ops": custom_ops}
+        | {"--threads": threads, "--no-timing": not timing, "--timeout": timeout}
+    )
     text = partial(render, report, verbose=verbose, fail_on=fail_on)
     output.write_files({path: text(kind) for path, kind in formats.items()}, report.files)
     output.write_stdout(text(format, color=output.wants_color()))
     if save_inputs and not run and not report.saved_witness:
         output.remark(f"{save_inputs}: was not written, as no inputs were found that show a fault")
     raise typer.Exit(report.verdict in _FAILING[fail_on])
+
+
+def _given(options: dict[str, object]) -> dict[str, list[str]]:
+    """As they were typed: a switch has no value, and an option that repeats has several."""
+
+    def values(value: object) -> list[object]:
+        return value if isinstance(value, list) else [] if value is True else [value]
+
+    given = {flag: values(value) for flag, value in options.items() if value}
+    return {flag: [printable(str(value)) for value in each] for flag, each in given.items()}
 
 
 def _comparison(

@@ -133,7 +133,10 @@ def vendor_releases(operators: Iterable[str]) -> dict[str, str]:
 
 
 class Oldest(NamedTuple):
-    """The oldest onnxruntime that loads a model. Both are None if no known release does."""
+    """The oldest onnxruntime that loads a model. Both are None if no known release does.
+
+    They differ where the records of an operator start, and as text it is the one that is sure.
+    """
 
     at_least: str | None
     at_most: str | None
@@ -143,13 +146,7 @@ class Oldest(NamedTuple):
         return parsed(self.at_least or f"{RELEASES[-1].version}.1")
 
     def __str__(self) -> str:
-        if self.at_least is None:
-            return f"later than {RELEASES[-1].version}"
-        if self.at_least == RELEASES[0].version:
-            return f"{self.at_most} or older"
-        if self.at_least == self.at_most:
-            return self.at_least
-        return f"between {self.at_least} and {self.at_most}"
+        return f"{self.at_most}+" if self.at_most else f"later than {RELEASES[-1].version}"
 
 
 def oldest(

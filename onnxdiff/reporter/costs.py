@@ -50,7 +50,8 @@ def of_both(base: Cost, candidate: Cost) -> Section:
 def _measures(*costs: Cost) -> Iterator[tuple[str, list[int | None], Callable[[int], Figure]]]:
     yield "parameters", [cost.parameters for cost in costs], amount
     yield _MACS, list(map(_macs, costs)), amount
-    for precision in dict.fromkeys(name for cost in costs for name in cost.macs_by_precision):
+    precisions = dict.fromkeys(name for cost in costs for name in cost.macs_by_precision)
+    for precision in precisions if len(precisions) > 1 or len(costs) == 1 else ():
         counts = [_macs(cost) and cost.macs_by_precision.get(precision, 0) for cost in costs]
         yield f"of them in {precision}", counts, amount
     yield "peak activation memory", [cost.peak_activation_bytes for cost in costs], size

@@ -37,6 +37,8 @@ def number(value: float | None, form: str = ".3g", unit: str = "") -> Figure:
     """Empty for what was not measured."""
     if value is not None and not isfinite(value):
         return Figure("not finite", inf)
+    if value is not None and form.endswith("g") and 99.5 <= value < 1e6:  # not as 2.7e+02
+        form = ",.0f"
     return Figure("" if value is None else f"{value:{form}}{unit}", value)
 
 
@@ -71,7 +73,10 @@ def part(value: int, whole: int) -> Figure:
 
 
 def cosine(value: float) -> Figure:
-    return number(value, ".4f")
+    """Never rounded up to the level that it misses."""
+    rounded = round(value, 4)
+    is_level = value < rounded < 1 and rounded == round(rounded, 3)
+    return Figure(number(rounded - 1e-4 if is_level else value, ".4f"), value)
 
 
 def growth(before: float, after: float) -> Figure:

@@ -37,7 +37,7 @@ def outline(profile: Profile, verbose: bool = False) -> Document:
 
 def _identity(profile: Profile) -> list[Section | None]:
     opsets = ", ".join(f"{code(domain)} {version}" for domain, version in profile.opset.items())
-    needs = f"The oldest onnxruntime that loads it is {oldest_runtime(profile)}"
+    needs = f"It loads on onnxruntime {oldest_runtime(profile)}"
     return [
         Section("producer", code(profile.producer)) if profile.producer else None,
         Section("sha256", code(profile.sha256)),

@@ -31,9 +31,10 @@ def _hit(lines: list[Rewrite], lead: str, close: str = "") -> Hits:
     )
     rows = [[line.title, names(line.tensors), line.detail or ""] for line in lines]
     count = plural(sum(line.count for line in lines), "rewrite")
+    others = f" and {sum(line.count for line in lines[1:]):,} more"
     yield Hit(
         [name for line in lines for name in line.tensors],
-        f"{lead.format(count)}: {listing(told, 2, '; ')}.{close}",
+        f"{lead.format(count)}: {next(told) + others if lines[2:] else '; '.join(told)}.{close}",
         Table(["Rewrite", "Where", "Detail"], rows) if len(lines) > 2 else None,
     )
 
@@ -102,7 +103,8 @@ def approximated(facts: Facts) -> Hits:
 )
 def right_padding(facts: Facts) -> Hits:
     lines = facts.diff.graph.rewrites if facts.diff.graph else []
-    if lines := [line for line in lines if line.needs_right_padding]:
+    is_measured = facts.run and any(trial.is_excused for trial in facts.run.trials)  # and so told
+    if (lines := [line for line in lines if line.needs_right_padding]) and not is_measured:
         count = plural(sum(line.count for line in lines), "rewrite")
         message = f"Padding must be on the right for {count}, as it must for the base."
         yield Hit([name for line in lines for name in line.tensors], message)

@@ -58,6 +58,7 @@ def added(facts: Facts) -> Hits:
 def provenance(facts: Facts) -> Hits:
     base, candidate = facts.diff.base, facts.diff.candidate
     if base.producer != candidate.producer:
-        yield Hit(["producer"], f"Producer: {code(base.producer)} -> {code(candidate.producer)}.")
+        old, new = (code(side.producer) if side.producer else "none" for side in (base, candidate))
+        yield Hit(["producer"], f"Producer: {old} -> {new}.")
     if base.doc_string != candidate.doc_string:
         yield Hit(["doc_string"], "The doc string changed.")

@@ -15,7 +15,11 @@ from onnxdiff.rules.report import (
 from onnxdiff.runtime.records import InputKind
 from onnxdiff.sources.names import is_on_hub, is_revision
 
-_VENDOR_OPERATOR = "portability.vendor-operator"
+_ASK_FOR_A_TARGET = {
+    "portability.vendor-operator",
+    "portability.runtime-raised",
+    "validity.off-spec",
+}
 _CANNOT_RUN_HERE = {"loading.needs-gpu", "portability.custom-operator"}  # without more options
 
 
@@ -42,8 +46,10 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             return Step.RUN_ON_DATA if any(map(_is_calibrated, reports)) else Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
-        # The command could not repeat a run's data, and would bring back what the run cleared.
-        if not has_run and any(finding.rule == _VENDOR_OPERATOR for finding in reasons):
+        # A command that did not repeat the run would bring back what the run cleared.
+        is_repeatable = not has_run or "--run" in result.options
+        asks = any(f.rule in _ASK_FOR_A_TARGET and not f.is_repairable for f in reasons)
+        if asks and is_repeatable and not any(report.targets for report in reports):
             return Step.NAME_TARGET, None
     if has_paths and isinstance(result, Report):
         is_on_disk = not is_revision(path := result.candidate.path) and not is_on_hub(path)

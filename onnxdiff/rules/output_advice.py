@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxdiff.differ.records import Fault, Status
+from onnxdiff.rules import remedies
 from onnxdiff.rules.report import Table
 from onnxdiff.rules.rule import Facts
 from onnxdiff.rules.weights import float32_fix
@@ -19,7 +20,11 @@ from onnxdiff.runtime.records import (
 from onnxdiff.words import code, listing, names
 
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
-_BLOCK = "Keep these nodes in float32 (`node_block_list` in the converter)."
+# The plain function of that name casts to float16 between two blocked nodes, and still overflows.
+BLOCK = (
+    "Pass these nodes as `node_block_list` to onnxruntime's `OnnxModel.convert_float_to_float16`, "
+    "or to another converter that leaves no Cast between them."
+)
 _BADLY_CLIPPED = 0.2  # relative error, from clipping alone
 _WRONG = (Fault.ZERO_SCALE, Fault.WRONG_AXIS, Fault.UNRELATED)
 _LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
@@ -48,7 +53,7 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
     """The surest explanation that the run has."""
     if run.overflow_is_cause and (overflow := run.float16_overflow):
         sentence = f" Values leave the range of float16 at {names(overflow.tensors)}."
-        fix = _BLOCK if overflow.nodes else "Keep the nodes that compute and read them in float32."
+        fix = BLOCK if overflow.nodes else "Keep the nodes that compute and read them in float32."
         return Cause(sentence, fix, overflow.nodes)
     if run.clipping and (worst := run.clipping[0]).relative_error > _BADLY_CLIPPED:
         return Cause(
@@ -73,7 +78,9 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
     if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
         lost = (t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16 and t.is_layer_named)
         return Cause(where, float32_fix(facts), list(dict.fromkeys(lost)))
-    return Cause(where, _lower_or_accept(run, outputs), run.nodes_to_exclude, _exclusions(run))
+    remedy = remedies.for_rounding(facts.diff, run, outputs[0])
+    fix = remedy.fix + _or_accept(run, outputs)
+    return Cause(where, fix, remedy.nodes, _exclusions(run, remedy.nodes))
 
 
 def when_inconclusive(run: RunResult, outputs: list[OutputDiff]) -> str | None:
@@ -124,25 +131,19 @@ def _place(run: RunResult) -> str:
     return text
 
 
-def _lower_or_accept(run: RunResult, outputs: list[OutputDiff]) -> str:
-    if run.precision == "float16":
-        lower = _BLOCK if run.nodes_to_exclude else "Convert less of the model to float16."
-    elif run.nodes_to_exclude:
-        lower = "Keep these nodes in full precision (`nodes_to_exclude` in the quantizer)."
-    else:
-        lower = "Quantize with more bits, or with more scales (per channel, or smaller blocks)."
+def _or_accept(run: RunResult, outputs: list[OutputDiff]) -> str:
     if any(output.outcome is Outcome.BROKEN for output in outputs):
-        return lower
+        return ""
     if run.input_kind is InputKind.NOISE:
-        return f"{lower} Or see with `--inputs` whether real data is hurt."
-    return f"{lower} Or, if the task bears this loss, accept it in the policy's `[tolerances]`."
+        return " Real data in `--inputs` may show less harm, or more."
+    return " If the task bears this loss, accept it in the policy's `[tolerances]`."
 
 
-def _exclusions(run: RunResult) -> Table | None:
+def _exclusions(run: RunResult, nodes: Sequence[str]) -> Table | None:
     layers = {layer.node: layer for layer in sorted(run.layers, key=lambda layer: layer.blame)}
     rows = [
         [code(x.node), x.op, "" if x.output_error is None else f"{x.output_error:.2g}"]
-        for x in (layers[node] for node in run.nodes_to_exclude)
+        for x in (layers[node] for node in nodes)
     ]
     columns = ["Node to exclude", "Operator", "Output error from it alone"]
     return Table(columns, rows) if rows else None

@@ -1,9 +1,12 @@
 """Rules for which runtimes and devices can load the candidate."""
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from onnxdiff.inspection import runtimes
 from onnxdiff.inspection.profile import Profile
+from onnxdiff.ir import traits
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.targets.records import Loading
@@ -11,6 +14,8 @@ from onnxdiff.words import code, listing, names
 
 _VENDOR = "com.microsoft"
 _COMMON_RELEASE = (1, 20)
+_NAME_IT = "Say where the model will run, as with `--target onnxruntime`."
+_REMEDIES = {"ConvInteger": "quantize with `weight_type=QuantType.QUInt8`"}
 
 
 def _domain(op: str) -> str:
@@ -52,29 +57,39 @@ def targets_onnxruntime_alone(facts: Facts) -> bool:
 def _named(oldest: runtimes.Oldest) -> str:
     if oldest.at_least is None:
         return f"a later onnxruntime than {runtimes.RELEASES[-1].version}"
-    return f"onnxruntime {oldest}"
+    return f"onnxruntime {oldest.at_least}"
 
 
 def _raised_opsets(base: Profile, candidate: Profile) -> dict[str, str]:
+    def told(domain: str, after: int) -> str:
+        before = f"{base.opset[domain]} -> " if domain in base.opset else ""
+        unused = "" if domain in used_domains(candidate) else " (imported, never used)"
+        return f"{code(domain)} opset {before}{after}{unused}"
+
     return {
-        domain: f"{code(domain)} opset {base.opset.get(domain, 'none')} -> {after}"
+        domain: told(domain, after)
         for domain in ("ai.onnx", "ai.onnx.ml")
         if (after := candidate.opset.get(domain, 0)) > base.opset.get(domain, 1)
     }
 
 
-def _used_domains(profile: Profile) -> set[str]:
+def used_domains(profile: Profile) -> set[str]:
     return {_domain(op) or "ai.onnx" for op in profile.needed_operators}
 
 
-def _harmless_imports(base: Profile, candidate: Profile) -> dict[str, str]:
+def oldest_without(profile: Profile, domains: Container[str]) -> runtimes.Oldest:
+    kept = {domain: version for domain, version in profile.opset.items() if domain not in domains}
+    return oldest_runtime(replace(profile, opset=kept))
+
+
+def _harmless_imports(base: Profile, candidate: Profile) -> list[str]:
     """The raised opsets that no node uses, and that any onnxruntime still in wide use loads."""
-    common, used = runtimes.release_at(_COMMON_RELEASE), _used_domains(candidate)
-    return {
-        domain: change
-        for domain, change in _raised_opsets(base, candidate).items()
+    common, used = runtimes.release_at(_COMMON_RELEASE), used_domains(candidate)
+    return [
+        domain
+        for domain in _raised_opsets(base, candidate)
         if domain not in used and common.loads(0, {domain: candidate.opset[domain]})
-    }
+    ]
 
 
 def _new_features(base: Profile, candidate: Profile) -> dict[str, str]:
@@ -97,34 +112,38 @@ def _new_features(base: Profile, candidate: Profile) -> dict[str, str]:
     why="The IR version or an opset was raised, or a newer operator, attribute or type of weight "
     "is used, so runtimes that load the base may refuse the candidate. An import that no node uses "
     "counts if it needs an onnxruntime after 1.20.",
-    fix="Keep the base's versions and drop unused imports, or name your runtime with `--target`. "
-    "The `script` command resets unused imports, but lowers nothing else.",
+    fix=f"{_NAME_IT} To load on older runtimes, keep the base's versions and operators.",
 )
 def runtime_raised(facts: Facts) -> Hits:
     if has_targets(facts, "target.version"):
         return
     base, candidate = facts.diff.base, facts.diff.candidate
     old, new = oldest_runtime(base), oldest_runtime(candidate)
-    used, harmless = _used_domains(candidate), _harmless_imports(base, candidate)
-    raised = {
-        domain: change if domain in used else f"{change} (imported, never used)"
-        for domain, change in _raised_opsets(base, candidate).items()
-        if domain not in harmless
-    }
+    used, harmless = used_domains(candidate), _harmless_imports(base, candidate)
+    raised = {d: text for d, text in _raised_opsets(base, candidate).items() if d not in harmless}
+    remedies = [
+        "keep the base's opset" if domain in used else "drop the import with `onnxdiff script`"
+        for domain in raised
+    ]
     if candidate.ir_version > base.ir_version:
         raised["ir_version"] = f"IR version {base.ir_version} -> {candidate.ir_version}"
+        remedies.append(f"save it with `ir_version = {base.ir_version}`")
     features = sorted(_new_features(base, candidate).items(), key=lambda f: runtimes.parsed(f[1]))
     for feature, release in features:  # each operator is dated by its latest feature
         if runtimes.parsed(release) > old.rank:
             op = runtimes.operator_of(feature)
             raised[op] = f"{code(op)}{feature.removeprefix(op)} (added in {release})"
-    counted = {domain: v for domain, v in candidate.opset.items() if domain not in harmless}
-    if raised and oldest_runtime(replace(candidate, opset=counted)).rank > old.rank:
-        effect = f"The candidate needs {_named(new)}; the base loads on {_named(old)}."
-        yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
+            remedies.append(_REMEDIES.get(op, "do without what was added later"))
+    if raised and oldest_without(candidate, harmless).rank > old.rank:
+        effect = f"The candidate needs {_named(new)}"
+        is_clear = old.at_most and runtimes.parsed(old.at_most) < new.rank
+        effect += f"; the base loads on onnxruntime {old.at_most}." if is_clear else "."
     elif used & raised.keys():
         effect = "Runtimes other than onnxruntime may need an upgrade."
-        yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}")
+    else:
+        return
+    fix = f"{_NAME_IT} To load on older runtimes, {' and '.join(dict.fromkeys(remedies))}."
+    yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}", fix=fix)
 
 
 @rule(
@@ -137,10 +156,10 @@ def runtime_raised(facts: Facts) -> Hits:
 def unused_import(facts: Facts) -> Hits:
     base, candidate = facts.diff.base, facts.diff.candidate
     if (harmless := _harmless_imports(base, candidate)) and not facts.diff.targets:
-        needed = runtimes.oldest(0, {domain: candidate.opset[domain] for domain in harmless}, ())
-        if needed.rank > oldest_runtime(base).rank:
-            change = listing(harmless.values())
-            yield Hit(list(harmless), f"Imported, never used: {change}. It needs {_named(needed)}.")
+        needed, otherwise = oldest_runtime(candidate), oldest_without(candidate, harmless)
+        if needed.rank > max(otherwise.rank, oldest_runtime(base).rank):
+            message = f"An unused import of {names(harmless)} makes it need {_named(needed)}"
+            yield Hit(harmless, f"{message}, which `onnxdiff script` can undo.")
 
 
 @rule(
@@ -168,15 +187,25 @@ def hardware_operator(facts: Facts) -> Hits:
     Severity.WARNING,
     why="The candidate uses operators that onnxruntime defines for itself. Other runtimes have "
     "few of them, or none.",
-    fix="Say where the model will run, as with `--target onnxruntime`. To keep it portable, turn "
-    "off the optimizer's fusions.",
+    fix=f"{_NAME_IT} To keep it portable, undo the fusion or the quantization that added them.",
 )
 def vendor_operator(facts: Facts) -> Hits:
     if has_targets(facts):
         return
     tied = facts.diff.candidate.hardware_operators
     if new := [op for op in _new_operators(facts) if _is_vendor(op) and op not in tied]:
-        yield Hit(new, f"Now uses {names(new)}, which onnxruntime has and ONNX does not.")
+        message = f"Now uses {names(new)}, which onnxruntime has and ONNX does not."
+        remedies = " and ".join(sorted(set(map(_portable_form, new))))
+        yield Hit(new, message, fix=f"{_NAME_IT} To keep it portable, {remedies}.")
+
+
+def _portable_form(op: str) -> str:
+    if not traits.of(op).is_quantized:
+        return "turn off the optimizer's fusions"
+    if "Dynamic" in op:  # the dynamic quantizer has no other format
+        return f"keep {code(op)} out with `op_types_to_quantize`"
+    is_blocked = not traits.of(op).rounds_activations  # DequantizeLinear takes blocks from 21 on
+    return "quantize with `quant_format=QuantFormat.QDQ`" + ", from opset 21" * is_blocked
 
 
 @rule(

@@ -7,7 +7,7 @@ from onnxdiff.differ.records import Agreement, Fault, TensorDiff
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.rules.weights import faulty, float32_fix, table, tensor_hit, with_layers
-from onnxdiff.words import code, listing, names, plural
+from onnxdiff.words import code, names, plural
 
 _ONE_BIT_DB = 6
 
@@ -28,8 +28,11 @@ def _explained(facts: Facts) -> list[TensorDiff]:
 def lossy(facts: Facts) -> Hits:
     encodings = Counter(tensor.candidate_encoding for tensor in _explained(facts))
     changes = facts.diff.graph.precision if facts.diff.graph else []
-    parts = [f"{plural(count, 'weight')} to {name}" for name, count in encodings.most_common()]
-    sentences = [listing(parts, 3)] if parts else []
+    shown = encodings.most_common(3 if len(encodings) == 3 else 2)
+    parts = [f"{plural(count, 'weight')} to {name}" for name, count in shown]
+    if rest := encodings.total() - sum(count for _, count in shown):
+        parts.append(f"{rest:,} to other encodings")
+    sentences = [", ".join(parts)] if parts else []
     for change in changes[:3]:
         which = names(change.tensors) if change.count < 3 else plural(change.count, "activation")
         detail = f" ({change.detail})" if change.detail else ""
@@ -39,11 +42,7 @@ def lossy(facts: Facts) -> Hits:
         unmeasured = "" if facts.run and facts.run.outputs else " The outputs were not measured."
         doubts = list(_beyond_a_run(facts))
         message = " ".join([f"Precision changed: {'; '.join(sentences)}.{unmeasured}", *doubts])
-        fix = (
-            None
-            if unmeasured
-            else "This clears when a run settles that the outputs are within tolerance."
-        )
+        fix = None if unmeasured else "This clears once the outputs are within tolerance."
         if doubts:
             fix = "A run cannot clear this. Keep that part in float32, or review it and waive it."
         yield Hit(kinds, message, stays=bool(doubts), fix=fix)
@@ -59,9 +58,10 @@ def _beyond_a_run(facts: Facts) -> Iterator[str]:
 
 
 def _kept_in_float32(facts: Facts, fault: Fault, lead: str) -> Hits:
-    tensors, is_measured = faulty(facts, fault), facts.run and facts.run.outputs
-    hits = with_layers(tensor_hit(tensors, lead), tensors)
-    return (hit._replace(fix=float32_fix(facts) if is_measured else None) for hit in hits)
+    tensors, fix = faulty(facts, fault), float32_fix(facts)
+    if not (facts.run and facts.run.outputs):
+        fix = f"Measure the outputs with `--run`. If they drift, {fix[0].lower()}{fix[1:]}"
+    return (hit._replace(fix=fix) for hit in with_layers(tensor_hit(tensors, lead), tensors))
 
 
 @rule(
@@ -99,9 +99,8 @@ def low_sqnr(facts: Facts) -> Hits:
     poor = [tensor for tensor in _explained(facts) if tensor.cause and not tensor.fault]
     if poor := sorted(poor, key=lambda tensor: tensor.sqnr_db or 0):
         worst = f"{code(poor[0].base)} in {code(poor[0].layer)}, at {poor[0].sqnr_db:.1f} dB"
-        message = (
-            f"Low SQNR in {plural(len(poor), 'weight')}. The worst is {worst}: {poor[0].cause}."
-        )
+        many = f"{len(poor):,} weights. The worst is " if poor[1:] else ""
+        message = f"Low SQNR in {many}{worst}: {poor[0].cause}."
         hit = Hit([tensor.base for tensor in poor], message, table(poor) if poor[1:] else None)
         usual = sorted(tensor.sqnr_db or 0 for tensor in _explained(facts))[
             len(_explained(facts)) // 2

@@ -109,6 +109,7 @@ class Report(msgspec.Struct, kw_only=True):
     costs: Costs | None = None  # only if they were asked for
     saved_witness: str | None = None  # the file of inputs that show a proven fault
     has_paths: bool = True  # a command can name both models, unlike a ModelProto or git's copies
+    options: dict[str, list[str]] = {}  # of the command, with their values, for the next to repeat
 
     @property
     def files(self) -> list[Path]:
@@ -126,6 +127,7 @@ class DirectoryReport(msgspec.Struct, kw_only=True):
     candidate: str
     findings: list[Finding]  # about the set, such as a missing model
     models: dict[str, Report]  # by the candidate's path inside its folder; may be empty
+    options: dict[str, list[str]] = {}  # as in a Report
 
     @property
     def saved_witness(self) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from onnxdiff.differ.contract import Change
+from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.differ.records import Agreement, Status
 from onnxdiff.differ.tiles import Tile
 from onnxdiff.inspection.profile import Profile
@@ -49,6 +49,11 @@ def decisive(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in counted if finding.severity is Severity.ERROR] or counted
 
 
+def is_felt(port: PortDiff) -> bool:
+    """Whether a caller may notice how it changed."""
+    return not _UNFELT.issuperset(port.changes)
+
+
 def contract(report: Report) -> Contract | None:
     """None if it was not checked."""
     if report.evidence.contract is Checked.NO:
@@ -56,9 +61,8 @@ def contract(report: Report) -> Contract | None:
     found = [finding for finding in report.findings if group(finding) == "contract"]
     if any(counts(finding) and finding.severity is Severity.ERROR for finding in found):
         return Contract.BROKEN
-    is_felt = any(change not in _UNFELT for port in report.contract for change in port.changes)
     is_doubted = any(finding.severity is not Severity.INFO for finding in found)
-    return Contract.CHANGED if is_felt or is_doubted else Contract.KEPT
+    return Contract.CHANGED if is_doubted or any(map(is_felt, report.contract)) else Contract.KEPT
 
 
 def is_lossless(report: Report) -> bool:
@@ -118,6 +122,11 @@ def speedup(performance: Performance) -> float | None:
     if performance.within_noise or performance.is_unreliable:
         return None
     return _clear(performance.base.median_ms, performance.candidate.median_ms)
+
+
+def is_slower(performance: Performance) -> bool:
+    """By enough to ask which operators took the time."""
+    return (_clear(performance.base.median_ms, performance.candidate.median_ms) or 1) < 1
 
 
 def decoding_speedup(performance: Performance) -> float | None:

@@ -10,6 +10,8 @@ from onnxdiff.words import listing
 
 # No model can work with these, so it is no excuse that the base has them too.
 _NEVER_EXCUSED = (Flaw.UNDEFINED, Flaw.BAD_DATA)
+_OR_TARGET = "Or, if only onnxruntime will load the model, say so with `--target onnxruntime`."
+_SORT = f"Sort the nodes, as `OnnxModel.topological_sort` in onnxruntime does. {_OR_TARGET}"
 
 
 def _split(facts: Facts) -> tuple[list[Problem], list[Problem]]:
@@ -96,12 +98,15 @@ def shape_conflict(facts: Facts) -> Hits:
     Severity.WARNING,
     why="The ONNX checker rejects the model, though onnxruntime runs it. Stricter runtimes and "
     "tools may refuse it.",
-    fix="Repair what is named, or waive this if only onnxruntime will load the model.",
+    fix=f"Repair what is named. {_OR_TARGET}",
 )
 def off_spec(facts: Facts) -> Hits:
     if portability.targets_onnxruntime_alone(facts):
-        return iter(())
-    return _new(facts, Flaw.OFF_SPEC, "The model is off-spec, so strict runtimes may refuse it")
+        return
+    problems = [problem for problem in _split(facts)[0] if problem.flaw is Flaw.OFF_SPEC]
+    is_unsorted = all(problem.message.endswith("not sorted") for problem in problems)
+    for hit in _hit(problems, "The model is off-spec, so strict runtimes may refuse it"):
+        yield hit._replace(fix=_SORT if is_unsorted else None)
 
 
 @rule(

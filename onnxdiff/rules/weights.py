@@ -1,6 +1,7 @@
 """Rules for the values of weights."""
 
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff, TensorNote, WeightsDiff
+from onnxdiff.ir import traits
 from onnxdiff.ir.encodings import Grade
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
@@ -41,12 +42,13 @@ def _decibels(tensor: TensorDiff) -> str:
 
 def float32_fix(facts: Facts) -> str:
     """The float16 converters narrow a Constant node whoever reads it."""
-    if "Constant" not in facts.diff.base.operator_histogram:
-        return "Pass these nodes as `node_block_list` to the converter."
-    return (
-        "Turn the base's Constant nodes into initializers (`extract_constant_to_initializer` in "
-        "onnxoptimizer), then pass these nodes as `node_block_list` to the converter."
-    )
+    first = ""
+    if "Constant" in facts.diff.base.operator_histogram:
+        first = (
+            ", after turning the base's Constant nodes into initializers "
+            "(`extract_constant_to_initializer` in onnxoptimizer)"
+        )
+    return f"Pass these nodes as `node_block_list` to the converter{first}."
 
 
 def with_layers(hits: Hits, tensors: list[TensorDiff]) -> Hits:
@@ -133,8 +135,8 @@ def other_checkpoint(facts: Facts) -> Hits:
     Severity.WARNING,
     why="Weights differ by more than their encoding explains. Pruning and error-compensating "
     "quantizers do this on purpose. A stale data file or a wrong fold does it by mistake.",
-    fix="If the change is intended, waive it. If not, save the model again with a fresh data file, "
-    "or turn off the step that rewrote these weights.",
+    fix="If the change is intended, as with pruning or a quantizer's bias correction, waive it. "
+    "If not, save the model again with a fresh data file, or turn off the step that made it.",
 )
 def changed(facts: Facts) -> Hits:
     if not _is_other_checkpoint(facts):
@@ -251,8 +253,13 @@ def redundant(facts: Facts) -> Hits:
 @rule(
     "weights.inherited",
     Severity.INFO,
-    why="A weight holds NaN or infinity in both models, as masks often do.",
-    fix="Nothing to do.",
+    why="A weight that multiplies holds NaN or infinity in both models, so the optimization did "
+    "not cause it. Masks and bounds, which are often infinite, are not reported.",
+    fix="Repair it where the base is exported.",
 )
 def inherited(facts: Facts) -> Hits:
-    return _note_hit(_weights(facts).flawed_in_both, "As in the base")
+    weights = _weights(facts)
+    if weights.flawed_in_both:
+        factors = {tensor.base for tensor in weights.tensors if traits.of(tensor.op).multiplies}
+        notes = [note for note in weights.flawed_in_both if note.name in factors]
+        yield from _note_hit(notes, "As in the base")

@@ -51,7 +51,7 @@ def test_the_profile_shows_what_the_model_holds(opened):
     text = words(profile)
     for expected in [
         "IR 10, opset ai.onnx 17, local 1",
-        "that loads it is 1.18",
+        "loads on onnxruntime 1.18+",
         "input x FLOAT [n, 512] input with default w FLOAT [512] output y FLOAT [n, 512]",
         "FLOAT 1 2,048 2.0 kB",
         f"graph {path.stat().st_size} ",

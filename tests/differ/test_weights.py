@@ -136,7 +136,9 @@ def test_a_mask_that_is_infinite_in_both_is_no_fault():
     masked = layer("y = Add(x, m)", m=edited(normal(32), 3, -np.inf))
     report = onnxdiff.compare(masked, masked)
     assert report.verdict == "pass"
-    assert finding(report, "weights.inherited").subject == "m"
+    assert report.findings == []
+    spoiled = layer("y = Mul(x, m)", m=edited(normal(32), 3, np.nan))
+    assert finding(onnxdiff.compare(spoiled, spoiled), "weights.inherited").subject == "m"
 
 
 def test_another_checkpoint_is_one_finding():

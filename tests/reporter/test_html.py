@@ -9,12 +9,14 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from hypothesis import example, given
 from hypothesis import strategies as st
+from models import model, opened
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from reporter import samples
 from reporter.samples import directory, everything, finding, report, tensor
 
 import onnxdiff
+from onnxdiff.differ import counts
 from onnxdiff.differ.records import (
     GraphDiff,
     PrecisionChange,
@@ -176,6 +178,20 @@ def test_search_brings_any_name_on_screen_in_either_spelling(show, width):
         page.get_by_role("searchbox").fill(query)
         assert name in page.locator(".match").text_content()
         assert is_on_screen(page.locator(".match")), query
+
+
+def test_search_finds_every_node_that_the_operators_count(show):
+    ports = "(float[n] x) => (float[n] y)"
+    old = model(f'{ports} {{ ["/a.0/Relu"] r = Relu(x) ["/a.1/gone"] y = Identity(r) }}')
+    new = model(f'{ports} {{ ["/a.0/Relu"] r = Relu(x) ["/a.2/new"] y = Dropout(r) }}')
+    result = onnxdiff.compare(old, new)
+    with opened(old) as base, opened(new) as candidate:
+        counts.name_nodes(result.operators, base, candidate)
+    page = show(result)
+    for name in ("/a.0/Relu", "/a.1/gone", "/a.2/new"):
+        page.get_by_role("searchbox").fill(name.replace("/", "."))
+        assert page.locator(".match").text_content() == name
+        assert is_on_screen(page.locator(".match"))
 
 
 def test_enter_steps_through_the_matches_and_slash_does_not_scroll(show):

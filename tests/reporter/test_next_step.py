@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from models import model, normal
@@ -22,6 +23,7 @@ from onnxdiff.runtime.records import InputKind, Outcome
 LOSSY = finding("precision.lossy", cleared_by_run=True)
 DRIFTED = finding("outputs.drifted")
 REPAIRABLE = finding("contract.renamed", "error", is_repairable=True)
+RAISED = finding("portability.runtime-raised")
 STALE = WeightsDiff(1.0, [samples.tensor("w", 0.0, fault=Fault.UNRELATED)])
 NOISE = run(Outcome.DRIFTED)
 NODES = [f"/layer.{i}/output/MatMul" for i in range(40)] + ["a'\"```\\\n##[x] ::y é\u2028"]
@@ -52,6 +54,16 @@ def at(path):
         (report(DRIFTED, run=replace(NOISE, input_kind=InputKind.DATA)), "rules outputs.drifted"),
         (report(DRIFTED, run=samples.language_run()), "rules outputs.drifted"),
         (report(replace(DRIFTED, nodes=["n"]), run=samples.language_run()), None),
+        (
+            report(DRIFTED, run=replace(NOISE, provider="CUDAExecutionProvider")),
+            "base.onnx new.onnx --provider CUDAExecutionProvider --run --inputs DATA",
+        ),
+        (
+            report(DRIFTED, run=NOISE, options={"--dim": ["n=2"], "--provider": ["cuda"]}),
+            "base.onnx new.onnx --provider cuda --run --inputs DATA",
+        ),
+        (report(RAISED), "base.onnx new.onnx --target onnxruntime"),
+        (report(RAISED, run=run()), "rules portability.runtime-raised"),
         (report(scope=Scope.QUICK), "base.onnx new.onnx"),
         (report(finding("a.b", "error"), LOSSY), "rules a.b"),
         (report(finding("a.b", "error", fix="Use `onnxdiff script`.")), "rules a.b"),
@@ -102,6 +114,24 @@ def test_a_script_is_offered_for_an_unused_import_and_a_target_for_a_vendor_oper
     assert step_for(body, "ai.onnx.ml", 5, target=["onnxruntime 1.17"])[0] == "script"
     arguments = step_for("y = com.microsoft.QuickGelu<alpha=1.0>(x)", "com.microsoft", 1)
     assert cli(*arguments).stdout.startswith("Ready to ship")
+
+
+def test_following_next_keeps_the_question(cli, tmp_path):
+    def following(*arguments):
+        return shlex.split(re.search(r"^ +onnxdiff (.*)", cli(*arguments).stdout, re.M)[1])
+
+    ports = "(float[n, m] x) => (float[n, m] y)"
+    fused = "h = Cast<to=10>(x) f = Cast<to=1>(h) y = com.microsoft.QuickGelu<alpha=1.0>(f)"
+    onnx.save(model(f"{ports} {{ s = Sigmoid(x) y = Mul(x, s) }}"), tmp_path / "a.onnx")
+    onnx.save(model(f"{ports} {{ {fused} }}", imports={"com.microsoft": 1}), tmp_path / "b.onnx")
+    np.savez(tmp_path / "my data.npz", x=normal(8, 8))
+    (tmp_path / "onnxdiff.toml").write_text("not a policy")
+    pair, sizes = ["a.onnx", "b.onnx", "--no-policy"], ["--dim", "n=3", "--dim", "m=5"]
+    assert following(*pair, *sizes) == [*pair, *sizes, "--run"]
+    measured = [*pair, "--run", "--inputs", "my data.npz", "--provider", "cpu", "--no-timing"]
+    last = following(*measured)
+    assert last == [*measured, "--target", "onnxruntime"]
+    assert cli(*last).stdout.startswith("Ready to ship")
 
 
 def test_the_command_for_a_wrong_rewrite_shows_its_node(cli, tmp_path):

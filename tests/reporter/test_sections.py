@@ -9,10 +9,12 @@ from reporter import samples
 from reporter.samples import finding, quantized, report, run
 
 import onnxdiff
+from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.differ.records import GraphDiff, Rewrite, Status
 from onnxdiff.differ.tiles import Tile
 from onnxdiff.evaluate.cost.records import Cost, LayerCost, Uncounted
 from onnxdiff.inspection.external import ExternalFile
+from onnxdiff.inspection.ports import Port
 from onnxdiff.reporter import costs, render_document
 from onnxdiff.rules.report import Costs, Table
 from onnxdiff.runtime.records import (
@@ -87,6 +89,25 @@ def test_slowness_names_its_operator_and_a_busy_machine_is_said(read):
     assert "ConvInteger takes 51 ms in 38 nodes; onnxruntime could not fuse 4 quantize" in text
     busy = read(report(run=run(performance=samples.performance(is_unreliable=True))))
     assert "12 ms -> 6 ms (unreliable: the machine was busy)" in busy and "faster" not in busy
+
+
+def test_a_slight_loss_of_speed_is_not_explained(read):
+    slow = [OperatorTime(op="MatMulNBits", count=210, base_ms=0, candidate_ms=9)]
+    text = read(report(run=run(performance=samples.performance(False, 12.7, slow_operators=slow))))
+    assert "12 ms -> 12.7 ms (+5.8%)" in text and "MatMulNBits" not in text
+
+
+def test_a_figure_is_plain_and_never_rounded_up_to_the_level_that_it_misses(read):
+    assert "relative error 266" in read(report(run=run(Outcome.BROKEN, 266.37)))
+    near = {"measure": Measure.COSINE, "value": 0.98997, "levels": Levels(0.99, 0.5)}
+    output = OutputDiff(name="y", outcome=Outcome.DRIFTED, **near)
+    assert "drifted (cosine 0.9899)" in read(report(run=run(outputs=[output])))
+
+
+def test_a_port_that_is_only_declared_differently_is_no_change(read):
+    old, new = Port("y", "FLOAT", (None, 3)), Port("y", "FLOAT", ("batch", 3))
+    text = read(report(contract=[PortDiff("output", old, new, [Change.RELABELLED], [0])]))
+    assert "contract kept" in text and "1 output; none changed, 1 declared in a way" in text
 
 
 def test_what_was_left_names_the_tensors_that_hold_most_bytes(read):
@@ -185,4 +206,4 @@ def test_what_a_cost_leaves_out_is_said_and_is_never_a_zero():
     assert "conv1 Conv float32 118 M 2.9%" in text
     nothing = Cost(parameters=25_500_000, uncounted=[Uncounted(reason="it is malformed")])
     text = words(render_document([costs.of_both(COST, nothing)]))
-    assert "multiply-accumulates 4.09 G unknown of them in float32 4.09 G unknown" in text
+    assert "multiply-accumulates 4.09 G unknown" in text and "of them" not in text

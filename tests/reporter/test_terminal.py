@@ -28,7 +28,7 @@ def test_a_typical_report():
         "",
         "Evidence  checked: contract, validity, graph, weights (100% of bytes); "
         "not checked: outputs",
-        "Runtime   oldest onnxruntime 1.12 for both, going by IR 8, opset 17",
+        "Runtime   onnxruntime 1.12+ for both, going by IR 8, opset 17",
         "Contract  1 input; none changed",
         "",
         "Outputs   8 synthetic feeds on onnxruntime 1.32.0, CPU; tolerance 0.1 (integer)",
@@ -55,7 +55,7 @@ def test_a_typical_report():
         "  w2      float32 -> int8 per channel  rounded by the encoding   9.5 dB",
         "  w1      float32 -> int8 per channel  rounded by the encoding  41.0 dB",
         "",
-        "Next      Read about the first finding, and how to waive it",
+        "Next      Read about the first finding",
         "          onnxdiff rules precision.lossy",
     ]
 
@@ -67,7 +67,7 @@ def test_tables_give_way_until_it_fits_a_screen():
 
     assert "  Operator  Before" in text(1) and "--verbose" not in text(1)
     short = text(11)
-    assert len(short.splitlines()) <= 40 and "--verbose shows the tables" in short
+    assert len(short.splitlines()) <= 40 and "--verbose shows every table" in short
     assert "2 of 3 operator counts changed: Mul +9, MatMul -12\n" in short
     assert "1 identical: lowest SQNR 9.5 dB\n" in short
     assert text(50).count("Number ") == 50 and "[different]" in text(50)

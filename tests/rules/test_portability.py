@@ -91,6 +91,14 @@ def test_the_oldest_runtime_of_each_model_is_named(candidate, needs):
     assert needs in finding(report, "portability.runtime-raised").message
 
 
+def test_an_unused_import_is_told_only_where_it_decides_the_runtime():
+    text = onnxdiff.render(onnxdiff.compare(using(), using(imports={ML: 5})))
+    assert "An unused import of ai.onnx.ml makes it need onnxruntime 1.18" in text
+    assert "onnxruntime 1.12+ -> 1.18+, going by IR 8, opset 17, an unused import\n" in text
+    text = onnxdiff.render(onnxdiff.compare(using(), using(ir_version=13, imports={ML: 5})))
+    assert "import" not in text and "ML" not in text and "ir_version = 8" in text
+
+
 def test_signed_weights_date_an_integer_convolution():
     def convolving(kind):
         text = "(uint8[1, 1, 4, 4] x) => (int32[1, 1, 4, 4] y) { y = ConvInteger(x, w) }"

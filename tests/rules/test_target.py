@@ -220,7 +220,7 @@ def test_a_newer_vendor_operator_raises_the_runtime(under):
     report = under(policy, vendor("Gelu"), vendor("GatherBlockQuantized"))
     assert finding(report, "portability.runtime-raised").message == (
         "Raised: `com.microsoft::GatherBlockQuantized` (added in 1.20). The candidate needs "
-        "onnxruntime 1.20; the base loads on onnxruntime between 1.9 and 1.16."
+        "onnxruntime 1.20; the base loads on onnxruntime 1.16."
     )
-    assert "oldest onnxruntime between 1.9 and 1.16 -> 1.20" in onnxdiff.render(report)
+    assert "onnxruntime 1.16+ -> 1.20+" in onnxdiff.render(report)
     assert not notices(under(policy, vendor("Gelu"), vendor("FastGelu")))

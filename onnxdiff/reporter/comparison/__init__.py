@@ -21,7 +21,7 @@ def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str
     text = terminal.render(document, verbose, color)
     if verbose or not isinstance(result, Report):
         return text
-    notice = Paragraph("`--verbose` shows the tables.")
+    notice = Paragraph("`--verbose` shows every table.")
     for label in ("Weights", "Operators", "Left", "Size", "Graph", "Samples", "Slower"):
         if text.count("\n") <= SCREEN_LINES:
             break

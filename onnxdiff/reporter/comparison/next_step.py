@@ -6,6 +6,9 @@ import shlex
 from onnxdiff.reporter.comparison import verdict
 from onnxdiff.reporter.document import Command
 from onnxdiff.rules.next_step import Step, choose
+from onnxdiff.runtime.options import CPU
+
+Options = dict[str, list[str] | None]  # each flag with its values, or None to leave it out
 
 _LONGEST = 1000  # a longer argument is absurd, and one that is cut would not work
 
@@ -13,23 +16,29 @@ _LONGEST = 1000  # a longer argument is absurd, and one that is cut would not wo
 def command(result: verdict.Result) -> Command | None:
     paths = [f"./{path}" if path.startswith("-") else path for path in verdict.arguments(result)]
     has_paths = result.has_paths and max(map(len, paths)) <= _LONGEST
-    reports = verdict.pairs(result).values()
-    again = [*paths, *(["--policy", result.policy] if result.policy else [])]
-    if selected := next((report.selected for report in reports), None):
-        again += ["--select", ",".join(selected)]
-    for diff in next((report.targets for report in reports), []):
-        again += ["--target", diff.target]
+
+    def again(purpose: str, options: Options) -> Command:
+        repeated = (_question(result) | options).items()
+        flags = [
+            word
+            for flag, values in repeated
+            if values is not None
+            for words in [[flag, value] for value in values] or [[flag]]
+            for word in words
+        ]
+        return _next(purpose, *paths, *flags)
+
     match choose(result, has_paths):
         case Step.COMPARE_IN_FULL, _:
-            return _next("Compare the graphs and weights too", *again)
+            return again("Compare the graphs and weights too", {})
         case Step.RUN, _:
-            return _next("Measure the outputs", *again, "--run")
-        case Step.RUN_ON_DATA, _:
+            return again("Measure the outputs", {"--run": []})
+        case Step.RUN_ON_DATA, _:  # which has sizes of its own
             purpose = "Measure on real data: DATA is a folder of images or audio, text, CSV or .npz"
-            return _next(purpose, *again, "--run", "--inputs", "DATA")
+            return again(purpose, {"--run": [], "--inputs": ["DATA"], "--dim": None})
         case Step.NAME_TARGET, _:
-            purpose = "Judge it by the runtime that will load it"
-            return _next(purpose, *again, "--target", "onnxruntime")
+            purpose = "Judge it by the runtime that will load it, here the latest onnxruntime"
+            return again(purpose, {"--target": ["onnxruntime"]})
         case Step.REPAIR, finding if finding:
             purpose = f"Write a script that repairs `{finding.rule}`, and says what it leaves"
             return _next(purpose, "script", *paths, "-o", "repair.py")
@@ -38,8 +47,21 @@ def command(result: verdict.Result) -> Command | None:
                 purpose = "See the base's nodes at the place where the graphs part"
                 return _next(purpose, "inspect", paths[0], f"--uses={tensor}")
         case _, finding if finding:
-            return _next("Read about the first finding, and how to waive it", "rules", finding.rule)
+            return _next("Read about the first finding", "rules", finding.rule)
     return None
+
+
+def _question(result: verdict.Result) -> Options:
+    """The options that the verdict depends on. A call to the API has only some as a command."""
+    found: Options = {"--policy": [result.policy]} if result.policy else {}
+    for report in list(verdict.pairs(result).values())[:1]:
+        if report.selected:
+            found["--select"] = [",".join(report.selected)]
+        if report.targets:
+            found["--target"] = [diff.target for diff in report.targets]
+        if report.run and report.run.provider != CPU:
+            found["--provider"] = [report.run.provider]
+    return found | result.options
 
 
 def _next(purpose: str, *arguments: str) -> Command:

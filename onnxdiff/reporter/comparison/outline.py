@@ -1,6 +1,6 @@
 """A comparison as a Document: what it says, and in which order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from onnxdiff.differ.records import Agreement
 from onnxdiff.reporter.comparison import next_step, tables, topics, verdict
@@ -54,13 +54,14 @@ def _findings(findings: list[Finding], rows: int, most: int) -> Document:
     def listed(group: list[Finding]) -> Document:
         shown, rest = cut(group, most)
         more = [Paragraph(f"Not shown: {verdict.tally(rest)}.")] if rest else []
-        return [*(_finding(finding, rows) for finding in shown), *more]
+        return [*(_finding(finding, shown, rows) for finding in shown), *more]
 
     return listed(others) + [Details(verdict.tally(notes), listed(notes), brief=True)] * bool(notes)
 
 
-def _finding(finding: Finding, rows: int) -> Section:
+def _finding(finding: Finding, among: Sequence[Finding], rows: int) -> Section:
     text, tone = f"{finding.message} ({code(finding.rule)})", verdict.tone(finding)
+    finding = verdict.without_repeats(finding, among)
     return Section(tone, text, support(finding, rows), tone, verdict.advice(finding))
 
 
@@ -97,10 +98,11 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
         yield Section("Witness", topics.witness(report.saved_witness))
     yield Section("Runtime", topics.runtime(report))
     yield from targets(report, rows)
-    changed = tables.ports([port for port in report.contract if port.changes], rows)
-    same = tables.ports([port for port in report.contract if not port.changes], rows)
-    section = _section("Contract", topics.contract(report), changed, folded=not changed.rows)
-    yield _with(section, "Unchanged", same)
+    felt = tables.ports(list(filter(summary.is_felt, report.contract)), rows)
+    others = [port for port in report.contract if not summary.is_felt(port)]
+    others.sort(key=lambda port: not port.changes)
+    section = _section("Contract", topics.contract(report), felt, folded=not felt.rows)
+    yield _with(section, "The same to callers", tables.ports(others, rows))
     if report.run:
         yield from _run(report.run, rows)
     totals = report.base.total_size_bytes, report.candidate.total_size_bytes

@@ -1,10 +1,10 @@
 """What a run measured of time and memory, in words and tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.document import Details, Grid, Section
-from onnxdiff.reporter.figures import duration, growth
+from onnxdiff.reporter.figures import duration, growth, number
 from onnxdiff.reporter.grids import CHANGES, cut, more
 from onnxdiff.rules import summary
 from onnxdiff.runtime.records import Performance
@@ -44,23 +44,19 @@ def sections(performance: Performance, most: int) -> Iterator[Section]:
     text = f"{medians(performance)} ({effect(performance)})"
     old, new = (t.decode_tokens_per_second for t in (performance.base, performance.candidate))
     if old and new:
-        text = f"decoding {_rate(old)} -> {_rate(new)} tokens a second; prefill {text}"
+        text = f"decoding {number(old)} -> {number(new)} tokens a second; prefill {text}"
     table = Details(timed_feed(performance), [_timings(performance)])
     yield Section("Latency", text, [table], folded=True)
-    if performance.slow_operators or performance.unfused_pairs:
+    if summary.is_slower(performance) and (performance.slow_operators or performance.unfused_pairs):
         yield _slowness(performance, most)
 
 
-def _rate(tokens_per_second: float) -> figures.Figure:
-    return figures.number(tokens_per_second, ",.0f" if tokens_per_second >= 100 else ".3g")
-
-
 def _timings(performance: Performance) -> Grid:
-    measures = {
+    measures: dict[str, tuple[str, Callable[..., str]]] = {
         "median latency": ("median_ms", duration),
         "95th percentile": ("p95_ms", duration),
-        "prefill tokens a second": ("prefill_tokens_per_second", _rate),
-        "decoded tokens a second": ("decode_tokens_per_second", _rate),
+        "prefill tokens a second": ("prefill_tokens_per_second", number),
+        "decoded tokens a second": ("decode_tokens_per_second", number),
         "load time": ("load_ms", duration),
         "peak memory": ("peak_bytes", figures.size),
     }
@@ -73,8 +69,9 @@ def _timings(performance: Performance) -> Grid:
 
 
 def _slowness(performance: Performance, most: int) -> Section:
+    run = "a profiled prefill" if performance.base.decode_tokens_per_second else "a profiled run"
     parts = [
-        f"under the profiler, {code(worst.op)} takes {duration(worst.candidate_ms)} "
+        f"in {run}, {code(worst.op)} takes {duration(worst.candidate_ms)} "
         f"in {plural(worst.count, 'node')}"
         for worst in performance.slow_operators[:1]
     ]

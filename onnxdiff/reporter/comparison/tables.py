@@ -74,7 +74,7 @@ def tensors(tiles: list[Tile], whole: int, most: int) -> Grid:
     rows = [
         [
             code(t.tensor or ""),
-            place(t) and code(place(t)),
+            _beyond_name(t),
             dtype_name(t.dtype),
             *sized(t.size_bytes),
         ]
@@ -83,6 +83,12 @@ def tensors(tiles: list[Tile], whole: int, most: int) -> Grid:
     others = plural(sum(tile.count for tile in rest), "smaller tensor")
     footer = [[others, "", "", *sized(sum(tile.size_bytes for tile in rest))]] if rest else []
     return pruned(Grid(["Tensor", "In", "Type", "Size", "Share"], rows, 3, footer))
+
+
+def _beyond_name(tile: Tile) -> str:
+    """Its place, unless its own name tells it."""
+    is_told = not place(tile) or bool(tile.module and (tile.tensor or "").startswith(tile.module))
+    return "" if is_told else code(place(tile))
 
 
 def place(tile: Tile) -> str:

@@ -7,9 +7,9 @@ from onnxdiff.inspection.runtimes import VENDOR
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.comparison import tables, verdict
 from onnxdiff.reporter.figures import change, count
-from onnxdiff.rules.portability import oldest_runtime
+from onnxdiff.rules.portability import oldest_runtime, oldest_without, used_domains
 from onnxdiff.rules.report import Report
-from onnxdiff.rules.summary import Leftover
+from onnxdiff.rules.summary import Leftover, is_felt
 from onnxdiff.words import code, dtype_name, listing, plural
 
 
@@ -26,9 +26,11 @@ def witness(path: str) -> str:
 
 def contract(report: Report) -> str:
     sides = Counter(port.side for port in report.contract)
-    changed = sum(bool(port.changes) for port in report.contract)
+    changed = sum(map(is_felt, report.contract))
+    restated = sum(bool(port.changes) for port in report.contract) - changed
     ports = ", ".join(plural(number, side) for side, number in sides.items()) or "no ports"
-    return f"{ports}; {changed or 'none'} changed"
+    aside = f", {restated:,} declared in a way that callers do not notice" if restated else ""
+    return f"{ports}; {changed or 'none'} changed{aside}"
 
 
 def oldest_runtimes(report: Report) -> tuple[str, str]:
@@ -36,23 +38,25 @@ def oldest_runtimes(report: Report) -> tuple[str, str]:
 
 
 def versions(report: Report) -> str:
-    base, candidate = report.base, report.candidate
-    parts = [f"IR {change(str(base.ir_version), str(candidate.ir_version))}"]
+    """What dates the two models. An opset that no node uses is told only if it decides."""
+    sides = report.base, report.candidate
+    parts = [f"IR {change(*(str(profile.ir_version) for profile in sides))}"]
+    unused = {"ai.onnx.ml"}.difference(*map(used_domains, sides))
     for domain, name in {"ai.onnx": "opset", "ai.onnx.ml": "ML opset"}.items():
-        if domain in base.opset or domain in candidate.opset:
-            opsets = (str(profile.opset.get(domain, "none")) for profile in (base, candidate))
-            parts.append(f"{name} {change(*opsets)}")
-    has_vendor = any(
-        op.startswith(VENDOR) for op in base.needed_operators | candidate.needed_operators
-    )
-    is_late = has_vendor or base.late_features or candidate.late_features
-    return ", ".join(parts) + " and the operators" * bool(is_late)
+        opsets = [str(profile.opset[domain]) for profile in sides if domain in profile.opset]
+        if opsets and domain not in unused:
+            parts.append(f"{name} {change(opsets[0], opsets[-1])}")
+    if any(oldest_without(profile, unused) != oldest_runtime(profile) for profile in sides):
+        parts.append("an unused import")
+    has_vendor = any(op.startswith(VENDOR) for side in sides for op in side.needed_operators)
+    is_late = has_vendor or any(profile.late_features for profile in sides)
+    return ", ".join(parts) + " and the operators" * is_late
 
 
 def runtime(report: Report) -> str:
     old, new = oldest_runtimes(report)
     both = " for both" if old == new else ""
-    return f"oldest onnxruntime {change(old, new)}{both}, going by {versions(report)}"
+    return f"onnxruntime {change(old, new)}{both}, going by {versions(report)}"
 
 
 def operators(report: Report) -> str:
@@ -97,8 +101,12 @@ def weights(diff: WeightsDiff) -> str:
 
 
 def lowest_sqnr(tensors: list[TensorDiff]) -> str:
-    level = figures.decibels(min(map(tables.fidelity, tensors), default=None))
-    return f"lowest SQNR {level}" if level else ""
+    """Of those that were only rounded. An epsilon that float16 lost has its own finding."""
+    rounded = (tables.fidelity(tensor) for tensor in tensors if not tensor.fault)
+    level = figures.decibels(min(rounded, default=None))
+    return (
+        f"lowest SQNR {level}" + " from rounding" * any(t.fault for t in tensors) if level else ""
+    )
 
 
 def size(report: Report) -> str:

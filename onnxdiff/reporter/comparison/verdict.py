@@ -1,7 +1,9 @@
 """The verdict in words: the headline, and what it rests on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from onnxdiff.reporter import figures
 from onnxdiff.rules import summary
@@ -61,6 +63,16 @@ def tally(findings: Iterable[Finding]) -> str:
     found = tones(findings)
     nouns = {"error": "error", "warning": "warning", "info": "note", "waived": "waived finding"}
     return ", ".join(plural(found[t], n) for t, n in nouns.items() if found[t]) or "no findings"
+
+
+def without_repeats(finding: Finding, among: Sequence[Finding]) -> Finding:
+    """A fix for a list of nodes is given once, by the first of the findings that share it."""
+    first = next(other for other in among if other.fix == finding.fix)
+    if first is finding or not (first.nodes and finding.nodes and counts(finding)):
+        return finding
+    if first.nodes == finding.nodes:
+        return replace(finding, fix=f"As for {code(first.rule)}.", nodes=[])
+    return replace(finding, fix=f"As for {code(first.rule)}, with these nodes too.")
 
 
 def advice(finding: Finding) -> str:
@@ -169,7 +181,7 @@ def evidence(report: Report) -> list[tuple[str, Checked, str]]:
     rows = []
     for name in report.evidence.__struct_fields__:
         state, extent = getattr(report.evidence, name), ""
-        if name == "weights" and state is not Checked.NO:
+        if name == "weights" and state is not Checked.NO and report.base.weight_bytes:
             extent = f" ({figures.share(report.weights.compared_fraction)} of bytes)"
         rows.append((name, state, extent))
     return rows

@@ -23,7 +23,13 @@ from onnxdiff.version import VERSION
 
 _PAGE_BYTES = 1_900_000
 # The rows per table, the names per list, the models shown in full, and the models shown at all.
-_BUDGETS = [(300, 5000, 8, 200), (40, 1000, 8, 200), (10, 40, 4, 100), (3, 3, 1, 20)]
+_BUDGETS = [
+    (300, 5000, 8, 200),
+    (300, 1000, 8, 200),
+    (40, 200, 8, 200),
+    (10, 40, 4, 100),
+    (3, 3, 1, 20),
+]
 # A name wraps after a separator, but not in `layer.0`. A long step wraps after `_`, or anywhere.
 _PIECE = re.compile(r".{1,22}?(?:/+|::|\.(?!\d)|$)|.{1,22}_|.{22}")
 _SHORT_NAME = 24

@@ -194,7 +194,7 @@ class Page:
             Card("Size", figures.change(*map(size, totals)), saving),
             Card("Precision", self._precision(), self._unreduced()),
             Card("Nodes", figures.change(*map(figures.count, nodes)), _growth(*nodes)),
-            Card("Oldest onnxruntime", figures.change(*runtimes), topics.versions(self.report)),
+            Card("Loads on onnxruntime", figures.change(*runtimes), topics.versions(self.report)),
         ]
         if run:
             cards.append(_quality(run))

@@ -1,0 +1,176 @@
+"""Each fix is followed with onnxruntime's own quantizers and converter, and has to work."""
+
+import re
+
+import numpy as np
+import onnx
+import onnxoptimizer
+import pytest
+from models import finding, model, normal, notices
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+from runs import run, unary
+
+import onnxdiff
+
+F = np.float32
+WIDTH = 64
+VENDOR = "portability.vendor-operator"
+
+
+def copy(proto):
+    return onnx.ModelProto.FromString(proto.SerializeToString())
+
+
+def options_in(fix):
+    """The keyword arguments that a fix spells out."""
+    stated = ", ".join(re.findall(r"`(\w+=[^`]+)`", fix))
+    return eval(f"dict({stated})", {"QuantFormat": QuantFormat, "QuantType": QuantType})
+
+
+def output_finding(report):
+    (found,) = [f for f in report.findings if f.rule in ("outputs.drifted", "outputs.broken")]
+    return found
+
+
+def chain(weights, opset=17):
+    ends = ["x", *(f"h{i}" for i in range(1, len(weights))), "y"]
+    body = " ".join(
+        f"[layer{i}] {ends[i + 1]} = MatMul({ends[i]}, w{i})" for i in range(len(weights))
+    )
+    text = f"(float[n, {WIDTH}] x) => (float[n, {WIDTH}] y) {{ {body} }}"
+    return model(text, opset, **{f"w{i}": weight for i, weight in enumerate(weights)})
+
+
+def layers(count):
+    return [np.linalg.qr(normal(WIDTH, WIDTH, seed=i))[0] for i in range(count)]
+
+
+def with_outliers(weights, layer):
+    """In a row that no input reaches, so they only spoil the scales."""
+    weights[layer][::16], weights[layer - 1][:, ::16] = 25, 0
+    return weights
+
+
+@pytest.fixture
+def dynamic(tmp_path):
+    def quantize(base, **options):
+        options = {"reduce_range": True, **options}  # or the result depends on this CPU
+        quantization.quantize_dynamic(copy(base), tmp_path / "new.onnx", **options)
+        return onnx.load(tmp_path / "new.onnx")
+
+    return quantize
+
+
+def blocks(base, bits=4, **options):
+    quantizer = MatMulNBitsQuantizer(copy(base), bits, 32, is_symmetric=True, **options)
+    quantizer.process()
+    return quantizer.model.model
+
+
+def half(base, **options):
+    return convert_float_to_float16(copy(base), keep_io_types=True, **options)
+
+
+def test_the_listed_node_is_excluded_from_dynamic_quantization(dynamic):
+    base = chain(with_outliers(layers(4), 2))
+    found = output_finding(run(base, dynamic(base)))
+    assert found.nodes == ["layer2"] and "`nodes_to_exclude`" in found.fix
+    assert run(base, dynamic(base, nodes_to_exclude=found.nodes)).verdict == "pass"
+
+
+def test_one_scale_for_many_layers_is_told_to_go_per_channel(dynamic):
+    weights = layers(24)
+    for early, late in zip(weights[::2], weights[1::2], strict=True):
+        early[:, 0] *= 6
+        late[0] /= 6
+    base = chain(weights)
+    report = run(base, dynamic(base))
+    repaired = run(base, dynamic(base, **options_in(output_finding(report).fix)))
+    assert repaired.run.deciding.value < 0.7 * report.run.deciding.value
+
+
+def test_a_dynamic_convolution_is_left_in_float_and_signed_weights_are_made_unsigned(dynamic):
+    kernel = normal(8, 8, 1, 1)
+    kernel[0] *= 300
+    gain = F([1 / 300, *[1] * 7]).reshape(8, 1, 1)
+    text = "(float[n, 8, 4, 4] x) => (float[n, 8, 4, 4] y) { c = Conv(x, k) y = Mul(c, g) }"
+    base = model(text, ir_version=8, k=kernel, g=gain)
+    report = run(base, dynamic(base, per_channel=True))
+    assert run(base, dynamic(base, **options_in(output_finding(report).fix))).verdict == "pass"
+    unsigned = dynamic(base, **options_in(finding(report, "portability.runtime-raised").fix))
+    assert notices(onnxdiff.compare(base, unsigned)) == {"precision.lossy"}
+
+
+def test_the_listed_node_is_excluded_from_4_bit_quantization():
+    base = chain(with_outliers(layers(2), 1))
+    found = output_finding(run(base, blocks(base)))
+    assert found.nodes == ["layer1"]
+    assert run(base, blocks(base, nodes_to_exclude=found.nodes)).run.within_tolerance
+
+
+def test_an_error_that_all_layers_share_gets_more_bits_and_no_list():
+    base = chain(layers(60))
+    report = run(base, blocks(base))
+    found = output_finding(report)
+    assert found.nodes == [] and "Excluding nodes will not do" in found.fix
+    assert not run(
+        base, blocks(base, nodes_to_exclude=report.run.nodes_to_exclude)
+    ).run.within_tolerance
+    assert run(base, blocks(base, **options_in(found.fix))).run.within_tolerance
+
+
+def test_a_quantized_vendor_operator_is_no_fusion():
+    base = chain(layers(1), opset=21)
+    fix = finding(onnxdiff.compare(base, blocks(base)), VENDOR).fix
+    assert "fusion" not in fix and "opset 21" in fix
+    portable = onnxdiff.compare(base, blocks(base, **options_in(fix)))
+    assert portable.candidate.needed_operators == {"DequantizeLinear", "MatMul"}
+    assert portable.verdict == "warn" and VENDOR not in notices(portable)
+
+
+def test_blocking_the_listed_nodes_stops_an_overflow():
+    body = "[scale] a = Mul(x, k) [square] b = Mul(a, a) [root] c = Sqrt(b) [back] y = Div(c, k)"
+    base = unary(body, k=F(1000))
+
+    def converted(nodes):
+        converter = OnnxModel(copy(base))
+        converter.convert_float_to_float16(keep_io_types=True, node_block_list=nodes)
+        return converter.model
+
+    hidden = finding(run(base, converted([])), "outputs.float16-overflow")
+    assert hidden.nodes[:2] == ["square", "root"]
+    assert run(base, converted(hidden.nodes)).run.within_tolerance
+    with_casts_between = half(base, node_block_list=hidden.nodes)
+    assert (
+        "`OnnxModel.convert_float_to_float16`" in output_finding(run(base, with_casts_between)).fix
+    )
+
+
+@pytest.mark.parametrize("is_constant_node", [False, True])
+def test_blocking_the_listed_node_saves_a_clamped_weight(is_constant_node):
+    body = "[norm] t = BatchNormalization(x, gain, zero, zero, variance) [act] y = Tanh(t)"
+    weights = {"gain": np.full(8, 3e3, F), "zero": np.zeros(8, F), "variance": np.full(8, 9e6, F)}
+    if is_constant_node:
+        values = ", ".join(map(str, weights.pop("variance")))
+        body = f"variance = Constant<value = float[8] {{{values}}}>() {body}"
+    base = unary(body, **weights)
+    report = run(base, half(base))
+    found = output_finding(report)
+    assert found.nodes == finding(report, "precision.clamped").nodes == ["norm"]
+    assert onnxdiff.render(report).count("['norm']") == 1
+    passes = re.findall(r"`(\w+)` in onnxoptimizer", found.fix)
+    assert bool(passes) == is_constant_node
+    repaired = half(onnxoptimizer.optimize(base, passes), node_block_list=found.nodes)
+    assert run(base, repaired).run.within_tolerance
+
+
+def test_the_converters_unsorted_nodes_are_sorted():
+    base = chain(layers(2))
+    converted = OnnxModel(half(base))
+    fix = finding(onnxdiff.compare(base, converted.model), "validity.off-spec").fix
+    getattr(converted, re.search(r"`OnnxModel\.(\w+)`", fix)[1])()
+    assert run(base, converted.model).verdict == "pass"
