@@ -110,7 +110,26 @@ def by_onnxruntime(node, opset, operands):
     imports = [helper.make_opsetid(*entry) for entry in {"": 17, node.domain: opset}.items()]
     graph = helper.make_graph([node], "graph", inputs, outputs)
     model = helper.make_model(graph, ir_version=10, opset_imports=imports)
-    return onnxruntime.InferenceSession(model.SerializeToString(), SESSION).run(None, feeds)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), SESSION)
+    results = session.run(None, feeds)
+    has_room = node.op_type == "GroupQueryAttention" and results[2:] and "x3" in feeds
+    return in_place(session, feeds) if has_room and results[1].size == feeds["x3"].size else results
+
+
+def in_place(session, feeds):
+    """With the caches bound as both past and present."""
+    binding = session.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    shared = {"y1": values["x3"], "y2": values["x4"]}
+    for name in (output.name for output in session.get_outputs()):
+        if name in shared:
+            binding.bind_ortvalue_output(name, shared[name])
+        else:
+            binding.bind_output(name)
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
 
 
 def canonical_form(op, node, opset, operands):

@@ -66,3 +66,31 @@ def find(inputs: Sequence[Port]) -> Axes:
     caches = [p for p in matrices if is_cache(p) and not is_cross_attention(p) and p is not lead]
     past = next((lengths(port)[-1] for port in caches if lengths(port)), None)
     return Axes(batch, next(iter(lengths(lead)), Axis(lead.name, 1)), past)
+
+
+class Buffer(NamedTuple):
+    """A cache of fixed length, so that no axis of it says how full it is."""
+
+    input: str
+    room: int
+    total: Axis | None  # of the mask, which spans the cached tokens and the new ones
+
+
+def buffer(inputs: Sequence[Port]) -> Buffer | None:
+    own = [port for port in inputs if not is_cross_attention(port)]
+    cache = next(filter(is_cache, own), None)
+    if not cache or type(room := (cache.shape or ())[-2]) is not int or find(inputs).past:
+        return None
+    masks = (Axis(port.name, 1) for port in own if is_mask(port) and len(port.shape or ()) == 2)
+    return Buffer(cache.name, room, next(masks, None))
+
+
+def cached_tokens(inputs: Sequence[Port], shapes: Mapping[str, Sequence[int]]) -> int:
+    """Where no size tells, an even number of new tokens is a prompt, and others find it full."""
+    _, sequence, past = find(inputs)
+    if past or not sequence or not (fixed := buffer(inputs)):
+        return past.size(shapes) if past else 0
+    new = sequence.size(shapes)
+    if fixed.total:
+        return max(fixed.total.size(shapes) - new, 0)
+    return fixed.room - new if new % 2 and 2 * new <= fixed.room else 0

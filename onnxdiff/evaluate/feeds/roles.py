@@ -52,6 +52,7 @@ _KINDS_BY_OPERAND = {
 }
 _KINDS_BY_NAME = {
     r"position|pos_ids": Meaning.POSITIONS,
+    r"seqlens_k": Meaning.LAST_POSITIONS,
     r"past.*len": Meaning.PAST_LENGTH,
     r"total.*len": Meaning.TOTAL_LENGTH,
     r"lengths|lens$|(seq|input|audio|text|^x).*len|^length$": Meaning.LENGTHS,

@@ -70,7 +70,7 @@ class _Drawer:
         self._padding = padding
         self._shapes, self._seed = shapes, seed
         found = axes.find([role.port for role in wanted])
-        self._past = found.past.size(shapes) if found.past else 0
+        self._past = axes.cached_tokens([role.port for role in wanted], shapes)
         self._length = found.sequence.size(shapes) if found.sequence else 1
         # Graphs take the longest of the lengths for the size of the axis.
         self._pads_only_row = seed % 2 == 0 and all(r.kind is not Meaning.LENGTHS for r in wanted)

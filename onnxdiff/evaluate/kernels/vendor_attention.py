@@ -280,7 +280,10 @@ def _positions(given: Array | None, first: Array, queries: int, total: int) -> A
 
 
 def _written(past: Array | None, name: str, new: Array, first: Array, total: int) -> Array:
-    """The cache with the new tokens at `first`, and zeros after them."""
+    """The cache with the new tokens at `first`.
+
+    One that has room for them is meant to be bound as both past and present, and keeps the rest.
+    """
     batch, heads, tokens, width = new.shape
     past = new[:, :, :0] if past is None else shaped(past, name, batch, heads, None, width)
     reject_unless(
@@ -290,7 +293,8 @@ def _written(past: Array | None, name: str, new: Array, first: Array, total: int
     decline_unless(first.max() <= room, "a cache that is shorter than its tokens")
     present = np.zeros(affordable((batch, heads, max(total, room), width)), new.dtype)
     for row, start in enumerate(first):
-        present[row, :, :start] = past[row, :, :start]
+        kept = room if total <= room else start
+        present[row, :, :kept] = past[row, :, :kept]
         present[row, :, start : start + tokens] = new[row]
     return present
 

@@ -8,6 +8,7 @@ from math import ceil, inf
 from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding, axes, sizes
 from onnxdiff.evaluate.feeds.axes import Axis
+from onnxdiff.evaluate.results import Failure, Refusal
 from onnxdiff.evaluate.shapes import demands
 from onnxdiff.evaluate.shapes.facts import Tracer
 from onnxdiff.evaluate.shapes.trace import Shapes, Trace, trace
@@ -46,6 +47,14 @@ class Sizings:
         return axes.find(self.inputs)
 
     @cached_property
+    def _buffer(self) -> axes.Buffer | None:
+        """A cache that is written in place. One that is appended to has no limit."""
+        found = axes.buffer(self.inputs)
+        cache = self.graph.inputs.get(found.input) if found else None
+        readers = self.graph.readers.get(cache, ()) if cache else ()
+        return found if readers and all(op.op != "Concat" for op in readers) else None
+
+    @cached_property
     def is_dynamic(self) -> bool:
         return any(map(axes.dynamic_axes, self.inputs))
 
@@ -72,6 +81,10 @@ class Sizings:
         if second.conflict and not first.conflict:
             second = [second, *self.accepted([], [self._changed(first, unlike_first)])][-1]
         others = [self._changed(first, untied), self._changed(second, unlike_first)]
+        if self._buffer:  # so that they are not all prompts
+            batch, sequence, _ = self.landmarks
+            step = {self._buffer.total: self._buffer.room - 1, sequence: 3, batch: 1}
+            others.append(self._at_step(first, step))
         return self.accepted([first, second], others)
 
     @cached_property
@@ -123,11 +136,13 @@ class Sizings:
     def decoding(self) -> list[Trace]:
         """A prompt with an empty cache, one new token, and several new tokens for one row."""
         (batch, sequence, past), first = self.landmarks, self.usual[0]
-        if not (sequence and past):
-            return []
-        steps = [{past: 5, sequence: 1}, {past: 5, sequence: 3}]
-        steps[-1] |= {batch: 1} if batch else {}
-        return self.accepted(self.with_empty_cache, [self.resized(first, step) for step in steps])
+        steps: list[dict[Axis | None, int]] = []
+        if past:
+            steps = [{past: 5, sequence: 1}, {past: 5, sequence: 3, batch: 1}]
+        elif self._buffer:
+            _, room, total = self._buffer
+            steps = [{total: 6, sequence: 6}, {total: room, sequence: 1}]
+        return self.accepted(self.with_empty_cache, [self._at_step(first, one) for one in steps])
 
     def knowing(self, values: Sequence[Value], ops: Sequence[Op] = ()) -> list[Trace]:
         """The usual traces, or else any two that reach `values` and whose sizes `ops` accept.
@@ -147,13 +162,13 @@ class Sizings:
 
     def at(self, shapes: Shapes, made_up: int = _MADE_UP_SIZES[0], gives_up: bool = False) -> Trace:
         """`gives_up` is for a caller that has no use for a trace with a conflict."""
+        shapes = self._with_a_whole_mask(shapes)
         key = made_up, *shapes.items()
         if not (found := self._traces.get(key) or self._traces.get((gives_up, key))):
             model = self.graph.model
             contents = masks.generate(model, shapes, Padding.NONE) if self._feeds_masks else {}
             found = trace(self.graph, shapes, self.tracer, made_up, contents, gives_up)
-            for op in self._stepping:
-                found.stumbles += not all(d.is_met for d in demands.of(op, found, self.graph))
+            self._check_room(found)
             self._traces[(True, key) if gives_up and found.conflict else key] = found
         return found
 
@@ -183,6 +198,32 @@ class Sizings:
     def in_one_row(self, start: Trace, changes: Mapping[Axis, int] | None = None) -> Shapes:
         batch = [axis for axis in self.free_axes(start) if axis == self.landmarks.batch]
         return self.resized(start, {**dict.fromkeys(batch, 1), **(changes or {})})
+
+    def _at_step(self, start: Trace, wanted: Mapping[Axis | None, int]) -> Shapes:
+        """With those of the `wanted` axes changed that the model has and leaves dynamic."""
+        return self.resized(start, {a: wanted[a] for a in self._dynamic_axes(start) if a in wanted})
+
+    def _check_room(self, found: Trace) -> None:
+        """What inference cannot see: an axis too short for a loop, or a cache for its tokens."""
+        for op in self._stepping:
+            found.stumbles += not all(d.is_met for d in demands.of(op, found, self.graph))
+        if (cache := self._buffer) and (tokens := cache.total or self.landmarks.sequence):
+            writer = self.graph.readers[self.graph.inputs[cache.input]][-1]
+            if tokens.size(found.shapes) > cache.room and not found.conflict:
+                found.conflict = Failure(writer, Refusal.DECLINED, "the cache is full")
+                found.stumbles += 1
+
+    def _with_a_whole_mask(self, shapes: Shapes) -> Shapes:
+        """Beside a cache of fixed length the mask says how full it is, so its length is not free.
+
+        It spans a prompt, or else a past that is longer than any padding of the new tokens.
+        """
+        total, new = self._buffer and self._buffer.total, self.landmarks.sequence
+        if not (total and new) or type(self._dim(total)) is int:
+            return shapes
+        length, tokens = total.size(shapes), new.size(shapes)
+        length = tokens if length < 2 * tokens else length
+        return {**shapes, total.input: (shapes[total.input][0], length)}
 
     def _tie(self, axis: Axis, start: Trace) -> Hashable:
         return self._dim(axis) or axis.position, axis.size(start.shapes)
@@ -328,7 +369,7 @@ class Sizings:
 
     @cached_property
     def _stepping(self) -> list[Op]:
-        """The ops that step through an axis in a loop. A trace cannot see that it is too short."""
+        """The ops that step through an axis in a loop."""
         entries = [op for op in self.graph.ops if op.op == ENTER]
         readers = (op for enter in entries for op in self.graph.readers.get(enter.outputs[0], ()))
         return [*entries, *(op for op in readers if op.op == "Gather")]
