@@ -18,29 +18,32 @@ class Aligned:
 
     def __init__(self, base: FlatGraph, candidate: FlatGraph, ports: list[PortDiff]) -> None:
         self._ops, self._ports = (base.ops, candidate.ops), ports
-        self._sizings: dict[FlatGraph, Sizings] = {}
-        self.match = align(base, candidate, ports, lambda graph: self.sizings(graph).usual[0])
+        self._sizings: Sizings | None = None
+        self.match = align(base, candidate, ports, lambda graph: self._sized(graph).usual[0])
 
-    def sizings(self, base: FlatGraph) -> "Sizings":
-        """The base's edited forms share what has been worked out."""
+    @property
+    def sizings(self) -> "Sizings":
+        return self._sized(self.match.base)
+
+    def _sized(self, base: FlatGraph) -> "Sizings":
+        """No edit changes a shape, so the first form of the base that is asked about serves all."""
         from onnxdiff.evaluate.shapes.facts import Tracer
         from onnxdiff.evaluate.shapes.sizing import Sizings
 
-        if base not in self._sizings:
-            tracer = next((known.tracer for known in self._sizings.values()), None) or Tracer()
+        if not self._sizings:
             attends = any(op.traits.attends for ops in self._ops for op in ops)
-            self._sizings[base] = Sizings(base, accepted_by_both(self._ports), tracer, attends)
-        return self._sizings[base]
+            self._sizings = Sizings(base, accepted_by_both(self._ports), Tracer(), attends)
+        return self._sizings
 
     @cached_property
     def ranges(self) -> "Ranges":
         from onnxdiff.evaluate.ranges import Ranges
 
-        return Ranges.of_graph(self.match.base, lambda: self.sizings(self.match.base).usual)
+        return Ranges.of_graph(self.match.base, lambda: self.sizings.usual)
 
     @cached_property
     def verifier(self) -> "Verifier":
         from onnxdiff.differ.regions.checker import Checker
         from onnxdiff.differ.regions.verify import Verifier
 
-        return Verifier(Checker(self.match, self.sizings(self.match.base), self.ranges))
+        return Verifier(Checker(self.match, self.sizings, self.ranges))

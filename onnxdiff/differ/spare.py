@@ -20,11 +20,13 @@ def failing(
         return None
     from onnxdiff.differ.alignment.misfits import candidate_trace
     from onnxdiff.evaluate import feeds
+    from onnxdiff.evaluate.shapes.trace import trace
 
-    for before in aligned.sizings(base).usual:
+    for usual in aligned.sizings.usual:
+        before = trace(base, usual.shapes, usual.tracer, usual.made_up)
         if before.conflict or any(map(before.rejection, _spare(base, match.base))):
             continue
-        after = candidate_trace(match, before, candidate)
+        after = candidate_trace(match, usual, candidate)
         failures = [after.conflict, *(after.rejection(op) for op in new if not op.is_conditional)]
         for failure in failures:
             if failure and failure.op in new:

@@ -112,7 +112,7 @@ class _Evaluation:
         self._loops = control.Loops(ops)
         self._uses = Counter([value for op in ops for value in op.operands] + list(wanted))
         # What a body reads is needed again in the next iteration.
-        self._uses.update(value for op in self._loops.inside for value in op.operands * 2)
+        self._uses.update(value for op in self._loops.inside for value in [*op.operands] * 2)
 
     def results(self) -> list[Result]:
         self._run_all(self._ops, frozenset())

@@ -106,8 +106,9 @@ class Op(msgspec.Struct, eq=False, frozen=True, gc=False):
         return self.sources[0].label if self.sources else self.outputs[0].name
 
     @property
-    def operands(self) -> list[Value]:
-        return [value for value in self.inputs if value is not None]
+    def operands(self) -> Sequence[Value]:
+        inputs = self.inputs
+        return [value for value in inputs if value] if None in inputs else inputs  # type: ignore[return-value]
 
     def input(self, slot: int) -> Value | None:
         return self.inputs[slot] if slot < len(self.inputs) else None

@@ -1,6 +1,5 @@
 """A model file on disk, hashed in the background while it is analysed."""
 
-import hashlib
 import mmap
 import os
 import stat
@@ -78,6 +77,8 @@ class ModelFile:
             self.sha256()
 
     def _hash(self) -> str:
+        import hashlib
+
         # Unlike a bytearray, fresh pages are not zeroed while the interpreter lock is held.
         digest, buffer = hashlib.sha256(), memoryview(mmap.mmap(-1, _HASH_CHUNK))
         try:

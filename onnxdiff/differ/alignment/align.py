@@ -22,9 +22,9 @@ def align(
     ports: list[PortDiff],
     traced: "Callable[[FlatGraph], Trace]",
 ) -> Correspondence:
-    """Guesses by structure alone, and once more with shapes if those show a guess to be wrong.
+    """Spreads matches from the inputs. Where that stops short, shapes rule out wrong guesses.
 
-    `traced` gives the shapes in the base, or in an edited form of it.
+    `traced` gives the shapes in the part of the base that is compared.
     """
     names = [(p.side, p.base.name, p.candidate.name) for p in ports if p.base and p.candidate]
     ends = [(base.outputs[a], candidate.outputs[b]) for side, a, b in names if side == "output"]
@@ -40,20 +40,20 @@ def align(
         fact = traced(graphs[0])[value]
         return fact is not None and len(fact.shape) == 2
 
-    match = _guessed(Matcher(Correspondence(*graphs), is_matrix), starts, ends)
-    if match.cuts:
+    matcher = _from_inputs(Matcher(Correspondence(*graphs), is_matrix), starts, ends)
+    if any(_unmatched(matcher.found)):
         from onnxdiff.differ.alignment import misfits  # slow to import, and often not needed
 
-        if veto := misfits.veto(match, traced(match.base)):
-            return _guessed(Matcher(Correspondence(*graphs), is_matrix, veto), starts, ends)
-    return match
+        matcher.veto = veto = misfits.veto(matcher.found, traced(graphs[0]))
+        if veto and any(veto(*both) for both in matcher.found.values.items()):
+            matcher = _from_inputs(Matcher(Correspondence(*graphs), is_matrix, veto), starts, ends)
+    return _completed(matcher, ends)
 
 
-def _guessed(
+def _from_inputs(
     matcher: Matcher, starts: list[tuple[Value, Value]], ends: list[tuple[Op, Op]]
-) -> Correspondence:
-    """Spreads matches from the inputs, then from like weights, the outputs and names."""
-    match, ends = matcher.found, list(ends)
+) -> Matcher:
+    match = matcher.found
     for old_op, new_op in ends:
         match.ops[old_op], match.ops[new_op] = new_op, old_op
     for old, new in starts:
@@ -61,6 +61,12 @@ def _guessed(
     for old_op, new_op in anchors.constant_twins(*_unmatched(match)):
         matcher.match(old_op, new_op)
     matcher.spread(until=Step.ANCHOR)
+    return matcher
+
+
+def _completed(matcher: Matcher, ends: list[tuple[Op, Op]]) -> Correspondence:
+    """Spreads matches from like weights, the outputs and names."""
+    match, ends = matcher.found, list(ends)
     for old_op, new_op in anchors.by_weights(match, *_unmatched(match)):
         if matcher.match(old_op, new_op):
             ends.append((old_op, new_op))

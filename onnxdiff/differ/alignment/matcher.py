@@ -38,7 +38,7 @@ class Matcher:
         veto: Callable[[Value, Value], bool] | None = None,
     ) -> None:
         """`is_matrix` is about the base, and `veto` about two values that cannot be equal."""
-        self.found, self._is_matrix, self._veto = found, is_matrix, veto
+        self.found, self._is_matrix, self.veto = found, is_matrix, veto
         self._queues: list[deque[tuple[Value, Value]]] = [deque() for _ in Step]
         self._first_unpaired: dict[tuple[Op, Step], int] = {}
 
@@ -58,7 +58,7 @@ class Matcher:
     def pair(self, base: Value, candidate: Value, look_back: bool = True) -> bool:
         """False if it is vetoed."""
         found = self.found
-        if self._veto and self._veto(base, candidate):
+        if self.veto and self.veto(base, candidate):
             return False
         before, after = found.readers.get(base), found.readers.get(candidate)
         if before and after:
@@ -81,7 +81,7 @@ class Matcher:
         for old, new in zip(base.outputs, candidate.outputs, strict=False):
             if partners.get(old, new) is not new or partners.get(new, old) is not old:
                 return False
-            if self._veto and self._veto(old, new):
+            if self.veto and self.veto(old, new):
                 return False
         found.ops[base], found.ops[candidate] = candidate, base
         traits = base.kind.traits

@@ -22,9 +22,9 @@ def candidate_trace(match: Correspondence, base: Trace, graph: FlatGraph | None 
 
 
 def veto(match: Correspondence, base: Trace) -> Callable[[Value, Value], bool] | None:
-    """Whether two values cannot be equal, if some cut is such a pair and the outputs are not.
+    """Whether two values cannot be equal, unless the outputs are such a pair.
 
-    If the outputs are, the candidate is at fault, and the guesses show best where.
+    Then the candidate is at fault, and the guesses show best where.
     """
     candidate = candidate_trace(match, base)
 
@@ -40,4 +40,4 @@ def veto(match: Correspondence, base: Trace) -> Callable[[Value, Value], bool] |
     ends = ((op.operands[0], match.ops[op].operands[0]) for op in match.base.outputs.values())
     if base.conflict or candidate.conflict or any(is_misfit(*both) for both in ends):
         return None
-    return is_misfit if any(is_misfit(*cut) for cut in match.cuts) else None
+    return is_misfit

@@ -1,9 +1,10 @@
 """Judges one region: plans it, runs it, and remembers the judgement for its repeats."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
+from onnxdiff.differ.alignment.misfits import candidate_trace
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import coverage, judge, trial
 from onnxdiff.differ.regions.plan import Manner, Plan, Planner
@@ -31,6 +32,7 @@ class Checker:
         self.planner, self._chooser = Planner(match, sizings, ranges), Chooser(match, sizings)
         self._faults = match.base.notes.faults | match.candidate.notes.faults
         self._judgements: dict[Plan, Judgement] = {}
+        self.candidate_at = cache(partial(candidate_trace, match))  # a trace of the base
 
     def check(self, region: Region, manner: Manner = Manner()) -> Judgement:  # noqa: B008
         """Never raises for what is in the models. What it cannot settle is unverified."""

@@ -28,6 +28,7 @@ class Manner(NamedTuple):
     rounds: bool = False  # edges lose precision as they do in the models
     # For a grown region: the inputs of the one that differed, and the values that they had then.
     explains: tuple[tuple[Value, Range], ...] | None = None
+    is_wary: bool = False  # that difference took a special probe, so agreement could be luck
 
 
 class Plan(msgspec.Struct, frozen=True, eq=False):

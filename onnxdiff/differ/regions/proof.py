@@ -90,7 +90,7 @@ def _convict_all(
         guilty, is_frozen = _likeliest(gross), False
     elif nearest := _last_before(checker.match, witness.op, doubtful):
         guilty = [region for region in doubtful if _has_the_same_cause(region, nearest)]
-        is_frozen = _is_frozen(nearest, witness, search, checker)
+        is_frozen = _is_frozen(nearest, witness, checker)
     else:
         return None
     for region in guilty:
@@ -142,7 +142,7 @@ def _likeliest(regions: list[Region]) -> list[Region]:
     return [region for region in regions if region.status is Status.DIFFERENT] or regions
 
 
-def _is_frozen(region: Region, witness: Witness, search: Search, checker: Checker) -> bool:
+def _is_frozen(region: Region, witness: Witness, checker: Checker) -> bool:
     """Whether the candidate states a size that should vary, or takes only a batch of one."""
     sizings, first = checker.sizings, checker.sizings.usual[0]
     shaping = (op for op in region.candidate if op.traits.takes_shape or op.op == "Concat")
@@ -154,8 +154,9 @@ def _is_frozen(region: Region, witness: Witness, search: Search, checker: Checke
     batch = sizings.landmarks.batch
     if batch not in sizings.free_axes(first) or not batch or not witness.op:
         return False
-    one_row = search.candidate_at(sizings.at(sizings.resized(first, {batch: 1})))
-    fails = search.candidate_at(first).conflict or search.candidate_at(first).rejection(witness.op)
+    one_row = checker.candidate_at(sizings.at(sizings.resized(first, {batch: 1})))
+    usual = checker.candidate_at(first)
+    fails = usual.conflict or usual.rejection(witness.op)
     return bool(fails) and not (one_row.conflict or one_row.rejection(witness.op))
 
 

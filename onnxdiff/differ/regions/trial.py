@@ -99,7 +99,7 @@ class Trial:
                 self._run.informed += [setting] * (first in self._run.informed)
             elif not (setting.beyond and self._prober.lacks_sizes(setting)):
                 self._probe(setting, self._prober.few_probes(), is_needed)
-        if self._plan.manner.explains is not None:
+        if self._plan.manner.is_wary:
             self._probe(first, chosen * _CONFIRMATIONS, is_needed=False)
         if not self._run.parting and (uncovered := self._uncovered()):
             aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
@@ -174,11 +174,10 @@ class Trial:
         real: Array | None,
         shaken: Sequence[Array] = (),
     ) -> list[Gap]:
-        """A result at a padded token does not count, unless it is a NaN, which would spread."""
         if real is not None and (axis := self._sizings.landmarks.sequence):
             tokens = axis.size(setting.base.shapes)
-            counts = (masks.counting(now.shape, real, tokens) | (now != now) for now in new)
-            new = [np.where(*parts) for parts in zip(counts, new, old, strict=True)]
+            both = zip(old, new, strict=True)
+            new = [masks.as_before_at_padding(was, now, real, tokens) for was, now in both]
         noisy = shaken if len(shaken) == len(old) else [None] * len(old)
         return [
             gap(was, now, probe, noise) for was, now, noise in zip(old, new, noisy, strict=True)

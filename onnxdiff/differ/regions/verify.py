@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
-from onnxdiff.differ.alignment.misfits import candidate_trace
 from onnxdiff.differ.records import Status
 from onnxdiff.differ.regions import computed, growth
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
 from onnxdiff.differ.regions.plan import Manner
+from onnxdiff.differ.regions.probes import FOR_OTHER_SIZES
 from onnxdiff.differ.regions.region import EQUIVALENT, Judgement, Lead, Region, carve
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -106,7 +106,7 @@ class Verifier:
         """Whether its op fails in the whole candidate too, which no neighbour can make up for."""
         if not (lead := region.judgement.lead) or not lead.rejected:
             return False
-        whole = candidate_trace(self._match, lead.trace)
+        whole = self.checker.candidate_at(lead.trace)
         suspects = [op for op in region.candidate if op.op == lead.rejected]
         return any(whole.rejection(op) for op in suspects if not op.is_conditional)
 
@@ -116,7 +116,7 @@ class Verifier:
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
-            if reach.upstream and _may_differ_rarely(region):
+            if reach.upstream and not _may_be_explained_upstream(region):
                 continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
@@ -125,19 +125,24 @@ class Verifier:
             if _would_hide_a_difference(region, larger.region):
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
-            manner = Manner(explains=tuple(item for item in spans if item[0] not in larger.dropped))
+            explains = tuple(item for item in spans if item[0] not in larger.dropped)
+            manner = Manner(explains=explains, is_wary=lead.probe not in (None, *FOR_OTHER_SIZES))
             if (found := self.checker.check(larger.in_context, manner)).is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach
                 return larger
         return None
 
 
-def _may_differ_rarely(region: Region) -> bool:
-    """Whether it may take a tie, or a fill that wins. Probes from upstream could just lack them."""
+def _may_be_explained_upstream(region: Region) -> bool:
+    """Not if it may take a tie or a fill that wins, which probes from there could just lack.
+
+    Nor for a whole attention: nothing before one keeps its queries and keys to special values.
+    """
     ops = [op for op in region.ops if op.origin is Origin.DATA]
     joins = (op for op in ops if op.op == "Concat" and any(v.constant for v in op.operands))
     has_fill = any(joins) or any(op.op == "Pad" for op in ops)
-    return any(op.traits.ranks or (has_fill and op.traits.takes_extremes) for op in ops)
+    natures = (op.traits for op in ops)
+    return not any(n.ranks or n.attends or (has_fill and n.takes_extremes) for n in natures)
 
 
 def _would_hide_a_difference(region: Region, larger: Region) -> bool:

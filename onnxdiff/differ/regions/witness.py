@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.differ.alignment.misfits import candidate_trace
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.probes import Aim, Probe
@@ -57,7 +56,7 @@ class Search:
         self._match, self._sizings, self._regions = checker.match, checker.sizings, regions
         self._ranges, self._runner = checker.ranges, Runner(_BUDGET)
         self._leads = list(dict.fromkeys(filter(None, (r.judgement.lead for r in regions))))
-        self._candidates: dict[Trace, Trace] = {}
+        self._candidate_at = checker.candidate_at
 
     def by_shapes(self) -> Witness | None:
         """Sizes that the base accepts, at which the candidate fails or gives another shape."""
@@ -93,16 +92,11 @@ class Search:
                     return found._replace(proof=f"on valid inputs{where}{side}, {found.proof}")
         return None
 
-    def candidate_at(self, base: Trace) -> Trace:
-        if base not in self._candidates:
-            self._candidates[base] = candidate_trace(self._match, base)
-        return self._candidates[base]
-
     def _affordable(self, wanted: Trace, sides: list[list[Op]]) -> Trace | None:
         """These sizes, or else one row of them, which may hold larger tensors."""
 
         def fits(base: Trace, largest: int) -> bool:
-            both = zip((base, self.candidate_at(base)), sides, strict=True)
+            both = zip((base, self._candidate_at(base)), sides, strict=True)
             return self._runner.afford(sum(at.work(ops, largest=largest) for at, ops in both))
 
         if fits(wanted, LARGEST_TENSOR):
@@ -111,7 +105,7 @@ class Search:
         return one_row if not one_row.conflict and fits(one_row, _LARGEST_IN_ONE_ROW) else None
 
     def _misfit(self, base: Trace) -> tuple[Op, str] | None:
-        candidate = self.candidate_at(base)
+        candidate = self._candidate_at(base)
         suspects = (op for r in self._regions if r.judgement.lead for op in r.candidate)
         rejections = map(candidate.rejection, _distinct(candidate, suspects))
         if failure := candidate.conflict or next(filter(None, rejections), None):
@@ -200,7 +194,7 @@ class Search:
                     f"{code(name)} has shape {list(new.shape)}, not {list(old.shape)}", feed
                 )
             if real is not None and axis and not real.all():
-                new = np.where(masks.counting(old.shape, real, axis.size(base.shapes)), new, old)
+                new = masks.as_before_at_padding(old, new, real, axis.size(base.shapes))
             is_few = old.dtype.kind != "f" and np.sum(old != new) <= standard.flipped * old.size
             if is_few or (error := _error(old, new)) <= standard.tolerance:
                 continue

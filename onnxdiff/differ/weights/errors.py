@@ -45,6 +45,8 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         old, new = old.reshape(1), new.reshape(1)
     if not (base.dtype.is_float and candidate.dtype.is_float):
         return _exact(old, new)
+    if not candidate.is_lossy and (energy := _energy_if_equal(old, new)) is not None:
+        return Errors(signal=energy)
     errors, gap = Errors(), old - new
     errors.largest = max(float(old.max()), -float(old.min()))
     errors.largest_error = float(np.abs(gap, out=gap).max())
@@ -71,6 +73,14 @@ def measure(base: View, candidate: View, box: Box) -> Errors:
         errors.unexplained, errors.shrunk = was.size, int(smaller.sum())
         errors.clamped = int((smaller & np.isin(np.abs(now), FLOAT16_LIMITS)).sum())
     return errors
+
+
+def _energy_if_equal(old: Array, new: Array) -> float | None:
+    """Most weights are unchanged, and two passes show it. A finite sum has only finite terms."""
+    if old.flat[old.size // 2] != new.flat[old.size // 2] or not (old == new).all():
+        return None
+    flat = old.ravel("K")
+    return energy if (energy := float(np.dot(flat, flat))) < inf else None
 
 
 def _exact(old: Array, new: Array) -> Errors:

@@ -18,6 +18,7 @@ ALIKE = 0.4  # unrelated values are 0.7 apart, and the coarsest sound quantizati
 _AS_NEAR = 2.0  # times the least distance
 _NEIGHBOURS = 512  # in a longer list, only this many are searched at a time
 _LINES = 2
+_NEVER_EMPTY = np.zeros(1)
 
 
 def distance(first: Array, second: Array) -> float:
@@ -32,7 +33,7 @@ def are_near(first: View, second: View) -> bool:
 
 
 def fingerprint(views: Sequence[View]) -> Array:
-    return np.concatenate([np.zeros(1), *(_unscaled(sample(view)) for view in views)])
+    return np.concatenate([_NEVER_EMPTY, *(_unscaled(sample(view)) for view in views)])
 
 
 def _unscaled(values: Array) -> Array:

@@ -29,6 +29,16 @@ class Part(NamedTuple):
 
     @property
     def view(self) -> View:
+        """The same object each time, so that it is sampled once."""
+        if not (self.span or self.perm or self.is_squeezed):
+            return self.whole
+        if not hasattr(self.whole, "pieces"):
+            self.whole.pieces = {}
+        if self.how not in self.whole.pieces:
+            self.whole.pieces[self.how] = self._cut()
+        return self.whole.pieces[self.how]
+
+    def _cut(self) -> View:
         view = Sliced(self.whole, *self.span) if self.span else self.whole
         view = views.transposed(view, self.perm) if self.perm else view
         if self.is_squeezed:

@@ -80,7 +80,7 @@ def _rearranged(before: _Readers, after: _Readers) -> _Matches:
     for turn in range(-1, max(map(len, _PERMS.values()))):
         matched = set()
         for form, parts in _by_form(_turned(waiting, turn)).items():
-            for old, new in _alike(groups[form], parts):
+            for old, new in _alike(groups[form], parts) if groups.get(form) else ():
                 matched.add(new.value)
                 yield old, new
         waiting = [value for value in waiting if value not in matched]

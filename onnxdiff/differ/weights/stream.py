@@ -1,8 +1,8 @@
 """Compares many pairs of views on all cores."""
 
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from math import isqrt, prod
 from operator import mul
 
@@ -15,6 +15,7 @@ from onnxdiff.ir.views import layout
 from onnxdiff.ir.views.basic import View
 from onnxdiff.progress import Progress, silent
 
+Job = tuple[int, Box]  # which pair, and which part of it
 Outcome = Errors | UnreadableError
 
 _SMALL = TILE // 2  # threads would spend longer on the interpreter lock than on such a tensor
@@ -32,10 +33,10 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
     large = [job for job in jobs if pairs[job[0]][0].size >= _SMALL]
     total, done = sum(pair[0].size for pair in pairs), 0
 
-    def run(job: tuple[int, Box]) -> Outcome:
+    def run(job: Job) -> Outcome:
         return _compare(*pairs[job[0]], job[1])
 
-    def run_on_a_worker(job: tuple[int, Box]) -> Outcome:
+    def run_on_a_worker(job: Job) -> Outcome:
         # Its own files, since a position cannot be shared between threads.
         with np.errstate(all="ignore"), files_kept_open():
             return run(job)
@@ -46,22 +47,28 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
         elif isinstance(errors := outcomes[index], Errors):
             errors.add(outcome)
 
+    with np.errstate(all="ignore"):
+        for job in small:
+            outcomes[job[0]] = run(job)
+    with closing(_on_all_cores(run_on_a_worker, large)) as running:
+        for (index, block), outcome in zip(large, running, strict=False):
+            record(index, outcome)
+            done += prod(extent(block))
+            progress("Comparing weights", done, total)
+    return outcomes
+
+
+def _on_all_cores(run: Callable[[Job], Outcome], jobs: list[Job]) -> Generator[Outcome, None, None]:
+    from concurrent.futures import ThreadPoolExecutor
+
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives
     # each tile's pages back to the system, and faulting them in again takes most of the time.
     np.empty(_KEPT_BY_MALLOC, np.uint8)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
     try:
-        with np.errstate(all="ignore"):
-            for job in small:
-                outcomes[job[0]] = run(job)
-        running = pool.map(run_on_a_worker, large)
-        for (index, block), outcome in zip(large, running, strict=True):
-            record(index, outcome)
-            done += prod(extent(block))
-            progress("Comparing weights", done, total)
+        yield from pool.map(run, jobs)
     finally:
         pool.shutdown(cancel_futures=True)
-    return outcomes
 
 
 def blocks(base: View, candidate: View) -> Iterator[Box]:

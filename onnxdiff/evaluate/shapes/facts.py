@@ -1,6 +1,7 @@
 """What is known of a value at fixed sizes, and what onnx infers from that for one op."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from math import prod
 
 import msgspec
@@ -8,13 +9,17 @@ import numpy as np
 from onnx import NodeProto, TypeProto, checker, helper, numpy_helper, shape_inference
 
 from onnxdiff.evaluate import kernels
+from onnxdiff.evaluate.kernels.catalogue import FITS_ITS_OPERANDS
+from onnxdiff.evaluate.kernels.operands import broadcast
 from onnxdiff.evaluate.kernels.sequences import sequence
 from onnxdiff.evaluate.runner import Runner
 from onnxdiff.inspection import dtypes, schemas
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import Shape
+from onnxdiff.ir.canonical import REVIEWED_OPSET
 from onnxdiff.ir.graph import Op, Value
+from onnxdiff.ir.refusals import RejectedError
 
 SMALL = 1 << 14  # elements: larger contents are not followed
 _SMALL_FLOATS = 8  # enough for the scales of a Resize
@@ -105,6 +110,8 @@ class Tracer:
         if kind.traits.keeps_shape:  # with a mean and a deviation second and third, if any
             shapes = [first.shape, *[(*first.shape[:-1], 1)] * 2, first.shape]
             return [(shape, first.dtype) for shape in shapes[: kind.outputs]]
+        if kind.traits.is_elementwise and (sizes := _plainly_broadcast(op, operands)) is not None:
+            return [(sizes, first.dtype)]
         return self._by_onnx(op, operands) or unknown
 
     def _by_onnx(self, op: Op, operands: Operands) -> list[Inferred | None] | None:
@@ -139,6 +146,17 @@ class Tracer:
         if (key := (fact.dtype.code, fact.shape)) not in self._types:
             self._types[key] = helper.make_tensor_type_proto(*key)
         return self._types[key]
+
+
+def _plainly_broadcast(op: Op, operands: Operands) -> Shape | None:
+    """Half of all ops are arithmetic on floats, and asking onnx takes ten times as long."""
+    is_plain = op.kind.opset == REVIEWED_OPSET and op.kind.typed_by == [0]
+    is_plain &= op.op not in FITS_ITS_OPERANDS
+    facts = [fact for fact in operands if fact and fact.dtype is dtypes.FLOAT]
+    if is_plain and len(facts) == len(operands):
+        with suppress(RejectedError):
+            return broadcast(*(fact.shape for fact in facts))
+    return None
 
 
 def _sizes(found: TypeProto | None) -> Inferred | None:

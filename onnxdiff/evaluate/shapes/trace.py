@@ -22,6 +22,7 @@ from onnxdiff.ir.traits import OUTPUT
 
 Shapes = Mapping[str, Shape]  # by input name
 MADE_UP = 6
+_FEW = 8  # elements, as in a shape
 _CHEAP_ATTENTION = 20_000_000  # work, beyond which a kernel is not run just for its shapes
 
 
@@ -136,6 +137,10 @@ class Trace:
         if complaint := self._misfit(op, given):
             self._note(Failure(op, Refusal.REJECTED, complaint), is_assumed)
             return unknown
+        if _is_size_arithmetic(op, given) and (
+            found := self._evaluated(op, operands, True, is_assumed)
+        ):
+            return found
         results = [
             self._completed(value, *found, is_assumed) if found else None
             for value, found in zip(op.outputs, self.tracer.infer(op, operands), strict=True)
@@ -235,6 +240,13 @@ def _declared_dims(model: Model, name: str) -> tuple[ports.Dim, ...] | None:
 
 def _dims_read_so_far(_: Model) -> dict[str, tuple[ports.Dim, ...] | None]:
     return {}
+
+
+def _is_size_arithmetic(op: Op, operands: Sequence[ShapeFact]) -> bool:
+    """Whether its result is sure to be small, so that the kernel alone can be asked."""
+    is_bounded = op.traits.is_elementwise or op.traits.rearranges or op.op == "Gather"
+    are_few = all(f.contents is not None and f.contents.size <= _FEW for f in operands)
+    return op.op == "Shape" or (is_bounded and are_few and not op.traits.takes_shape)
 
 
 def _zeros_mislead(operands: Sequence[ShapeFact]) -> bool:

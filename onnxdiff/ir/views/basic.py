@@ -33,10 +33,11 @@ def float_error(kind: DType) -> tuple[float, float]:
 class View:
     """`identity` is equal only for views that are sure to hold the same values."""
 
-    __slots__ = ("dtype", "identity", "inner", "sampled", "shape", "size")
+    __slots__ = ("dtype", "identity", "inner", "pieces", "sampled", "shape", "size")
     dtype: DType
     identity: Hashable
     sampled: Array  # set by `sample`, when it is first asked for
+    pieces: "dict[Hashable, View]"  # likewise, by the comparison of weights
     relation: str | None = None
 
     def __init__(self, inner: "View", shape: Shape, how: Hashable, kind: DType | None = None):
