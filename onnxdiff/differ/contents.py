@@ -61,7 +61,8 @@ def _compare(
     aligned, weights, witness = Aligned(base, candidate, ports), WeightsDiff(), None
     match = aligned.match
     summary.compare_pairs(match.weights + match.strays, weights, progress)
-    regions = aligned.verifier.regions(progress) if match.cuts else []
+    has_rewrites = match.cuts or any(pair.is_changed_scalar for pair in match.weights)
+    regions = aligned.verifier.regions(progress) if has_rewrites else []
     pairs = _standing(match, regions)
     precision = Precision(aligned, regions)
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
@@ -71,7 +72,7 @@ def _compare(
     ):
         from onnxdiff.differ.regions.proof import prove
 
-        regions, witness = prove(aligned.verifier.checker, regions, lossy, changes)
+        regions, witness = prove(aligned.verifier, regions, lossy, changes)
     reencoded = {
         pair.op
         for pair in pairs

@@ -6,7 +6,7 @@ cannot show that it is within reach. NaN is left out: it has a probe of its own.
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from math import ceil, exp, floor, inf, isfinite, sqrt
+from math import ceil, exp, floor, inf, isfinite, log, sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -292,6 +292,7 @@ _OWN_RULES: dict[str, Any] = {
     "GreaterOrEqual": lambda a, b: _not(_greater(b, a)),
     "Less": lambda a, b: _greater(b, a),
     "LessOrEqual": lambda a, b: _not(_greater(a, b)),
+    "Log": lambda x: Range(log(x.low) if x.low > 0 else -inf, log(x.high) if x.high > 0 else inf),
     "Mod": _remainder,
     "Mul": _product,
     "Neg": _negated,

@@ -35,6 +35,33 @@ SOUND = {
     "Softplus fused": pair(
         ROWS, "e = Exp(x) s = Add(e, one) y = Log(s)", "y = Softplus(x)", normal(3, 8), one=F(1)
     ),
+    "a bound that no value reaches, changed": pair(
+        ROWS,
+        *["s = Sigmoid(x) y = Clip(s, low, high)"] * 2,
+        normal(3, 8),
+        low=F(-1),
+        high=F(0.7),
+        changed={"low": F(0)},
+    ),
+    "another fill for masked scores": pair(
+        "(float[n, t] x, int64[n, t] attention_mask) => (float[?, ?] y)",
+        *[
+            "f = Cast<to=1>(attention_mask) d = Sub(one, f) b = Mul(d, low) s = Add(x, b)"
+            " y = Softmax(s)"
+        ]
+        * 2,
+        {"x": normal(1, 3), "attention_mask": np.array([[1, 1, 0]])},
+        one=F(1),
+        low=np.finfo(F).min,
+        changed={"low": F(-65504)},
+    ),
+    "a band that is wider than its fixed axes": pair(
+        "(float[n, 6, 6] x) => (float[?, ?, ?] y)",
+        "y = Trilu<upper=0>(x, k)",
+        "y = Identity(x)",
+        normal(2, 6, 6),
+        k=20,
+    ),
     "one-hot product made a lookup": pair(
         IDS.replace(" x)", " input_ids)"),
         "hot = OneHot(input_ids, depth, values) y = MatMul(hot, table)",

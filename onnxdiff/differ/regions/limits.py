@@ -157,7 +157,8 @@ def _thresholds(op: Op, side: TracedOps) -> Iterator[tuple[float, Extent]]:
                 yield bound, partial(_length, data, axis)
     elif op.op in _CAPS and side.varies(data):
         axes = [attributes["axis"]] if "axis" in attributes else [-2, -1]
-        for number in side.numbers(op.input(_CAPS[op.op])) or ():
+        is_dynamic = any(len(side.lengths(data, axis)) > 1 for axis in axes)
+        for number in side.numbers(op.input(_CAPS[op.op])) or () if is_dynamic else ():
             yield number, partial(_longest, data, axes)
     elif op.origin is Origin.SHAPES and (op.op == "Div" or not op.traits.is_smooth):
         yield from _on_sizes(op, side)

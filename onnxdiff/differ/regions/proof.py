@@ -7,6 +7,7 @@ from onnxdiff.differ.regions import scalars
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.culprit import wrong_attribute
 from onnxdiff.differ.regions.region import Lead, Region
+from onnxdiff.differ.regions.verify import Verifier
 from onnxdiff.differ.regions.witness import Search, Standard, Witness
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.evaluate.feeds import Feed, Padding
@@ -22,20 +23,23 @@ _MOST_CULPRITS = 3
 
 
 def prove(
-    checker: Checker, regions: list[Region], lossy: list[WeightPair], changes: list[PrecisionChange]
+    verifier: Verifier,
+    regions: list[Region],
+    lossy: list[WeightPair],
+    changes: list[PrecisionChange],
 ) -> tuple[list[Region], Feed | None]:
     """The regions, with a proof for those that have one, and the inputs that it rests on.
 
     `lossy` and `changes` are what else differs. A scalar that is proven wrong becomes a region.
     """
+    checker = verifier.checker
     match, doubtful = checker.match, list(filter(_is_doubtful, regions))
     if match.base.notes.faults or match.candidate.notes.faults:
         return regions, None
     changed = [pair for pair in lossy if pair.is_changed_scalar]
     try:
         standard = _standard(match, [pair for pair in lossy if pair not in changed], changes)
-        kept = (pair for pair in changed if standard and pair.op in match.ops)
-        extra = list(filter(None, (scalars.as_region(pair, checker) for pair in kept)))
+        extra = [r for r in verifier.changed_settings if standard and r.judgement.lead]
         witness = _convict_all(checker, doubtful + extra, standard) if doubtful or extra else None
         _name_culprits(doubtful, checker)
     except (DeclinedError, UnreadableError):

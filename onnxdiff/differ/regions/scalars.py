@@ -1,4 +1,4 @@
-"""A scalar that changed is a setting of its operator, and so can be proven wrong like a rewrite."""
+"""A scalar that changed is a setting of its operator, and so is judged like a rewrite."""
 
 from onnxdiff.differ.alignment.correspondence import Cut
 from onnxdiff.differ.regions.checker import Checker
@@ -7,15 +7,16 @@ from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.words import code
 
 
-def as_region(pair: WeightPair, checker: Checker) -> Region | None:
-    """The kept op that reads it, if that gives other results on some probe."""
-    partners, op, other = checker.match.values, pair.op, pair.reader
-    operands = zip(op.operands, other.operands, strict=True)
-    if not all(old.constant or partners.get(old) is new for old, new in operands):
-        return None
-    region = Region(list(map(Cut, op.outputs, other.outputs)), [op], [other])
-    region.judgement = checker.check(region)
-    return region if region.judgement.lead else None
+def as_regions(checker: Checker) -> list[Region]:
+    """Each kept op that reads one, with its judgement."""
+    match, regions = checker.match, []
+    changed = (pair for pair in match.weights if pair.is_changed_scalar and pair.op in match.ops)
+    for op, other in dict.fromkeys((pair.op, pair.reader) for pair in changed):
+        operands = zip(op.operands, other.operands, strict=True)
+        if all(old.constant or match.values.get(old) is new for old, new in operands):
+            regions.append(Region(list(map(Cut, op.outputs, other.outputs)), [op], [other]))
+            regions[-1].judgement = checker.check(regions[-1])
+    return regions
 
 
 def told(pair: WeightPair) -> str:

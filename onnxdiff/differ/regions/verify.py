@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import computed, growth
+from onnxdiff.differ.regions import computed, growth, scalars
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
 from onnxdiff.differ.regions.plan import Manner
@@ -26,6 +26,7 @@ class Verifier:
     def __init__(self, checker: Checker) -> None:
         self._match, self.checker = checker.match, checker
         self._reaches: dict[Lead | None, Reach] = {}  # what explained the same difference before
+        self.changed_settings: list[Region] = []
 
     def regions(self, progress: Progress) -> list[Region]:
         regions = carve(self._match)
@@ -33,7 +34,7 @@ class Verifier:
             progress("Verifying rewrites", done, len(regions))
             if region.is_whole:
                 region.judgement = self._first_judgement(region)
-        regions = self._grown(regions)
+        regions = self._with_harmless(scalars.as_regions(self.checker), regions)
         for region in regions:
             if region.judgement.is_equivalent and not region.judgement.is_exact:
                 region.judgement = self._through_a_jump(region) or region.judgement
@@ -42,6 +43,17 @@ class Verifier:
     def rounds_alike(self, region: Region) -> bool:
         """Whether both sides lose precision at places that come to the same."""
         return self.checker.check(region, Manner(rounds=True)).is_equivalent
+
+    def _with_harmless(self, settings: list[Region], regions: list[Region]) -> list[Region]:
+        """Grows both. A scalar that does make a difference stays a changed weight, for now."""
+        standing = dict.fromkeys(self._grown(regions + settings))
+        for region in filter(standing.__contains__, settings):
+            if region.judgement.is_equivalent:
+                self._match.unpair(ops=region.base)
+            else:
+                del standing[region]
+                self.changed_settings += [region] * (region.base[0] in self._match.ops)
+        return list(standing)
 
     def _first_judgement(self, region: Region) -> Judgement:
         try:

@@ -67,10 +67,10 @@ class WeightPair(msgspec.Struct, eq=False):
     @property
     def is_changed_scalar(self) -> bool:
         """In full precision on both sides, so that no encoding had a part in it."""
-        result, sizes = self.result, (self.base.whole.size, self.candidate.whole.size)
-        if not result or result.fault is not Fault.CHANGED or max(sizes) > SCALAR:
+        if not (result := self.result) or result.fault is not Fault.CHANGED:
             return False
-        return result.base_grade is result.candidate_grade is Grade.FULL
+        is_scalar = max(self.base.whole.size, self.candidate.whole.size) <= SCALAR
+        return is_scalar and result.base_grade is result.candidate_grade is Grade.FULL
 
 
 def is_parameter(view: View) -> bool:
