@@ -137,16 +137,16 @@ class _Evaluation:
 
     def _iterate(self, loop: Op, body: control.Body, entered: frozenset[Op]) -> Sequence[Result]:
         count = len(body.enter.inputs)
-        results = loop.operands[loop.operands.index(body.enter.outputs[0]) + 1 :]
+        results = range(loop.inputs.index(body.enter.outputs[0]) + 1, len(loop.inputs))
 
         def step(formals: Sequence[Array]) -> list[Result]:
             work = len(body.ops) * WORK_PER_OP + sum(formal.size for formal in formals)
             decline_unless(self._runner.afford(work + WORK_PER_OP), "over the work budget")
             self._values.update(zip(body.enter.outputs, formals, strict=True))
             self._run_all(body.ops, entered | {body.enter})
-            return [self._whole(value) for value in results]
+            return [self._operand(loop, slot) for slot in results]  # type: ignore[misc]
 
-        operands = [value and self._whole(value) for value in loop.inputs[:count]]
+        operands = [self._operand(loop, slot) for slot in range(count)]
         return control.iterate(loop, operands, step)  # type: ignore[arg-type]
 
     def _whole(self, value: Value) -> Result:

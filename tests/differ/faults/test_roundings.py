@@ -67,3 +67,23 @@ def test_a_witness_does_not_rest_on_what_a_quantized_output_cuts_off():
 
     assert harm(scaled(1), scaled(2), {"x": normal(4, 8)}) is None
     assert notices(onnxdiff.compare(scaled(1), scaled(2))) == {"graph.different"}
+
+
+def test_a_witness_does_not_rest_on_what_is_cut_off_on_the_way_into_a_loop():
+    def looped(last):
+        return model(
+            f"""(float[n, 8] x) => (float[n, 8] y) {{
+                q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)
+                r = Loop(count, go, d) <body = step(int64 i, bool c, float[n, 8] v)
+                    => (bool again, float[n, 8] w) {{ again = Identity(c) w = Tanh(v) }}>
+                y = {last}(r)
+            }}""",
+            18,
+            count=2,
+            go=True,
+            scale=F(0.1),
+            zero=np.uint8(0),
+        )
+
+    assert harm(looped("Identity"), looped("Abs"), {"x": normal(4, 8)}) is None
+    assert notices(onnxdiff.compare(looped("Identity"), looped("Abs"))) == {"graph.different"}
