@@ -40,6 +40,12 @@ STEMS = {
     "an image that is not square": transformer(40, 56, 8),
     "a large image in odd patches": transformer(518, 518, 14),
     "a spectrogram in patches": transformer(128, 1008, 16),
+    "a video in tubes": (
+        "(float[n, 3, t, h, w] x)",
+        "c = Conv<strides=[2, 8, 8]>(x, k) r = Reshape(c, flat) z = Add(r, table)",
+        (2, 3, 6, 24, 24),
+        {"k": normal(8, 3, 2, 8, 8) / 20, "flat": [0, 8, -1], "table": normal(8, 27)},
+    ),
     "positions in a grid": (
         IMAGE,
         "c = Conv<strides=[4, 4]>(x, k) z = Add(c, table)",
@@ -143,3 +149,12 @@ def test_an_axis_is_not_left_with_one_element(name):
     base, candidate, feed = rewritten(name, "s = Softplus(z) v = CumSum(s, time)", time=INT(1))
     assert harm(base, candidate, feed)
     assert "CumSum" in finding(onnxdiff.compare(base, candidate), "graph.wrong").message
+
+
+def test_the_frames_of_a_video_keep_rows_and_columns():
+    port, stem, shape, weights = STEMS["a video in tubes"]
+    turned = stem.replace("r = Reshape(c,", "t = Transpose<perm=[0, 1, 2, 4, 3]>(c) r = Reshape(t,")
+    sides = (f"{side} y = Flatten(z)" for side in (stem, turned))
+    base, candidate, feed = pair(f"{port} => (float[?, ?] y)", *sides, normal(*shape), **weights)
+    assert harm(base, candidate, feed)
+    assert "Transpose" in finding(onnxdiff.compare(base, candidate), "graph.wrong").message

@@ -417,3 +417,9 @@ def test_kernels_do_not_import_the_reference():
         assert "onnx.reference" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_product_too_large_to_hold_is_declined():
+    rows = np.broadcast_to(np.float32(0), (64, 100_000, 8))
+    with pytest.raises(DeclinedError, match="too large"):
+        kernel("com.microsoft::FusedMatMul", 1, {"transB": 1}, 1)([rows, rows])

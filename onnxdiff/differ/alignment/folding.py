@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from onnxdiff.differ.alignment import gains
 from onnxdiff.differ.alignment.correspondence import Correspondence, Edit, Why
+from onnxdiff.differ.alignment.gains import with_constants
 from onnxdiff.differ.weights import likeness
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import whole
 from onnxdiff.ir import kinds
-from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views.basic import FOLD_ERROR, Derived, Scaled, View
 from onnxdiff.ir.views.samples import sample
@@ -48,10 +50,10 @@ class _Layer:
         )
         spatial = len(weight.shape) - 2
         self.bias_shape = (
-            (self.channels,) if op.op == "MatMul" else (1, self.channels, *[1] * spatial)
+            (1, self.channels, *[1] * spatial) if op.traits.slides else (self.channels,)
         )
         # Only for these is axis 1 known to be the channel axis.
-        self._rank = len(weight.shape) if op.op != "MatMul" or is_matrix else 1
+        self._rank = len(weight.shape) if op.traits.slides or is_matrix else 1
         self.chain: list[Op] = []
         while len(self.chain) < _LONGEST_CHAIN and (step := self._after([op, *self.chain][-1])):
             self.chain.append(step)
@@ -107,11 +109,13 @@ def edits(
     match: Correspondence, base: Op, candidate: Op, has_two_axes: Callable[[Value], bool]
 ) -> list[Edit]:
     """The exact folds that make two matched layers most alike. Often there is none."""
-    old, new = (value.constant if (value := op.input(1)) else None for op in (base, candidate))
+    old, new = map(_weight, (base, candidate))
     if not old or not new or old.shape != new.shape or not old.dtype.is_float or old.size == 0:
         return []
-    if len(old.shape) < 2 or (base.op == "MatMul" and len(old.shape) != 2):
+    if len(old.shape) < 2 or (len(old.shape) > 2 and not base.traits.slides):
         return []
+    if base.op == "MatMul" and (edit := gains.moved(match, base, candidate)):
+        return [edit]
     is_matrix = any(node.op.endswith("Gemm") for node in base.sources + candidate.sources)
     if base.op == "MatMul" and not is_matrix and _feeds_batch_norm(match, base, candidate):
         is_matrix = has_two_axes(base.operands[0])
@@ -124,6 +128,13 @@ def edits(
     except (UnreadableError, DeclinedError):
         return []
     return list(filter(None, map(_edit, layers, best)))
+
+
+def _weight(op: Op) -> View | None:
+    """A lookup of rows counts as a layer, with its table for a weight."""
+    if op.op == "Gather" and op.kind.attributes["axis"] != 0:
+        return None
+    return value.constant if (value := op.input(op.op != "Gather")) else None
 
 
 def _feeds_batch_norm(match: Correspondence, *layers: Op) -> bool:
@@ -170,20 +181,15 @@ def _edit(layer: _Layer, affine: _Affine) -> Edit | None:
     op, steps = layer.op, affine.steps
     if not affine.parts(_SCALING) and len(steps) < 2:
         return None
-    inputs = [op.inputs[0], _constant(layer.scaled(affine), op), *op.inputs[2:]]
     sources = (*op.sources, *(node for step in steps for node in step.sources))
-    edges, last = op.edges and [op.edges[0], *inputs[1:]], steps[-1]
-    scaled = replace(op, inputs=inputs, edges=edges, sources=sources)
+    scaled = with_constants(op, {op.op != "Gather": layer.scaled(affine)})
+    scaled, last = replace(scaled, sources=sources), steps[-1]
     gone: dict[Op, Op | None] = dict.fromkeys(steps)
     if not (parts := affine.parts(_SHIFTING)):
         return Edit(Why.FOLD, {op: replace(scaled, outputs=last.outputs), **gone})
     shift, error = (array.reshape(layer.bias_shape) for array in (affine.shift, affine.error))
     named = parts[1] if len(parts) > 3 and steps[0].op == "BatchNormalization" else parts[0]
     bias = Derived(shift.astype(layer.weight.dtype.computed_as), [named, *parts], error)
-    summands = [op.outputs[0], _constant(bias, last)]
-    shifted = replace(last, kind=kinds.standard("Add", {}), inputs=summands, sources=sources)
+    shifted = replace(last, kind=kinds.standard("Add", {}), inputs=[op.outputs[0], None])
+    shifted = replace(with_constants(shifted, {1: bias}), sources=sources)
     return Edit(Why.FOLD, {op: scaled, **gone, last: shifted})
-
-
-def _constant(view: View, reader: Op) -> Value:
-    return Value(view.name, reader.outputs[0].dtype, Origin.CONSTANTS, view, view.identity)

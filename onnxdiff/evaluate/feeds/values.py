@@ -72,6 +72,7 @@ class _Drawer:
         found = axes.find([role.port for role in wanted])
         self._past = axes.cached_tokens([role.port for role in wanted], shapes)
         self._length = found.sequence.size(shapes) if found.sequence else 1
+        self._lead = shapes[found.sequence.input] if found.sequence else ()
         # Graphs take the longest of the lengths for the size of the axis.
         self._pads_only_row = seed % 2 == 0 and all(r.kind is not Meaning.LENGTHS for r in wanted)
         self._flags = 0
@@ -92,7 +93,7 @@ class _Drawer:
             case Meaning.ADDITIVE_MASK:
                 return np.where(self._mask(role, shape), 0.0, _MASKED)
             case Meaning.LENGTHS:
-                return self._lengths(prod(shape), self._length).reshape(shape)
+                return self._lengths(prod(shape), self._steps(prod(shape))).reshape(shape)
             case Meaning.LAST_POSITIONS:
                 return np.reshape(self._past + self._lengths(prod(shape), self._length) - 1, shape)
             case Meaning.POSITIONS:
@@ -106,6 +107,11 @@ class _Drawer:
                 highest = role.dtype.integer_range[1] if role.dtype.is_integer else 2048
                 return self._rng.integers(0, min(table or 1, highest), shape)
         return self._data(role, shape)
+
+    def _steps(self, rows: int) -> int:
+        """A recurrent layer takes time first, and has its rows on the second axis."""
+        is_time_first = self._lead[1:2] == (rows,) != self._lead[:1]
+        return self._lead[0] if is_time_first else self._length
 
     def _lengths(self, rows: int, full: int) -> Array:
         """The same for every input of a feed. One row is whole, and the others are padded."""

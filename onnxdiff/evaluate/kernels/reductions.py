@@ -11,6 +11,7 @@ import numpy as np
 from onnxdiff.evaluate.kernels.operands import (
     Ints,
     Table,
+    affordable,
     along,
     at_least,
     axis_of,
@@ -65,7 +66,7 @@ def _accumulate(step: np.ufunc, x: Array, axis: Array, *, exclusive: int, revers
 def matmul(a: Array, b: Array) -> Array:
     columns, rows = at_least(a, "A", 1).shape[-1], at_least(b, "B", 1).shape[-min(b.ndim, 2)]
     reject_unless(columns == rows, f"A has {columns} columns, and B has {rows} rows")
-    broadcast(a.shape[:-2], b.shape[:-2])
+    affordable((*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:]))
     if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is faster than a stack of them
         return np.asarray(a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
     return np.asarray(a @ b)

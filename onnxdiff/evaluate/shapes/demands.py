@@ -16,6 +16,7 @@ from onnxdiff.ir.traits import ENTER
 
 _LARGEST = 1 << 20  # size of an axis
 _WELL_BEYOND = 64  # times a size: no stride hides such a change
+_FRAMES = 4
 _A_TREND = 2  # by less, a ratio only wavers with the remainders
 
 Sizes = Mapping[Axis, int]
@@ -69,11 +70,13 @@ def _demands(op: Op, facts: Sequence[ShapeFact], iteration: int | None) -> Itera
         yield Demand(data[axis], last + 1, data[axis] > last)
     elif op.op == ENTER and (count := attributes.get("num_scan_inputs")):
         scanned = [(s, scan_order(op, "input", i)[0]) for i, s in enumerate(shapes[-count:]) if s]
-        lengths = [shape[position % len(shape)] for shape, position in scanned]
-        yield from (Demand(length, lengths[0]) for length in lengths[1:])
+        steps = [shape[position % len(shape)] for shape, position in scanned]
+        yield from (Demand(length, steps[0]) for length in steps[1:])
     elif (axes := op.traits.matched_axes) and data[1:] and -len(second) <= axes[1] < len(second):
         needs = second[axes[1]] * (attributes["group"] if op.op == "Conv" else 1)
         yield Demand(data[axes[0]], needs, needs == 1 and "axis" in attributes)
+        if op.traits.recurs and (lengths := op.input(4)):  # one for each sequence
+            yield Demand(facts[op.operands.index(lengths)].size, data[1])
         if op.op == "Conv" and not any(attributes.get("pads", ())):
             windows = zip(data[2:], second[2:], strict=False)
             yield from (Demand(size, taps, size > taps) for size, taps in windows)
@@ -117,8 +120,12 @@ def solve(start: Sizes, measure: Measure) -> Sizes | None:
 
 
 def _balanced(start: Sizes, measure: Measure, direction: int) -> Iterator[Sizes]:
-    """All axes alike, and then the last one ever longer. `direction` is -1 if the ratio falls."""
-    *others, last = start
+    """All axes alike, and then one of them ever longer. `direction` is -1 if the ratio falls.
+
+    Of three axes that is the first, which starts short: a video has fewer frames than pixels.
+    """
+    is_volume = len(start) > 2
+    *others, last = list(start)[:: -1 if is_volume else 1]
     size = start[last]
     # Where the ops before take only multiples, so does the search.
     divisors = (n for n in range(1, size + 1) if not size % n)
@@ -133,12 +140,11 @@ def _balanced(start: Sizes, measure: Measure, direction: int) -> Iterator[Sizes]
         found = measure(sizes(of_others, of_last))
         return _ratio(found) ** direction if found else 0
 
-    if not (side := _first(lambda n: ratio(n, n), 1, size // unit)):
+    if not (side := _first(lambda n: ratio(n, _FRAMES if is_volume else n), 1, size // unit)):
         return
     if side == 1:  # any size up to a limit will do, and a size of one would show little
         side = max(_first(lambda n: ratio(n, n) > 1, 1, size // unit) - 1, 1)
-    yield sizes(side, side)
-    longest = side
+    yield sizes(side, longest := _FRAMES if is_volume else side)
     while others and side > 1 and (below := ratio(side - 1, longest)):
         side = _first(lambda n: ratio(n, longest), below, side)
         if not side or not (longest := _first(lambda n: ratio(side, n), 1, longest)):  # noqa: B023

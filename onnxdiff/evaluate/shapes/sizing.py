@@ -22,7 +22,7 @@ _MOST_FITS = 4
 _MOST_UNSOLVED = 3
 _SEARCH_BUDGET = 20_000  # ops followed, to meet one demand
 _LONG = 290
-_ENLARGEMENTS = (8, 32, 128, 512)
+_MOST_GROWTH = 512  # times the size of an axis
 _FEWEST_PIXELS = 4  # along each axis, after the last stride
 
 
@@ -40,7 +40,8 @@ class Sizings:
         self._declared = {port.name: port.shape or () for port in inputs}
         self._traces: dict[Hashable, Trace] = {}
         self._solutions: dict[Trace, list[Trace]] = {}
-        self._enlargements: dict[Axis, int] = {}  # the sizes that axes have had to grow to
+        self._demanded: set[tuple[Axis, int]] = set()  # sizes that were solved for
+        self._grown: set[Axis] = set()
 
     @cached_property
     def landmarks(self) -> axes.Axes:
@@ -244,15 +245,17 @@ class Sizings:
         fed = (port for port in self.inputs if port.name in start.shapes)
         return [axis for port in fed for axis in axes.dynamic_axes(port)]
 
-    def _ladder(self, variant: int, attempts: int = _MOST_ATTEMPTS) -> Iterator[Trace]:
+    def _ladder(self, variant: int) -> Iterator[Trace]:
         """Sizes that suit most models, and then those that follow from what the ops demand."""
         tried = []
-        for shapes in islice(sizes.plans(self.inputs, variant), attempts):
+        for shapes in islice(sizes.plans(self.inputs, variant), _MOST_ATTEMPTS):
             tried.append(self._fitted(dict(shapes), _MADE_UP_SIZES[variant]))
             yield tried[-1]
-        furthest = max(tried, key=lambda t: t.conflict.op.position if t.conflict else inf)
-        yield from self._solved(furthest)
-        yield from self._solved(self._fitted(self.in_one_row(furthest), furthest.made_up))
+        start = max(tried, key=lambda t: t.conflict.op.position if t.conflict else inf)
+        if start.conflict:  # it may have got further only because one pixel is broadcast
+            start = next(filter(_misfits_a_table, tried), start)
+        yield from self._solved(start)
+        yield from self._solved(self._fitted(self.in_one_row(start), start.made_up))
 
     def _solved(self, start: Trace) -> list[Trace]:
         """Meets one demand after another, in dataflow order. Branches may contradict each other."""
@@ -285,18 +288,20 @@ class Sizings:
             return None if found.conflict else [*demands.of(op, found, self.graph)[index:], None][0]
 
         changes = demands.solve({a: a.size(start.shapes) for a in self.free_axes(start)}, measure)
-        return self.resized(start, changes) if changes else None
+        if not changes:
+            return None
+        shapes = self.resized(start, changes)
+        ties = {self._tie(axis, start) for axis in changes}
+        changed = (axis for axis in self._dynamic_axes(start) if self._tie(axis, start) in ties)
+        self._demanded.update((axis, axis.size(shapes)) for axis in changed)
+        return shapes
 
     def _first_accepted(self, variant: int) -> Trace:
-        """The first at which nothing fails, or else the one at which least does.
-
-        The later variants learn from the first how far axes must grow, and if guessing is futile.
-        """
+        """The first at which nothing fails, or else the one at which least does."""
         odd, tried = variant // 2 * variant, []
-        if variant and (found := self._enlarged_like_first(variant, odd)):
+        if variant and (found := self._like_first(variant, odd)):
             return found
-        is_futile = variant and any(self._first in found for found in self._solutions.values())
-        for found in self._ladder(variant, 1 if is_futile else _MOST_ATTEMPTS):
+        for found in self._ladder(variant):
             tried.append(found)
             if not found.stumbles:
                 break
@@ -305,17 +310,19 @@ class Sizings:
         )
         return self.at(best.shapes, best.made_up) if best.conflict else self._enlarged(best, odd)
 
-    def _enlarged_like_first(self, variant: int, odd: int) -> Trace | None:
+    def _like_first(self, variant: int, odd: int) -> Trace | None:
+        """Spares a second search, where the first has found axes that are fixed or must grow."""
         first, shapes = self._first, next(sizes.plans(self.inputs, variant))
-        if not self._enlargements:
+        if not (self._grown or self._demanded):
             return None
 
-        def grown(axis: Axis, _: int) -> int:
-            size, least = axis.size(shapes), self._enlargements.get(axis, 0)
-            larger = (size * factor + odd for factor in _ENLARGEMENTS if size * factor >= least)
-            return size if size >= least else next(larger, size)
+        def chosen(axis: Axis, before: int) -> int:
+            if (axis, before) in self._demanded:
+                return before
+            size, least = axis.size(shapes), before * (1 + variant / 3)  # unequal after any stride
+            return size * ceil(least / size) + odd if axis in self._grown and size < least else size
 
-        found = self._fitted(self._changed(first, grown), _MADE_UP_SIZES[variant])
+        found = self._fitted(self._changed(first, chosen), _MADE_UP_SIZES[variant])
         is_as_good = len(self._collapsed(found)) <= len(self._collapsed(first))
         return found if is_as_good and not found.stumbles else None
 
@@ -323,24 +330,30 @@ class Sizings:
         """Strides can leave one pixel of a small image, and on that most operators agree.
 
         The axes that collapse grow together, or else alone, as a model may need one to collapse.
+        They grow no further than they must, since attention costs the square of the pixels.
         """
-        best, free, stuck = small, self.free_axes(small), set[int]()
+        best, free = small, self.free_axes(small)
+        factors = {position: 1 for position, _ in self._collapsed(small) if free}
 
-        def grows(positions: list[int], factor: int) -> bool:
+        def grows(positions: list[int]) -> bool:
             nonlocal best
-            axes = [a for a in free if a.position in positions] or [a for a in free if a.position]
-            grown = {axis: axis.size(small.shapes) * factor + odd for axis in axes}
+            wanted = {a: factors[a.position] for a in free if a.position in positions}
+            wanted = wanted or {a: factors[positions[0]] for a in free if a.position}
+            grown = {axis: axis.size(small.shapes) * n + odd for axis, n in wanted.items()}
             if larger := self._larger(best, grown):
                 best = min(best, larger, key=lambda found: len(self._collapsed(found)))
             return larger is not None
 
-        for factor in _ENLARGEMENTS if free else ():
-            short = sorted(set(self._collapsed(best)) - stuck, reverse=True)
-            if not (short[1:] and grows(short, factor)):
-                stuck.update(position for position in short if not grows([position], factor))
-        for axis in self._dynamic_axes(small):
-            if (size := axis.size(best.shapes)) > axis.size(small.shapes):
-                self._enlargements.setdefault(axis, size)
+        while short := [entry for entry in self._collapsed(best) if entry[0] in factors]:
+            for position in (positions := sorted({position for position, _ in short})[::-1]):
+                # Each further stride that leaves one pixel hides how much is missing.
+                factors[position] *= 2 << min(short.count((position, 1)), 2)
+            is_together = bool(positions[1:]) and grows(positions)
+            for position in positions:
+                if not (is_together or grows([position])) or factors[position] >= _MOST_GROWTH:
+                    del factors[position]
+        dynamic = self._dynamic_axes(small)
+        self._grown.update(a for a in dynamic if a.size(best.shapes) > a.size(small.shapes))
         return best
 
     def _larger(self, start: Trace, grown: dict[Axis, int]) -> Trace | None:
@@ -349,19 +362,19 @@ class Sizings:
         alike = self._changed(start, lambda axis, size: size * factor if axis.position else size)
         for shapes in (self.resized(start, grown), alike):
             found = self._fitted(shapes, start.made_up)
-            if found.conflict and _broadcasts_a_constant(found.conflict.op):
+            if _misfits_a_table(found):
                 found = [found, *self._solved(found)][-1]  # one pixel was spread over a table
             if not found.conflict and found.stumbles <= start.stumbles:
                 return found
         return None
 
-    def _collapsed(self, found: Trace) -> list[int]:
-        """The position of each axis that a strided op leaves too short, once for each such op."""
+    def _collapsed(self, found: Trace) -> list[tuple[int, int]]:
+        """The position and size of each axis that a strided op leaves too short."""
         facts = [
             fact for op in self._strided if (fact := found[op.outputs[0]]) and not fact.is_assumed
         ]
         return [
-            n
+            (n, size)
             for fact in facts
             for n, size in enumerate(fact.shape)
             if n > 1 and size < _FEWEST_PIXELS
@@ -369,10 +382,11 @@ class Sizings:
 
     @cached_property
     def _stepping(self) -> list[Op]:
-        """The ops that step through an axis in a loop."""
+        """The ops that step through an axis: in a loop, or as far as given lengths say."""
         entries = [op for op in self.graph.ops if op.op == ENTER]
         readers = (op for enter in entries for op in self.graph.readers.get(enter.outputs[0], ()))
-        return [*entries, *(op for op in readers if op.op == "Gather")]
+        recurrent = (op for op in self.graph.ops if op.traits.recurs and op.input(4))
+        return [*entries, *recurrent, *(op for op in readers if op.op == "Gather")]
 
     @cached_property
     def _strided(self) -> list[Op]:
@@ -397,5 +411,8 @@ class Sizings:
         return {name: tuple(shape) for name, shape in shapes.items()}
 
 
-def _broadcasts_a_constant(op: Op) -> bool:
-    return op.traits.is_elementwise and any(v.origin is Origin.CONSTANTS for v in op.operands)
+def _misfits_a_table(found: Trace) -> bool:
+    """Whether the trace ends where a constant does not broadcast."""
+    if not found.conflict or not (op := found.conflict.op).traits.is_elementwise:
+        return False
+    return any(value.origin is Origin.CONSTANTS for value in op.operands)

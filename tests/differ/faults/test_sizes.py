@@ -294,7 +294,7 @@ FAULTS = {
         F([1, 2, 3, -1]),
         zero=F(0),
     ),
-    "lengths of sequences dropped": Fault("graph.different", "LSTM changed").between(
+    "lengths of sequences dropped": Fault("graph.wrong", "LSTM changed").between(
         "(float[t, n, 4] x, int32[n] lengths) => (float[1, n, 4] y)",
         "all, y = LSTM<hidden_size=4>(x, w, w, , lengths)",
         "all, y = LSTM<hidden_size=4>(x, w, w)",
