@@ -5,6 +5,7 @@ from collections.abc import Callable
 from onnxdiff.differ.contract import Change, PortDiff, Side
 from onnxdiff.differ.records import Status
 from onnxdiff.inspection.ports import Port
+from onnxdiff.ir import traits
 from onnxdiff.rules.graph import rewrites
 from onnxdiff.rules.report import Severity
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
@@ -249,7 +250,13 @@ def widened(facts: Facts) -> Hits:
 def axis_frozen(facts: Facts) -> Hits:
     if lines := rewrites(facts, Status.FROZEN):
         message = f"A dynamic axis is frozen inside the graph: {lines[0].proof}."
+        added = {node.op for node in lines[0].after} - facts.diff.base.needed_operators
+        fused = sorted(op for op in added if not traits.of(op).keeps_sizes)
+        fix = (
+            f"Turn off the fusion into {names(fused)}, or waive this if no caller sends such sizes."
+        )
         yield Hit(
             lines[0].tensors,
             f"{message} The cause is: {lines[0].label} at {names(lines[0].tensors[:1])}.",
+            fix=fix if fused else None,
         )

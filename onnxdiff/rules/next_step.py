@@ -48,7 +48,8 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             return Step.RUN_ON_DATA, None
         # A command that did not repeat the run would bring back what the run cleared.
         is_repeatable = not has_run or "--run" in result.options
-        asks = any(f.rule in _ASK_FOR_A_TARGET and not f.is_repairable for f in reasons)
+        answered = [f.rule in _ASK_FOR_A_TARGET and not f.is_repairable for f in reasons]
+        asks = any(answered) and (all(answered) or not has_run)  # a run is slow to repeat in vain
         if asks and is_repeatable and not any(report.targets for report in reports):
             return Step.NAME_TARGET, None
     if has_paths and isinstance(result, Report):
@@ -57,7 +58,7 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             if finding.is_repairable and is_on_disk:
                 return Step.REPAIR, finding
         for finding in reasons:
-            if summary.group(finding) == "graph" and _is_placed(finding, result):
+            if _is_placed(finding, result):
                 return Step.LOCATE, finding
     if isinstance(result, VariantsReport):
         return None  # the table is the answer
@@ -81,8 +82,10 @@ def _shows_in_a_run(report: Report) -> bool:
     if any(finding.rule in _CANNOT_RUN_HERE for finding in report.findings):
         return False
     faulty = {tensor.base for tensor in report.weights.tensors if tensor.fault}
+    is_lossy = summary.new_precision(report) is not None
     return any(
         finding.cleared_by_run
+        or (is_lossy and summary.group(finding) == "precision")
         or summary.group(finding) == "graph"
         or not faulty.isdisjoint(finding.subjects)
         for finding in summary.decisive(report.findings)
@@ -104,5 +107,6 @@ def _needs_data(report: Report) -> bool:
 
 
 def _is_placed(finding: Finding, report: Report) -> bool:
-    rewrites = report.graph.rewrites if report.graph else []
+    is_of_graph = summary.group(finding) == "graph" or finding.rule == "contract.axis-frozen"
+    rewrites = report.graph.rewrites if report.graph and is_of_graph else []
     return any(finding.subjects[:1] == rewrite.tensors[:1] != [] for rewrite in rewrites)

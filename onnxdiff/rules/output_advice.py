@@ -61,7 +61,9 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
             f"gives it {span(worst.seen)}.",
             "Calibrate again, on data that is preprocessed as these samples are.",
         )
-    where = _place(run)
+    layer = _worst_layer(run)
+    where = f" The first tensor to diverge is {code(at)}." if (at := run.first_divergence) else ""
+    where += layer
     graph, tensors = facts.diff.graph, facts.diff.weights.tensors if facts.diff.weights else []
     statuses = {rewrite.status for rewrite in graph.rewrites} if graph else set()
     if Status.DIFFERENT in statuses or run.precision == "lossless":
@@ -75,12 +77,13 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
         return Cause(where, "Turn the approximation off, or accept it in `[tolerances]`.")
     if any(tensor.fault in _WRONG for tensor in tensors):
         return Cause(where, "Repair the weights that the finding about them names.")
+    # Rounding is everywhere, so the first tensor that it moves says nothing about the cause.
     if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
         lost = (t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16 and t.is_layer_named)
-        return Cause(where, float32_fix(facts), list(dict.fromkeys(lost)))
+        return Cause(layer, float32_fix(facts), list(dict.fromkeys(lost)))
     remedy = remedies.for_rounding(facts.diff, run, outputs[0])
     fix = remedy.fix + _or_accept(run, outputs)
-    return Cause(where, fix, remedy.nodes, _exclusions(run, remedy.nodes))
+    return Cause(layer if remedy.nodes else "", fix, remedy.nodes, _exclusions(run, remedy.nodes))
 
 
 def when_inconclusive(run: RunResult, outputs: list[OutputDiff]) -> str | None:
@@ -123,12 +126,11 @@ def span(ends: tuple[float, float]) -> str:
     return f"{ends[0]:.3g} to {ends[1]:.3g}"
 
 
-def _place(run: RunResult) -> str:
-    text = f" The first tensor to diverge is {code(at)}." if (at := run.first_divergence) else ""
+def _worst_layer(run: RunResult) -> str:
     worst = max(run.layers, key=lambda layer: layer.blame, default=None)
     if worst and worst.added_error > run.tolerance / 10:
-        text += f" The most error comes from {worst.op} {code(worst.node or worst.tensor)}."
-    return text
+        return f" The most error comes from {worst.op} {code(worst.node or worst.tensor)}."
+    return ""
 
 
 def _or_accept(run: RunResult, outputs: list[OutputDiff]) -> str:

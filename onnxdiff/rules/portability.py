@@ -133,7 +133,7 @@ def runtime_raised(facts: Facts) -> Hits:
         if runtimes.parsed(release) > old.rank:
             op = runtimes.operator_of(feature)
             raised[op] = f"{code(op)}{feature.removeprefix(op)} (added in {release})"
-            remedies.append(_REMEDIES.get(op, "do without what was added later"))
+            remedies.append(_REMEDIES.get(op, "avoid the operator or option that is named"))
     if raised and oldest_without(candidate, harmless).rank > old.rank:
         effect = f"The candidate needs {_named(new)}"
         is_clear = old.at_most and runtimes.parsed(old.at_most) < new.rank
@@ -142,7 +142,7 @@ def runtime_raised(facts: Facts) -> Hits:
         effect = "Runtimes other than onnxruntime may need an upgrade."
     else:
         return
-    fix = f"{_NAME_IT} To load on older runtimes, {' and '.join(dict.fromkeys(remedies))}."
+    fix = f"{_NAME_IT} To load on older runtimes, {'; '.join(dict.fromkeys(remedies))}."
     yield Hit(list(raised), f"Raised: {listing(raised.values())}. {effect}", fix=fix)
 
 

@@ -40,21 +40,27 @@ def lossy(facts: Facts) -> Hits:
     if sentences:
         kinds = [t.candidate_element for t in _explained(facts)] + [c.element for c in changes]
         unmeasured = "" if facts.run and facts.run.outputs else " The outputs were not measured."
-        doubts = list(_beyond_a_run(facts))
+        doubts = dict(_beyond_a_run(facts))
         message = " ".join([f"Precision changed: {'; '.join(sentences)}.{unmeasured}", *doubts])
         fix = None if unmeasured else "This clears once the outputs are within tolerance."
         if doubts:
-            fix = "A run cannot clear this. Keep that part in float32, or review it and waive it."
+            fix = " ".join(["A run cannot clear this.", *doubts.values()])
         yield Hit(kinds, message, stays=bool(doubts), fix=fix)
 
 
-def _beyond_a_run(facts: Facts) -> Iterator[str]:
+def _beyond_a_run(facts: Facts) -> Iterator[tuple[str, str]]:
+    """Each doubt, and what to do about it."""
     if graph := facts.diff.graph:
         if graph.is_lossy_in_a_branch:
-            yield "Some of this is in a branch that a run may not take."
+            fix = "Keep the branch in float32, or review it and waive this."
+            yield "Some of this is in a branch that a run may not take.", fix
         for change in [change for change in graph.precision if change.exact_up_to][:1]:
             largest = f"{change.exact_up_to:,}"
-            yield f"{change.after} holds counts and positions exactly only up to {largest}."
+            yield (
+                f"{change.after} holds counts and positions exactly only up to {largest}.",
+                f"Waive it if no sequence is longer than {largest}, or keep the Casts from "
+                "integers and the nodes that read them in float32.",
+            )
 
 
 def _kept_in_float32(facts: Facts, fault: Fault, lead: str) -> Hits:

@@ -23,17 +23,17 @@ def for_rounding(diff: Diff, run: RunResult, output: OutputDiff) -> Remedy:
     """The list of nodes leads if it should be enough, and is left out if it would hardly help."""
     nodes, share = run.nodes_to_exclude, _share(run, output)
     is_half, finer = run.precision == "float16", _finer_encoding(diff)
+    fewer = "Convert less of the model to float16." if is_half else "Quantize fewer operators."
     if not nodes:
-        fewer = "Convert less of the model to float16." if is_half else "Quantize fewer operators."
         return Remedy(finer or fewer)
     percent = f"{min(round(share * 20) * 5, 95) or 5}%"
     option = "converter's `node_block_list`" if is_half else "quantizer's `nodes_to_exclude`"
     spare = f"these nodes to the {option}"
     if output.strain * (1 - share) ** (1 if output.measure in _SQUARED else 0.5) <= 1:
         return Remedy(f"Add {spare}.", nodes)
-    if finer and share < _WORTH_A_LIST:
-        spread = f"the worst few cause only about {percent} of the error"
-        return Remedy(f"{finer} Excluding nodes will not do: {spread}.")
+    if share < _WORTH_A_LIST:
+        spread = f"the worst cause only about {percent} of the error"
+        return Remedy(f"{finer or fewer} A list of nodes will not do: {spread}.")
     lead = f"{finer} Or add" if finer else "Add"
     extent = f"they cause about {percent} of the error, so a second round may be needed"
     return Remedy(f"{lead} {spare}: {extent}.", nodes)

@@ -26,6 +26,7 @@ from onnxdiff.differ.records import (
     WeightsDiff,
 )
 from onnxdiff.differ.tiles import Tile
+from onnxdiff.reporter.comparison import next_step
 from onnxdiff.reporter.html import plots, sketch, tradeoffs, treemap
 from onnxdiff.rules.report import Table
 
@@ -293,12 +294,32 @@ def test_layers_with_no_error_are_neither_drawn_nor_numbered_and_a_cut_axis_says
     ]
     plot = plots.activation_errors(samples.run(layers=layers))
     assert [point.sample.name for point in plot.points] == ["`n1`", "`n2`", "`n3`", "`n4`"]
-    assert [point.sample.name for point, _ in plot.markers] == ["`n4`", "`n2`", "`n1`"]
+    assert [point.sample.name for point, _ in plot.markers] == ["`n4`", "`n2`"]
     assert plot.notes == [
         "Not drawn: 1 layer with no error.",
         "The axis is cut: its bottom line holds 1 smaller error.",
         "The top line holds 1 layer with values that are not finite.",
     ]
+
+
+def test_a_layer_whose_harm_is_a_trifle_beside_the_worst_is_not_numbered():
+    errors = {"tensor": "t", "op": "Add", "relative_error": 0.5, "added_error": 0.1}
+    layers = [
+        samples.LayerError(node=node, output_error=harm, **errors)
+        for node, harm in {"a": 0.003, "b": 29.0, "c": 2.0}.items()
+    ]
+    plot = plots.activation_errors(samples.run(layers=layers))
+    assert [point.sample.name for point, _ in plot.markers] == ["`b`", "`c`"]
+
+
+def test_a_command_wraps_between_its_options_and_is_copied_whole(show):
+    options = {"--no-policy": [], "--provider-option": ["a=1", "b=2"], "--no-timing": []}
+    result = report(finding("precision.lossy", cleared_by_run=True), options=options)
+    page = show(result, 390, permissions=["clipboard-read"])
+    lines = "all => all.map(option => option.getClientRects().length)"
+    assert page.locator("pre .option").evaluate_all(lines) == [1] * 5
+    page.get_by_role("button", name="Copy the command").click()
+    assert page.evaluate("navigator.clipboard.readText()") == next_step.command(result).line
 
 
 def test_variants_are_plotted_by_quality_against_size_and_latency():

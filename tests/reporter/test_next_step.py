@@ -62,6 +62,17 @@ def at(path):
             report(DRIFTED, run=NOISE, options={"--dim": ["n=2"], "--provider": ["cuda"]}),
             "base.onnx new.onnx --provider cuda --run --inputs DATA",
         ),
+        (samples.quantized(), "base.onnx new.onnx --run"),
+        (
+            report(DRIFTED, RAISED, run=samples.language_run(), options={"--run": []}),
+            "rules outputs.drifted",
+        ),
+        (
+            report(
+                finding("contract.axis-frozen", "error", subjects=["t0"]), graph=samples.rewrites(1)
+            ),
+            "inspect base.onnx --uses=t0",
+        ),
         (report(RAISED), "base.onnx new.onnx --target onnxruntime"),
         (report(RAISED, run=run()), "rules portability.runtime-raised"),
         (report(scope=Scope.QUICK), "base.onnx new.onnx"),

@@ -146,15 +146,23 @@ def test_a_findings_table_that_is_cut_says_how_much_is_left(format, rest):
     assert f"and {rest} more" in onnxdiff.render(report(finding("a.b", table=table)), format)
 
 
+def test_the_only_variant_that_passes_wins_no_contest(read):
+    text = read(
+        samples.variants(a=report(run=run(performance=samples.performance())), b=quantized())
+    )
+    assert "a at 23.0 MB (-75%), 2.0x faster than the base, 1 to review" in text
+    assert "smallest" not in text.partition("Runtime")[0] and "fastest" not in text
+
+
 def test_variants_lead_with_one_table(read):
     text = read(samples.lineup())
     assert "2 of 4 variants ready to ship" in text
     assert "smallest q8 at 30.0 MB (-67%), fastest half (3.0x faster than the base)" in text
     rows = [
         "Model Verdict Why Precision Runtime Size KL divergence Latency Memory",
-        "base.onnx base float32 1.12 90.4 MB 12 ms 200.0 MB",
-        "half pass fastest float32 1.12 45.0 MB (-50%) 1e-05 4 ms (-67%) 100.0 MB",
-        "q4 warn outputs.drifted float32 1.12 20.0 MB (-78%) 0.29 3 ms (-75%) 100.0 MB",
+        "base.onnx base float32 1.12+ 90.4 MB 12 ms 200.0 MB",
+        "half pass fastest float32 1.12+ 45.0 MB (-50%) 1e-05 4 ms (-67%) 100.0 MB",
+        "q4 warn outputs.drifted float32 1.12+ 20.0 MB (-78%) 0.29 3 ms (-75%) 100.0 MB",
         "cut not compared variants.not-compared",
         "it is cut short",
         "q4: Needs review" if "Written by" not in text else "q4 Needs review",

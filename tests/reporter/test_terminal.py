@@ -111,7 +111,7 @@ def test_wrapping_loses_nothing_and_colour_stays_in_its_cell():
 def test_a_wide_table_splits_into_words_and_figures(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     lines = [" ".join(line.split()) for line in render(samples.lineup()).splitlines()]
-    assert "q4 warn outputs.drifted float32 1.12" in lines
+    assert "q4 warn outputs.drifted float32 1.12+" in lines
     assert "q4 20.0 MB (-78%) 0.29 3 ms (-75%) 100.0 MB" in lines
 
 

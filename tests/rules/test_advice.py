@@ -116,7 +116,7 @@ def test_an_error_that_all_layers_share_gets_more_bits_and_no_list():
     base = chain(layers(60))
     report = run(base, blocks(base))
     found = output_finding(report)
-    assert found.nodes == [] and "Excluding nodes will not do" in found.fix
+    assert found.nodes == [] and "A list of nodes will not do" in found.fix
     assert not run(
         base, blocks(base, nodes_to_exclude=report.run.nodes_to_exclude)
     ).run.within_tolerance
@@ -174,3 +174,55 @@ def test_the_converters_unsorted_nodes_are_sorted():
     fix = finding(onnxdiff.compare(base, converted.model), "validity.off-spec").fix
     getattr(converted, re.search(r"`OnnxModel\.(\w+)`", fix)[1])()
     assert run(base, converted.model).verdict == "pass"
+
+
+def test_a_fusion_that_takes_one_batch_size_is_named_as_the_cause():
+    ports = "(float[n, 1, 4, 8] x) => (float[n, 1, 4, 8] y)"
+    steps = """a, b = Split<axis=3, num_outputs=2>(x) ac = Mul(a, cos) bs = Mul(b, sin)
+        bc = Mul(b, cos) as = Mul(a, sin) l = Sub(ac, bs) h = Add(bc, as)
+        y = Concat<axis=3>(l, h)"""
+    tables = {"cos": np.cos(normal(1, 4, 4)), "sin": np.sin(normal(1, 4, 4))}
+    base = model(f"{ports} {{ {steps} }}", 23, 11, **tables)
+    fused = model(f"{ports} {{ y = RotaryEmbedding(x, cos, sin) }}", 23, 11, **tables)
+    fix = finding(onnxdiff.compare(base, fused), "contract.axis-frozen").fix
+    assert fix.startswith("Turn off the fusion into `RotaryEmbedding`")
+
+
+def test_a_wrong_rewrite_and_real_data_get_no_advice_on_rounding_or_data(tmp_path):
+    base, wrong = unary("y = Tanh(x)"), unary("y = Sigmoid(x)")
+    assert "Undo the step" in output_finding(run(base, wrong)).fix
+    base = chain(layers(4))
+    np.savez(tmp_path / "data.npz", x=normal(16, WIDTH))
+    assert "--inputs" in output_finding(run(base, blocks(base))).fix
+    assert (
+        "--inputs" not in output_finding(run(base, blocks(base), inputs=tmp_path / "data.npz")).fix
+    )
+
+
+def test_a_zipmap_is_not_told_to_keep_float_types():
+    labels = model("(float[n, 2] x) => (float[n, 2] y) { y = Identity(x) }")
+    mapped = model(
+        "(float[n, 2] x) => (seq(map(int64, float)) y) "
+        "{ y = ai.onnx.ml.ZipMap<classlabels_int64s=[0, 1]>(x) }",
+        imports={"ai.onnx.ml": 1},
+    )
+    fix = finding(onnxdiff.compare(mapped, labels), "contract.dtype-changed").fix
+    assert "zipmap" in fix and "keep_io_types" not in fix
+
+
+def test_a_lost_ceil_mode_is_a_wrong_rewrite_and_no_frozen_axis():
+    def pooled(option):
+        pool = f"MaxPool<kernel_shape=[2, 2], strides=[2, 2]{option}>"
+        return model(f"(float[n, 3, h, w] x) => (float[n, 3, a, b] y) {{ y = {pool}(x) }}")
+
+    report = onnxdiff.compare(pooled(", ceil_mode=1"), pooled(""))
+    assert notices(report) == {"graph.wrong"} and "ceil_mode" in report.findings[0].message
+
+
+def test_the_node_that_overflows_is_the_cause_and_infinities_have_no_error(fixtures):
+    folder = fixtures / "cases" / "fp16-activation-overflow"
+    report = run(folder / "base.onnx", folder / "candidate.onnx")
+    found = output_finding(report)
+    assert found.nodes[0] == "Mul_squared" and "MatMul" not in found.message
+    assert report.run.outputs[0].relative_error is None
+    assert "relative error" not in onnxdiff.render(report, verbose=True)

@@ -13,7 +13,7 @@ from onnxdiff.reporter.document import (
     Paragraph,
     Section,
 )
-from onnxdiff.reporter.grids import cut
+from onnxdiff.reporter.grids import ALL, cut
 from onnxdiff.rules import summary
 from onnxdiff.rules.report import (
     DirectoryReport,
@@ -27,6 +27,7 @@ from onnxdiff.runtime.records import RunResult
 from onnxdiff.words import code, plural
 
 _LIST_PER_ROW = 1000  # characters: a format with room for more rows has room for a longer list
+_ROWS_AMONG_MANY = 5
 
 
 def outline(result: verdict.Result, rows: int, findings: int) -> Document:
@@ -106,7 +107,7 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
     if report.run:
         yield from _run(report.run, rows)
     totals = report.base.total_size_bytes, report.candidate.total_size_bytes
-    size = topics.size(report)
+    size = verdict.size_change([report])
     if any(abs(part.change) * 100 > max(totals) for part in tables.size_parts(report)):
         parts = tables.sizes(report, max(rows - 1, 1))
         yield _section("Size", size, parts, folded=False, gist=_changes(parts))
@@ -176,7 +177,10 @@ def _models(result: DirectoryReport, rows: int, findings: int) -> Document:
         document.append(Section("Models", "the worst first", [grid]))
     for name, report in verdict.pairs(result).items():
         heading = Heading(f"{code(name)}: {verdict.headline(report)}", report.verdict)
-        reasons, rest = _findings(report.findings, rows, findings), list(facts(report, rows))
+        reasons, rest = (
+            _findings(report.findings, rows, findings),
+            list(facts(report, rows if rows == ALL else min(rows, _ROWS_AMONG_MANY))),
+        )
         if report.verdict is Verdict.PASS and not any(f.waiver for f in report.findings):
             document.append(Details(heading.text, [*reasons, *rest]))
         else:

@@ -109,10 +109,6 @@ def lowest_sqnr(tensors: list[TensorDiff]) -> str:
     )
 
 
-def size(report: Report) -> str:
-    return verdict.size_change([report])
-
-
 def leftover(left: Leftover, report: Report) -> str:
     whole = f"{figures.part(left.size_bytes, report.candidate.weight_bytes)} of the weights"
     return f"{figures.size(left.size_bytes)} ({whole}) is in {dtype_name(left.dtype)}"

@@ -30,9 +30,11 @@ def title(result: VariantsReport) -> str:
 
 def clauses(result: VariantsReport) -> list[str]:
     rows, found = {row.name: row for row in result.variants}, []
+    verdicts = Counter(row.verdict for row in result.variants)
+    is_choice = verdicts[Verdict.PASS] > 1
     if result.smallest:
         size = _size(rows[result.smallest], result.baseline)
-        found.append(f"smallest {code(result.smallest)} at {size}")
+        found.append("smallest " * is_choice + f"{code(result.smallest)} at {size}")
     if result.fastest and (ratio := rows[result.fastest].latency_ratio):
         effect = "as fast as the base" if ratio == 1 else f"{speed.times(1 / ratio)} than the base"
         who = (
@@ -40,8 +42,7 @@ def clauses(result: VariantsReport) -> list[str]:
             if result.fastest == result.smallest
             else f"fastest {code(result.fastest)}"
         )
-        found.append(f"{who} ({effect})")
-    verdicts = Counter(row.verdict for row in result.variants)
+        found.append(f"{who} ({effect})" if is_choice else effect)
     others = {Verdict.WARN: "to review", Verdict.FAIL: "not to ship", None: _UNREAD}
     return found + [f"{verdicts[key]:,} {text}" for key, text in others.items() if verdicts[key]]
 
@@ -73,16 +74,17 @@ def _worst(run: RunResult, measure: Measure) -> float | None:
 def table(result: VariantsReport, most: int) -> Grid:
     """The base comes first."""
     measure, values = qualities(result) or (Measure.RELATIVE_ERROR, {})
+    passes = sum(row.verdict is Verdict.PASS for row in result.variants)
 
     def cells(row: Variant, state: str, quality: str = "") -> list[str]:
-        marks = {"smallest": result.smallest, "fastest": result.fastest}
+        marks = {"smallest": result.smallest, "fastest": result.fastest} if passes > 1 else {}
         won = [mark for mark, name in marks.items() if row.verdict and name == row.name]
         return [
             code(row.name),
             state,
             code(row.cause.rule) if row.cause else ", ".join(won),
             " + ".join(row.precision),
-            row.oldest_onnxruntime or "",
+            f"{row.oldest_onnxruntime}+" if row.oldest_onnxruntime else "",
             _size(row, result.baseline),
             quality,
             _latency(row),
@@ -106,7 +108,7 @@ def table(result: VariantsReport, most: int) -> Grid:
 def notes(result: VariantsReport) -> str:
     runs = [report.run for report in result.models.values() if report.run]
     timed = [run.performance for run in runs if run.performance]
-    found = ["Runtime is the oldest onnxruntime that loads it."]
+    found = ["Runtime gives the releases of onnxruntime that load it."]
     found += [f"{speed.timed_feed(timed[0])}."] if timed and timed[0].shapes else []
     if any(row.latency_ratio for row in result.variants):
         found.append("A change of latency is from the base as timed beside that candidate.")

@@ -31,7 +31,8 @@ _BUDGETS = [
     (3, 3, 1, 20),
 ]
 # A name wraps after a separator, but not in `layer.0`. A long step wraps after `_`, or anywhere.
-_PIECE = re.compile(r".{1,22}?(?:/+|::|\.(?!\d)|$)|.{1,22}_|.{22}")
+_PIECE = re.compile(r".{1,22}?(?:/+|::| |\.(?!\d)|$)|.{1,22}_|.{22}")
+_OPTION = re.compile(r"(?<![\w-])--[a-z-]{1,20}")
 _SHORT_NAME = 24
 
 
@@ -87,7 +88,7 @@ def _as_text(value: object) -> object:
 
 def _whole(line: str) -> Markup:
     """A line to copy, which would not work if it were cut."""
-    return escape(visible(line))
+    return _wrappable(visible(line))
 
 
 def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
@@ -104,4 +105,7 @@ def _prose(text: str, links: Mapping[str, str] = {}) -> Markup:
 
 
 def _wrappable(name: str) -> Markup:
-    return Markup("<wbr>").join(_PIECE.findall(name) if len(name) > _SHORT_NAME else [name])
+    """A browser would also break an option, such as `--run`, after a hyphen."""
+    pieces = _PIECE.findall(name) if len(name) > _SHORT_NAME else [name]
+    escaped = "<wbr>".join(map(escape, pieces))
+    return Markup(_OPTION.sub(r'<span class="option">\g<0></span>', escaped))

@@ -10,7 +10,7 @@ from onnxdiff.rules.report import Report
 FAMILIES = {
     "full": "float32 or wider",
     "half": "16-bit",
-    "byte": "8-bit",
+    "byte": "8-bit, or packed in bytes",
     "packed": "under 8 bits",
     "other": "other",
 }

@@ -112,10 +112,13 @@ class Page:
         return measured.outputs(run, self.rows, wide=True) if run else Grid([], [])
 
     @cached_property
-    def rewrites(self) -> list[Rewrite]:
+    def _all_rewrites(self) -> list[Rewrite]:
         """In the order of their table."""
-        worst = tables.worst_rewrites(self.report.graph) if self.report.graph else []
-        return list(cut(worst, min(self.rows, _MOST_DRAWN))[0])
+        return tables.worst_rewrites(self.report.graph) if self.report.graph else []
+
+    @cached_property
+    def rewrites(self) -> list[Rewrite]:
+        return list(cut(self._all_rewrites, min(self.rows, _MOST_DRAWN))[0])
 
     @property
     def statuses(self) -> list[str]:
@@ -124,8 +127,9 @@ class Page:
     @property
     def other_places(self) -> list[str]:
         """Of the rewrites that are not drawn."""
-        worst = tables.worst_rewrites(self.report.graph) if self.report.graph else []
-        return [name for rewrite in worst[len(self.rewrites) :] for name in rewrite.tensors]
+        return [
+            name for rewrite in self._all_rewrites[len(self.rewrites) :] for name in rewrite.tensors
+        ]
 
     @cached_property
     def changed_operators(self) -> list[Delta]:
@@ -214,10 +218,8 @@ class Page:
 
     def _unreduced(self) -> str:
         candidate = self.report.candidate
-        if not candidate.weight_bytes:
-            return ""
-        share = candidate.initializer_bytes_by_dtype.get("FLOAT", 0) / candidate.weight_bytes
-        return f"{figures.share(share)} of weight bytes are float32"
+        share = candidate.initializer_bytes_by_dtype.get("FLOAT", 0) / (candidate.weight_bytes or 1)
+        return f"{figures.share(share)} of weight bytes are float32" if 0 < share < 0.99 else ""
 
 
 def _growth(before: int, after: int) -> str:

@@ -14,6 +14,7 @@ from onnxdiff.words import code, plural
 HEIGHT = 200
 _MOST_POINTS = 300
 _LABELLED = 5
+_TRIFLE = 0.01  # of the worst layer's harm: one that does less is not numbered
 _SPAN = 7  # the most powers of ten on the axis
 _MARKER_ROOM = 7.0  # percent of the width that a numbered marker covers on a phone
 
@@ -57,15 +58,17 @@ def weight_errors(weights: WeightsDiff) -> Plot | None:
 def activation_errors(run: RunResult) -> Plot | None:
     """The labelled layers are those that add most, since all that follow inherit their error."""
     is_attributed = any(layer.output_error for layer in run.layers)
+    harms = [(x.output_error if is_attributed else x.added_error) or 0 for x in run.layers]
+    least = _TRIFLE * max(filter(isfinite, harms), default=0)
     samples = [
         Sample(
             position,
             log10(layer.relative_error) if layer.relative_error else -inf,
-            (layer.output_error if is_attributed else layer.added_error) or -inf,
+            -inf if harm <= least else harm,
             code(layer.node or layer.tensor),
             _errors(layer),
         )
-        for position, layer in enumerate(run.layers)
+        for position, (layer, harm) in enumerate(zip(run.layers, harms, strict=True))
     ]
     return _plot(samples, len(samples), _power_of_ten, 1)
 
@@ -77,7 +80,9 @@ def _errors(layer: LayerError) -> str:
     )
     if not isfinite(layer.relative_error):
         return "its values are not finite"
-    return f"error {total}, of which it adds {added}" + f"; {felt} at the outputs" * bool(felt)
+    return f"error {total}; its own is {added}" + f", which makes {felt} at the outputs" * bool(
+        felt
+    )
 
 
 def _power_of_ten(level: float) -> str:

@@ -134,4 +134,4 @@ def _apart(dots: list[Dot]) -> list[Dot]:
         while any(collides(moved, other) for other in placed):
             moved = moved._replace(label_y=moved.label_y - 2)
         placed.append(moved)
-    return placed
+    return sorted(placed, key=lambda dot: dot.tone == "pass")  # on top of any in the same place
