@@ -85,8 +85,22 @@ class Profile(msgspec.Struct, kw_only=True):
 
 def characterize(model: Model, infer: bool = True) -> Profile:
     """Without `infer`, `problems` leaves out type and shape conflicts."""
+    return with_validity(describe(model), validity.check(model, infer))
+
+
+def with_validity(profile: Profile, checked: validity.Validity) -> Profile:
+    return msgspec.structs.replace(
+        profile,
+        onnx_checker_ok=checked.checker_error is None,
+        onnx_checker_error=checked.checker_error,
+        problems=checked.problems,
+        misdeclared_outputs=checked.misdeclared_outputs,
+    )
+
+
+def describe(model: Model) -> Profile:
+    """All but its validity, which takes far longer."""
     proto, source, tensors = model.proto, model.source, model.storage.tensors
-    checked = validity.check(model, infer)
     files = model.storage.external_files
     total = source.size + sum(file.size_bytes for file in files)
     graph_bytes = source.size - sum(tensor.stored_bytes for tensor in tensors)
@@ -129,11 +143,10 @@ def characterize(model: Model, infer: bool = True) -> Profile:
         external_files=files,
         metadata=dict(sorted({entry.key: entry.value for entry in proto.metadata_props}.items())),
         doc_string=proto.doc_string,
-        onnx_checker_ok=checked.checker_error is None,
-        onnx_checker_error=checked.checker_error,
-        problems=checked.problems,
+        onnx_checker_ok=False,
+        onnx_checker_error="not checked",
+        problems=[],
         late_features=runtimes.late_features(model),
-        misdeclared_outputs=checked.misdeclared_outputs,
         sha256="",  # the caller fills it in, as a comparison need not wait for it
     )
 

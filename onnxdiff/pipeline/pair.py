@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from onnxdiff.differ import diff as differ
 from onnxdiff.errors import OnnxdiffError
+from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
-from onnxdiff.inspection.ports import port
-from onnxdiff.inspection.profile import Profile, characterize
+from onnxdiff.inspection.profile import Profile, describe, with_validity
+from onnxdiff.inspection.validity import Validity
+from onnxdiff.pipeline import background
 from onnxdiff.pipeline.opening import profile_of, read_model
 from onnxdiff.pipeline.plan import Plan
 from onnxdiff.rules import budget, engine, repairs, selection
@@ -22,6 +24,8 @@ from onnxdiff.runtime.measure import Bench
 from onnxdiff.sources.atomic import require_writable
 from onnxdiff.sources.file import ModelFile
 from onnxdiff.sources.names import is_snapshot, printable
+
+_WORTH_A_PROCESS = 100_000  # bytes of a graph without its weights
 
 
 @contextmanager
@@ -71,16 +75,12 @@ def with_idle_waivers(report: Report, policy: Policy) -> Report:
 class _Base:
     def __init__(self, model: Model, plan: Plan, scope: Scope, bench: Bench | None) -> None:
         self._model, self._plan, self._scope, self._bench = model, plan, scope, bench
-        self._profile = cache(partial(characterize, model))
+        self._profile, self._validity = describe(model), cache(partial(validity.check, model))
 
     def compare(self, file: ModelFile) -> Report:
         old, new, plan = self._model, _read_candidate(file), self._plan
-        needs = selection.needs(plan.policy)
         with self._bench.started(new) if self._bench else nullcontext() as finish_run:
-            diff = self._compare_profiles(new, _infers(plan))
-            differ.compare_storage(diff, old, new)
-            if self._scope is Scope.FULL and (needs.contents or plan.run):
-                differ.compare_contents(diff, old, new, plan.progress)
+            diff = self._diff(new)
             hold_to_targets(diff, old, new, plan.policy)
             measured = finish_run(diff, plan.progress) if finish_run else None
         # The candidate first: if a hash is still waiting for a core, it is that one.
@@ -94,13 +94,25 @@ class _Base:
         report.has_paths = old.source.has_folder and file.has_folder
         return report
 
-    def _compare_profiles(self, candidate: Model, infer: bool) -> differ.Diff:
+    def _diff(self, new: Model) -> differ.Diff:
+        """Validity is checked beside the rest, which does not depend on it."""
+        old, plan = self._model, self._plan
+        diff = differ.compare_profiles(self._profile, describe(new))
+        is_full = self._scope is Scope.FULL and (selection.needs(plan.policy).contents or plan.run)
+        is_long = bool(is_full) and len(new.skeleton) > _WORTH_A_PROCESS
+        with background.started(partial(self._validities, new, diff), is_long) as checked:
+            differ.compare_storage(diff, old, new)
+            if is_full:
+                differ.compare_contents(diff, old, new, plan.progress)
+            diff.base, diff.candidate = map(with_validity, (diff.base, diff.candidate), checked())
+        return diff
+
+    def _validities(self, new: Model, diff: differ.Diff) -> tuple[Validity, Validity]:
         """The base's conflicts only excuse the candidate's or a new output, or concern a target."""
-        after = characterize(candidate, infer)
-        before = [(p.dtype, p.shape) for p in map(port, self._model.proto.graph.output)]
-        is_new = before != [(p.dtype, p.shape) for p in after.outputs]
-        matters = bool(after.problems or is_new or self._plan.policy.targets)
-        return differ.compare_profiles(self._profile(infer and matters), after)
+        after = validity.check(new, infer := _infers(self._plan))
+        was, now = ([(p.dtype, p.shape) for p in m.outputs] for m in (diff.base, diff.candidate))
+        matters = bool(after.problems or was != now or self._plan.policy.targets)
+        return self._validity(infer and matters), after
 
 
 def _against_snapshot(before: Profile, plan: Plan, file: ModelFile) -> Report:
