@@ -29,8 +29,10 @@ _WORTH_A_PROCESS = 100_000  # bytes of a graph without its weights
 
 
 @contextmanager
-def against(base: ModelFile, plan: Plan) -> Iterator[Callable[[ModelFile], Report]]:
-    """Compares any number of candidates. What does not depend on them is done once."""
+def against(
+    base: ModelFile, plan: Plan, is_shared: bool = False
+) -> Iterator[Callable[[ModelFile], Report]]:
+    """Compares candidates. What does not depend on them is done once, and kept if `is_shared`."""
     scope = Scope.SNAPSHOT if is_snapshot(base.label) else Scope.QUICK if plan.quick else Scope.FULL
     if plan.run and scope is Scope.SNAPSHOT:
         raise OnnxdiffError(f"{base.label}: a snapshot cannot be run. `--run` needs the model.")
@@ -47,7 +49,8 @@ def against(base: ModelFile, plan: Plan) -> Iterator[Callable[[ModelFile], Repor
         from onnxdiff.pipeline.fetching import fetch_preprocessing
 
         fetch_preprocessing(base)
-    with Bench(model, plan.run, plan.policy.tolerances) if plan.run else nullcontext() as bench:
+    bench = Bench(model, plan.run, plan.policy.tolerances, is_shared) if plan.run else None
+    with bench or nullcontext():
         yield _Base(model, plan, scope, bench).compare
 
 

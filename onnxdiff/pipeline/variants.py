@@ -62,7 +62,7 @@ def _compare_each(
 
     with (
         open_model(base, plan.hashes) as base_file,
-        against(base_file, plan._replace(progress=progress)) as compare,
+        against(base_file, plan._replace(progress=progress), len(sources) > 1) as compare,
     ):
         for number, (name, source) in enumerate(sources.items(), 1):
             turn = f"Candidate {number} of {len(sources)}"

@@ -9,7 +9,6 @@ from pathlib import Path
 from onnxdiff.differ import contract
 from onnxdiff.differ.diff import Diff
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.evaluate.feeds import axes, state
 from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.evaluate.feeds.values import quantized_ranges
 from onnxdiff.progress import Progress
@@ -27,8 +26,8 @@ from onnxdiff.runtime.language import passages, summary
 from onnxdiff.runtime.operators import computes_in_float16
 from onnxdiff.runtime.options import CPU, Tolerances, located
 from onnxdiff.runtime.pair import Comparison, Moment, Pair, error_at
-from onnxdiff.runtime.process.child import ModelError, OutOfMemoryError
-from onnxdiff.runtime.process.session import Session, sessions
+from onnxdiff.runtime.process.child import Child, ModelError, OutOfMemoryError
+from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import (
     InputKind,
     Measure,
@@ -59,7 +58,7 @@ class Experiment:
         self._pair = Pair(base.model, base.play, candidate, self._bridge, traced, metric)
         has_floats = any(element_type(port.dtype).is_float for port in diff.base.outputs)
         self._judge = Judge(tolerance_for(diff, own), traced, has_floats)
-        self._states = set(state.fed_back(diff.base.inputs, diff.base.outputs).values())
+        self._states = states.among(diff.base, self._judge.tolerance.is_lossy)
         self._worst: Moment | None = None
         candidate.rival = base.session
 
@@ -117,17 +116,13 @@ class Experiment:
     def _measure(self, workload: Workload, result: RunResult) -> Comparison:
         """All that needs the candidate as its users load it comes first, and then the judgement."""
         result.input_kind = workload.kind
-        if isinstance(workload, passages.OwnText):
-            is_noisy = workload.decoder.is_conditioned
-        else:
-            is_noisy = not self._source and any(map(axes.is_cache, self._diff.base.inputs))
-        self._judge = self._judge._replace(inputs=workload.kind, has_noise_context=is_noisy)
+        self._judge = self._judge._replace(inputs=workload.kind, overstates=workload.overstates)
         scripts = workload.scripts()
         trials.realign(self._base, self._pair)
         found = self._pair.compare(self._announced(scripts))
         self._progress("Trying padding and long inputs", 0, 1)
         attempts = list(trials.attempts(self._pair, self._base, workload, self._diff))
-        if isinstance(workload, passages.OwnText):
+        if isinstance(workload, passages.OwnText) and workload.decoder.can_write:
             logits = found.tallies[workload.decoder.logits]
             result.language = summary.summarize(workload, self._base, self._pair, logits)
         result.feeds, result.outputs = found.scripts, self._judged(found, workload.kind)
@@ -150,11 +145,11 @@ class Experiment:
                 judge.output(name, tally, own.tallies.get(name))
                 for name, tally in found.tallies.items()
             ]
-            if kind is not InputKind.DATA and calibration.needs_data(self._base.model, self._diff):
+            if kind is not InputKind.DATA and calibration.needs_data(profile, self._diff.graph):
                 outputs = [calibration.on_noise(output, self._diff) for output in outputs]
             return states.gathered(outputs, self._states, found.fed_back)
 
-        judge = self._judge._replace(inputs=kind)
+        judge, profile = self._judge._replace(inputs=kind), self._diff.base
         outputs = judged(Comparison())
         if any(map(_may_be_noise, outputs)):
             return judged(self._own_noise(found.worst(_astray(outputs))))
@@ -189,7 +184,7 @@ class Experiment:
         result.float16_overflow = found
 
     def _look_for_clipping(self, workload: Workload, result: RunResult) -> None:
-        if workload.kind is InputKind.DATA and calibration.is_calibrated(self._diff):
+        if workload.kind is InputKind.DATA and (graph := self._diff.graph) and graph.is_calibrated:
             self._progress("Looking for clipped activations", 0, 1)
             feeds = (s.steps()[0].feed for s in islice(workload.scripts(), _CLIPPING_FEEDS))
             twin = self._base.session.moved_to(self._candidate.child)
@@ -227,15 +222,14 @@ class Experiment:
         with self._failure_noted(result, self._base.session, self._candidate):
             steps = workload.timed().steps()
             tokens = workload.decoder.ids if isinstance(workload, passages.OwnText) else None
-            self._base.stop()
             self._candidate.child.stop()
-            with (
-                sessions(self._base.model, self._candidate.model, self._options) as fresh,
-                self._failure_noted(result, *fresh),
-            ):
-                fresh[1].rival = fresh[0]
-                timed = timing.time_both(fresh, self._bridge, steps, tokens, self._progress)
-                result.performance = timed
+            with self._base.for_timing(steps[0]) as base, Child(thrifty=False) as child:
+                candidate = Session(child, self._candidate.model, self._options)
+                candidate.rival = base
+                with self._failure_noted(result, base, candidate):
+                    result.performance = timing.time_both(
+                        (base, candidate), self._bridge, steps, tokens, self._progress
+                    )
 
     @staticmethod
     @contextmanager

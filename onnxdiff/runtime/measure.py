@@ -31,13 +31,15 @@ class Bench:
     """Measures any number of candidates against one base, whose work is done once."""
 
     def __init__(
-        self, base: "Model", options: RunOptions, tolerances: Tolerances | None = None
+        self, base: "Model", options: RunOptions, tolerances: Tolerances, is_shared: bool
     ) -> None:
+        """`is_shared` says that there are several candidates."""
         from onnxdiff.runtime.baseline import Baseline
 
-        self._baseline, self._tolerances = Baseline(base, options), tolerances or Tolerances()
+        self._baseline, self._tolerances = Baseline(base, options, is_shared), tolerances
 
     def __enter__(self) -> Self:
+        _ = self._baseline.session  # its worker starts while the first candidate is read
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -14,7 +14,7 @@ from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.means import Mean
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.tally import Names, Tally
-from onnxdiff.runtime.baseline import play
+from onnxdiff.runtime.baseline import asked_for, play
 from onnxdiff.runtime.data.metric import Metric
 from onnxdiff.runtime.inputs.bridge import Bridge
 from onnxdiff.runtime.inputs.script import Script
@@ -97,19 +97,28 @@ class Pair:
             steps = steps if self.bridge.carries(steps[0]) else steps[:1]
             fed_back = {*steps[0].keeps.values()} if steps[1:] else set()
             found.fed_back |= fed_back
-            moments = []
-            for number, expected in enumerate(self.base(steps)):
-                self.current = Moment(script, number, {}, 0)
-                moments.append(self._take(found, self.current, steps[number], expected))
+            answers = self.base(steps)
+            moments = [self._take(found, script, steps, n, answers) for n in range(len(steps))]
             judged = [name for name in self.bridge.outputs if name not in fed_back]
             found.note(max(moments, key=lambda moment: error_at(moment, judged)))
         return found
 
-    def _take(self, found: Comparison, moment: Moment, step: Step, expected: Values) -> Moment:
-        names = {old: new for old, new in self.bridge.outputs.items() if old in expected}
-        given = self.candidate.take(self.bridge.step(step), list(names.values()))
+    def _take(
+        self,
+        found: Comparison,
+        script: Script,
+        steps: list[Step],
+        number: int,
+        answers: Iterator[Values],
+    ) -> Moment:
+        """Both models take the step at once. If both fail, it is the base's failure that counts."""
+        step, moment, size = steps[number], Moment(script, number, {}, 0), 0
+        outputs = self.bridge.outputs
+        names = {name: outputs[name] for name in asked_for(outputs, step, steps[0])}
+        answer = self.candidate.start_taking(self.bridge.step(step), list(names.values()))
+        expected, self.current = next(answers), moment
+        given = answer()
         actual = {old: given[new] for old, new in names.items()}
-        script, size = moment.script, 0
         padding = Padding(
             self.model, {n: _real_rows(v, script, step) for n, v in step.feed.items()}
         )
@@ -119,7 +128,9 @@ class Pair:
             old, new = (_real_rows(each[name], script, step) for each in (expected, actual))
             labels = Names() if step.resumes and script.rows else _names(script, old)
             targets = None if step.targets is None else step.targets[: len(script.rows)]
-            sample = samples.compare(old, new, output, padding, targets)
+            sample = samples.compare(
+                old, new, output._replace(is_fed_back=name in found.fed_back), padding, targets
+            )
             tally = found.tallies[name]
             tally.add(sample, labels, step.resumes)
             is_spoiled = sample.new_nans or sample.new_infinities

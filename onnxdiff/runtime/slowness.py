@@ -7,34 +7,35 @@ from typing import Any
 from onnxdiff.ir import traits
 from onnxdiff.runtime.records import OperatorTime
 
-Events = list[dict[str, Any]]
+Times = defaultdict[str, list[float]]
 
 _MOST = 5
 _LEAST_SHARE = 0.05  # of the time that all slower operators lose
 
 
-def slow_operators(base: Events, candidate: Events) -> list[OperatorTime]:
-    """Those that take longer than in the base, as onnxruntime runs them after its own fusions."""
-    before, after = _milliseconds(base), _milliseconds(candidate)
+def slow_operators(base: Times, candidate: Times, pace: float = 1.0) -> list[OperatorTime]:
+    """Those that take longer than in the base, as onnxruntime runs them after its own fusions.
+
+    `pace` is how much longer the base takes now than when it was profiled.
+    """
     times = [
-        OperatorTime(op=op, count=len(nodes), base_ms=sum(before[op]), candidate_ms=sum(nodes))
-        for op, nodes in after.items()
+        OperatorTime(op=op, count=len(each), base_ms=pace * sum(base[op]), candidate_ms=sum(each))
+        for op, each in candidate.items()
     ]
     lost = {time.op: max(0.0, time.candidate_ms - time.base_ms) for time in times}
     telling = [time for time in times if lost[time.op] > _LEAST_SHARE * sum(lost.values())]
     return sorted(telling, key=lambda time: -lost[time.op])[:_MOST]
 
 
-def unfused_pairs(candidate: Events) -> int:
+def unfused_pairs(nodes: Times) -> int:
     """Places where codes become floats for an operator with no integer kernel, and codes again.
 
     A model that runs wholly on integers needs one QuantizeLinear, at its start.
     """
-    nodes = _milliseconds(candidate)
     return max(0, min(len(nodes["QuantizeLinear"]), len(nodes["DequantizeLinear"])) - 1)
 
 
-def _milliseconds(events: Events) -> defaultdict[str, list[float]]:
+def milliseconds(events: list[dict[str, Any]]) -> Times:
     """For each operator, what each of its nodes takes in one run.
 
     That is the node's median, which a cold first run or a busy moment does not move. A node in a

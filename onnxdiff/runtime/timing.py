@@ -1,8 +1,9 @@
 """Load time, latency and memory, from runs that take turns."""
 
 from contextlib import suppress
-from math import sqrt
+from math import prod, sqrt
 from time import monotonic
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import psutil
@@ -28,6 +29,9 @@ _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
 Turns = list[list[float]]
 Call = tuple[Step, list[str]]
 
+# Of a base that is timed beside several candidates: what its nodes took, and its median then.
+_profiles: WeakKeyDictionary[Session, tuple[slowness.Times, float]] = WeakKeyDictionary()
+
 
 def time_both(
     sessions: tuple[Session, Session],
@@ -38,7 +42,7 @@ def time_both(
 ) -> Performance:
     """Times the first step. `tokens` names a language model's ids: its last step is timed too.
 
-    The sessions need fresh workers, so that their peak memory is that of one plain load.
+    Each session needs a worker that has run only these steps, so that its peak memory is theirs.
     """
 
     def calls(step: Step) -> tuple[Call, Call]:
@@ -47,14 +51,15 @@ def time_both(
     for session in sessions:
         _ = session.child.runtime  # neither may still be starting while the other is timed
     for session in sessions:
-        session.load()
+        if not session.is_plain:
+            session.load()
     start, others = monotonic(), _other_programs_seconds(sessions)
     turns, feed = _take_turns(sessions, calls(steps[0]), progress), steps[0].feed
     load = (_other_programs_seconds(sessions) - others) / (monotonic() - start)
     timings = [_timing(*each) for each in zip(sessions, turns, strict=True)]
     if tokens:
         for timing in timings:
-            timing.prefill_tokens_per_second = feed[tokens].size / timing.median_ms * 1e3
+            timing.prefill_tokens_per_second = prod(feed[tokens].shape[:2]) / timing.median_ms * 1e3
     if tokens and steps[1:] and bridge.carries(steps[0]):
         for step in steps[:-1]:
             for session, (own, _) in zip(sessions, calls(step), strict=True):
@@ -82,12 +87,19 @@ def time_both(
 def _explain_slowness(
     performance: Performance, sessions: tuple[Session, Session], calls: tuple[Call, Call]
 ) -> None:
+    """Profiling takes a new load, so both do it in the candidate's worker, which is done."""
+
+    def profiled(session: Session, call: Call) -> slowness.Times:
+        twin = session.moved_to(sessions[1].child)
+        return slowness.milliseconds(twin.profile(call[0].feed, call[1], _PROFILED_RUNS))
+
+    base, median = sessions[0], performance.base.median_ms
     with suppress(ModelError):  # the timing stands without its explanation
-        before, after = (
-            session.profile(step.feed, names, _PROFILED_RUNS)
-            for session, (step, names) in zip(sessions, calls, strict=True)
-        )
-        performance.slow_operators = slowness.slow_operators(before, after)
+        after = profiled(sessions[1], calls[1])
+        if base not in _profiles:
+            _profiles[base] = profiled(base, calls[0]), median
+        before, then = _profiles[base]
+        performance.slow_operators = slowness.slow_operators(before, after, median / then)
         performance.unfused_pairs = slowness.unfused_pairs(after)
 
 

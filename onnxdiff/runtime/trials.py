@@ -55,7 +55,7 @@ def attempts(pair: Pair, baseline: Baseline, workload: Workload, diff: Diff) -> 
         elif length <= _LONGEST and (aimed := workload.beyond(length)):
             yield attempted(trial, aimed)
     witnesses = [single(partial(dict, diff.witness))] if diff.witness else []
-    if script := baseline.any_accepted(iter(witnesses)):
+    if script := baseline.any_accepted(witnesses):
         trial = Trial(condition="the inputs that the static comparison found", is_witness=True)
         yield Attempt(trial, compared(script))
 

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import jsonschema
+import psutil
 import pytest
 from msgspec.structs import replace
 from samples import dense, save
@@ -14,6 +16,7 @@ from onnxdiff.inspection import model as reading
 from onnxdiff.reporter.formats import Format
 from onnxdiff.rules import variants
 from onnxdiff.rules.report import Variant
+from onnxdiff.runtime.process.child import Child
 from onnxdiff.sources.folder import other_families
 
 NAMES = ["quantized.onnx", "broken.onnx", "sound.onnx"]
@@ -83,6 +86,26 @@ def test_the_base_is_parsed_once(folder, monkeypatch):
     monkeypatch.setattr(reading, "parse", lambda file: parsed.append(file.path.name) or parse(file))
     onnxdiff.compare_variants(folder / "base.onnx", folder)
     assert sorted(parsed) == sorted(["base.onnx", *NAMES])
+
+
+@pytest.mark.parametrize("free_bytes", [1 << 40, 1 << 20])
+def test_the_base_is_run_once_and_loaded_for_timing_once_if_there_is_room(monkeypatch, free_bytes):
+    requests, send = [], Child.send
+
+    def noting(self, method, *arguments):
+        requests.append((self, method))
+        send(self, method, *arguments)
+
+    def workers(is_thrifty, method):
+        return {c for c, asked in requests if (c.is_thrifty, asked) == (is_thrifty, method)}
+
+    monkeypatch.setattr(Child, "send", noting)
+    machine = SimpleNamespace(available=free_bytes, total=0)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+    report = onnxdiff.compare_variants(dense(), dict.fromkeys("abc", dense()), run=True)
+    assert all(each.run.performance for each in report.models.values())
+    assert len(workers(True, "step")) == 1 + 3
+    assert len(workers(False, "time")) == (1 if free_bytes > 1 << 30 else 3) + 3
 
 
 def test_a_damaged_file_is_a_row_in_every_format(folder, cli, fixtures):

@@ -12,11 +12,12 @@ from onnxdiff.sources.file import ModelFile
 def profile(*runs):
     """Each run is a list of nodes: an operator, a name and milliseconds."""
     events = [{"cat": "Session", "name": "model_run", "dur": 0}] * len(runs)
-    return events + [
+    events += [
         {"cat": "Node", "name": f"{name}_kernel_time", "dur": ms * 1000, "args": {"op_name": op}}
         for nodes in runs
         for op, name, ms in nodes
     ]
+    return slowness.milliseconds(events)
 
 
 def test_the_operators_that_lose_time_are_named_whatever_the_cold_run_took():
@@ -40,7 +41,8 @@ def test_quantize_pairs_count_only_where_onnxruntime_cannot_fuse_them(tmp_path):
             g = QuantizeLinear(f, s, z) y = DequantizeLinear(g, s, z) }}"""
         path = saved(model(text, s=np.float32(0.1), z=np.uint8(128)), tmp_path / f"{op}.onnx")
         session = Session(child, Model(ModelFile(path)), RunOptions())
-        return slowness.unfused_pairs(session.profile({"x": normal(2, 4)}, ["y"], 2))
+        events = session.profile({"x": normal(2, 4)}, ["y"], 2)
+        return slowness.unfused_pairs(slowness.milliseconds(events))
 
     with Child() as child:
         assert (pairs("Sigmoid"), pairs("Erf")) == (0, 2)

@@ -3,24 +3,21 @@
 from msgspec.structs import replace
 
 from onnxdiff.differ.diff import Diff
-from onnxdiff.differ.records import Fault
+from onnxdiff.differ.records import Fault, GraphDiff
 from onnxdiff.evaluate.feeds import axes
-from onnxdiff.evaluate.feeds.roles import Meaning, Role, roles
+from onnxdiff.evaluate.feeds.roles import element_type
 from onnxdiff.inspection import dtypes
-from onnxdiff.inspection.model import Model
+from onnxdiff.inspection.ports import Port
+from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.records import Outcome, OutputDiff, Symptom
 
 _WRONG_WEIGHTS = (Fault.NOT_FINITE, Fault.ZERO_SCALE, Fault.WRONG_AXIS, Fault.UNRELATED)
 _NOT_BY_ERROR = (Symptom.SHAPE, Symptom.NOT_FINITE, Symptom.COLLAPSED)
 
 
-def is_calibrated(diff: Diff) -> bool:
-    return diff.graph is not None and diff.graph.is_calibrated
-
-
-def needs_data(base: Model, diff: Diff) -> bool:
+def needs_data(base: Profile, graph: GraphDiff | None) -> bool:
     """Any token id is a real one, but a random image is no photograph."""
-    return is_calibrated(diff) and any(map(_is_signal, roles(base).values()))
+    return graph is not None and graph.is_calibrated and any(map(_is_signal, base.inputs))
 
 
 def on_noise(output: OutputDiff, diff: Diff) -> OutputDiff:
@@ -34,10 +31,11 @@ def on_noise(output: OutputDiff, diff: Diff) -> OutputDiff:
     )
 
 
-def _is_signal(role: Role) -> bool:
-    """Floats, or bytes such as pixels. Not a mask, a cache or a single setting."""
-    is_lone = role.port.shape is not None and set(role.port.shape) <= {1}
-    is_measured = role.dtype.is_float or role.dtype is dtypes.UINT8
-    return (
-        role.kind is Meaning.DATA and is_measured and not axes.is_cache(role.port) and not is_lone
-    )
+def _is_signal(port: Port) -> bool:
+    """Floats, or bytes such as pixels. Not a mask, a model's own cache or a single setting."""
+    kind, shape = element_type(port.dtype), port.shape
+    is_lone = shape is not None and set(shape) <= {1}
+    is_mask = axes.is_mask(port) and (len(shape or ()) < 4 or "att" in port.name.lower())
+    is_own = axes.is_cache(port) and not axes.is_cross_attention(port)
+    is_measured = kind.is_float or kind is dtypes.UINT8
+    return is_measured and not (port.is_optional or is_lone or is_mask or is_own)

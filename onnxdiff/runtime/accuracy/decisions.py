@@ -34,7 +34,7 @@ def trace(model: Model) -> Decisions:
 
 def _unordered(graph: Graph) -> frozenset[str]:
     found: set[str] = set()
-    for node in graph.dataflow_order():
+    for node in graph.dataflow_order() if any(n.op == "TopK" for n in graph.nodes) else ():
         nature = traits.of(node.op)
         keeps_order = nature.is_elementwise or nature.picks or nature.rearranges
         is_open = node.op == "TopK" and node.attributes.get("sorted", 1) == 0

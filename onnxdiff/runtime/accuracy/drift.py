@@ -1,5 +1,6 @@
 """Where in the model the error arises."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from math import hypot
 from time import monotonic
@@ -9,11 +10,12 @@ import numpy as np
 
 from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Checkpoint
+from onnxdiff.inspection.dtypes import Array
 from onnxdiff.runtime.accuracy import branches, exclusions
 from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import relative_error
-from onnxdiff.runtime.accuracy.taps import TappedBase
+from onnxdiff.runtime.accuracy.taps import TappedBase, own_error, with_forced
 from onnxdiff.runtime.language.decoder import vocabulary
 from onnxdiff.runtime.pair import Pair
 from onnxdiff.runtime.process.child import ModelError
@@ -24,7 +26,7 @@ from onnxdiff.runtime.records import LayerError
 _MOST_BYTES = 512 << 20  # of inner tensors, from each model
 _MOST_TRIALS = 96
 _BUDGET_SECONDS = 10.0
-_LANGUAGE_SECONDS = 1.5  # its layers are many and alike, and each trial reads all of its weights
+_LANGUAGE_SECONDS = 0.5  # its layers are many and alike
 _LEAST_TRIALS = 12  # even beyond the budget
 
 
@@ -39,11 +41,12 @@ def locate(
 ) -> Drift:
     if not (points := diff.checkpoints()):
         return Drift([], None, [])
-    branch = branches.taken(base.model, feed)
     narrowed = exclusions.narrowed_nodes(diff, points, pair.candidate.model, judge.tolerance)
     expected, actual = _inner_values(
         base, pair, sorted(points, key=lambda p: p.node not in narrowed), feed
     )
+    suspects = {p.base: expected[p.base] for p in points if p.node in narrowed and p.base in actual}
+    tapped = TappedBase(base, feed, suspects, outputs) if suspects else None
     padding, layers = Padding(base.model, feed), {}
     for point in points:
         name = point.base
@@ -60,10 +63,15 @@ def locate(
             before = [layers.get(points[index].base) for index in point.upstream]
             inherited = max((layer.relative_error for layer in before if layer), default=0.0)
             layers[point.base].added_error = max(0.0, layers[point.base].relative_error - inherited)
-    seconds = _LANGUAGE_SECONDS if vocabulary(base.model) else _BUDGET_SECONDS
     with suppress(ModelError):
-        if tapped := [layer for name, layer in layers.items() if name in forced]:
-            _attribute(TappedBase(base, feed, forced, outputs, branch), tapped, narrowed, seconds)
+        # The base is in both workers: one loads for the trials while the other finds the errors.
+        computed = with_forced(base.moved_to(pair.candidate.child), feed, forced) if forced else {}
+        for name in computed.keys() & layers.keys():
+            layers[name].added_error = relative_error(computed[name], forced[name], padding) or 0.0
+        if tapped:
+            erring = [layers[name] for name in suspects if name in computed and name in layers]
+            seconds = _LANGUAGE_SECONDS if vocabulary(base.model) else _BUDGET_SECONDS
+            _try_out(tapped, erring, lambda name: own_error(computed[name], forced[name]), seconds)
     first = _first_divergence(points, layers, judge.tolerance.passes)
     # If all their errors together stay well within tolerance, the cause lies elsewhere.
     total = hypot(*(layer.output_error or 0 for layer in layers.values()))
@@ -84,9 +92,9 @@ def _inner_values(
     base.start_loading(Edit(tuple(names), branch=taken[0]), optimized=False)
     pair.candidate.load(Edit(tuple(names.values()), branch=taken[1]), optimized=False)
     base.finish_loading()
-    expected = base.ask("floats", feed, list(names), _MOST_BYTES)
-    wanted = list({names[name]: None for name in expected})
-    actual = pair.candidate.ask("floats", pair.bridge.feed(feed), wanted, 2 * _MOST_BYTES)
+    wanted = list(dict.fromkeys(names.values()))
+    answer = pair.candidate.start_asking("floats", sides[1][1], wanted, 2 * _MOST_BYTES)
+    expected, actual = base.ask("floats", feed, list(names), _MOST_BYTES), answer()
     return expected, {name: actual[names[name]] for name in expected if names[name] in actual}
 
 
@@ -102,18 +110,18 @@ def _forcible(judge: Judge, expected: Values, actual: Values) -> Values:
     }
 
 
-def _attribute(
-    base: TappedBase, layers: list[LayerError], narrowed: set[str], seconds: float
+def _try_out(
+    base: TappedBase, layers: list[LayerError], error_of: Callable[[str], Array], seconds: float
 ) -> None:
-    """Each trial is one run, so the layers with the most error of their own go first."""
-    for layer in layers:
-        layer.added_error = base.own_error(layer.tensor)
-    suspects = [layer for layer in layers if layer.node in narrowed and layer.added_error]
-    deadline = monotonic() + seconds
-    suspects.sort(key=lambda layer: -layer.added_error)
-    for number, layer in enumerate(suspects[:_MOST_TRIALS]):
-        if number < _LEAST_TRIALS or monotonic() < deadline:
-            layer.output_error = base.output_error(layer.tensor)
+    """Trials take time, so the layers with the most error of their own go first."""
+    waiting = sorted((x for x in layers if x.added_error), key=lambda layer: -layer.added_error)
+    waiting, count, deadline = waiting[:_MOST_TRIALS], _LEAST_TRIALS, monotonic() + seconds
+    while waiting and (count == _LEAST_TRIALS or monotonic() < deadline):
+        turn, waiting = waiting[:count], waiting[count:]
+        found = base.output_errors({layer.tensor: error_of(layer.tensor) for layer in turn})
+        for layer, error in zip(turn, found, strict=True):
+            layer.output_error = error
+        count = _LEAST_TRIALS // 2 if base.is_batched else 1
 
 
 def _first_divergence(

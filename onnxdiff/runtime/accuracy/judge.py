@@ -7,7 +7,7 @@ from onnxdiff.runtime.accuracy.decisions import Decisions
 from onnxdiff.runtime.accuracy.tally import FEW_VALUES, Tally
 from onnxdiff.runtime.accuracy.tasks import Ruling
 from onnxdiff.runtime.accuracy.tolerance import FLOAT16, INTEGER, Tolerance
-from onnxdiff.runtime.records import InputKind, Measure, Outcome, OutputDiff, Symptom
+from onnxdiff.runtime.records import InputKind, Levels, Measure, Outcome, OutputDiff, Symptom
 from onnxdiff.words import listing, plural
 
 _LEAST_AGREEMENT = 0.5
@@ -23,7 +23,7 @@ class Judge(NamedTuple):
     decisions: Decisions
     has_float_outputs: bool = True  # else, labels may be all the evidence
     inputs: InputKind = InputKind.NOISE
-    has_noise_context: bool = False  # in a cache or from an encoder: sound models look broken
+    overstates: float = 1.0  # times the divergence on real inputs, at most
 
     def output(self, name: str, tally: Tally, own: Tally | None = None) -> OutputDiff:
         """`own` compares the base with itself, if that was worth measuring."""
@@ -77,7 +77,7 @@ class Judge(NamedTuple):
         if measure is Measure.METRIC:
             return tasks.by_mean(tally.means[measure], levels)
         if measure is Measure.KL_DIVERGENCE:
-            ruling = tasks.next_tokens(tally, levels)
+            ruling = tasks.next_tokens(tally, Levels(levels.passes, levels.fails * self.overstates))
         elif measure is Measure.COSINE:
             ruling = tasks.embeddings(tally, levels, neighbours)
         else:
@@ -85,8 +85,7 @@ class Judge(NamedTuple):
             ruling = tasks.classes(tally, levels, is_close)
             if tally.mismatches == 0 and self.has_float_outputs:  # those tell how near it was
                 ruling = Ruling(Outcome.WITHIN)
-        is_unsure = self.has_noise_context and measure is Measure.KL_DIVERGENCE
-        if ruling.outcome is Outcome.BROKEN and (is_unsure or self._may_be_reordered(name, tally)):
+        if ruling.outcome is Outcome.BROKEN and self._may_be_reordered(name, tally):
             return ruling._replace(outcome=Outcome.DRIFTED)
         if ruling.outcome is not Outcome.WITHIN or measure is Measure.KL_DIVERGENCE:
             return ruling

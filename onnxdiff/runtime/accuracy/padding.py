@@ -28,7 +28,8 @@ class Padding:
                 is_fixed = isinstance((role.port.shape or (None,))[-1], int)
                 if tokens.any() and not tokens.all():
                     self.is_leading |= not tokens[:, 0].all()
-                    self._masks += [(tokens, is_fixed), (tokens[:, -length:], is_fixed)]
+                    # The new tokens come last, unless the mask has room to spare there.
+                    self._masks += [(m, is_fixed) for m in (tokens, tokens[:, -length:]) if m.any()]
 
     def tokens(self, shape: Shape, declared: tuple[Dim, ...] | None = None) -> Array | None:
         """True where a tensor holds a real token's values, or None if it has no padded axis."""

@@ -23,6 +23,7 @@ class Output(NamedTuple):
     port: Port
     scores_tokens: bool = False  # logits over the model's vocabulary
     is_unordered: bool = False
+    is_fed_back: bool = False  # later steps judge it, so only its distance is wanted
 
 
 class Sample(msgspec.Struct):
@@ -83,6 +84,8 @@ def compare(
     if output.scores_tokens and old.ndim > 1:
         sample.scores = scores.of_tokens(old, new, real[..., 0], targets)
         return sample
+    if output.is_fed_back:
+        return sample
     sample.channels = channels(old, new, port.shape if is_tensor else None, tokens)
     sample.excerpt = excerpt(old, new, MASK_LEVEL) if tokens is None else None
     sample.scores = scores.of_floats(port, old, new, real)
@@ -115,7 +118,10 @@ def _measure(
     sample: Sample, old: Array, new: Array, tokens: Array | None, mask_level: float
 ) -> None:
     """Fills in the distances. Masked scores are left out: their size would drown the rest."""
-    if tokens is None and _measure_ordinary(sample, old, new):
+    if tokens is None:
+        if _measure_ordinary(sample, old, new):
+            return
+    elif not np.isnan(new).any() and _measure_ordinary(sample, old[tokens], new[tokens]):
         return
     with np.errstate(all="ignore"):
         old, new = old.astype(np.float64), new.astype(np.float64)

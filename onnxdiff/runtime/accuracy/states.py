@@ -4,7 +4,16 @@ from os.path import commonprefix
 
 from msgspec.structs import replace
 
+from onnxdiff.evaluate.feeds import axes, state
+from onnxdiff.inspection.profile import Profile
 from onnxdiff.runtime.records import Measure, Outcome, OutputDiff, Symptom
+
+
+def among(base: Profile, is_lossy: bool) -> set[str]:
+    """The outputs that are state. A decoder's first file makes caches for a second one to read."""
+    caches = (p for p in base.outputs if axes.is_cache(p) or p.name.lower().startswith("present"))
+    fed_back = state.fed_back(base.inputs, base.outputs).values()
+    return {*fed_back, *(port.name for port in caches if is_lossy)}
 
 
 def gathered(outputs: list[OutputDiff], states: set[str], fed_back: set[str]) -> list[OutputDiff]:

@@ -5,51 +5,101 @@ in both models, so what differs is its own error. Adding that error alone to an 
 base shows what it costs at the outputs.
 """
 
+from contextlib import suppress
+from functools import cached_property
+from math import prod
+
 import numpy as np
 
+from onnxdiff.evaluate.feeds.axes import Axis, dynamic_axes
+from onnxdiff.evaluate.feeds.roles import roles
 from onnxdiff.inspection import dtypes
-from onnxdiff.runtime.accuracy.branches import Branch
+from onnxdiff.inspection.dtypes import Array
+from onnxdiff.runtime.accuracy import branches
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import MASK_LEVEL, relative_error
+from onnxdiff.runtime.language.decoder import vocabulary
+from onnxdiff.runtime.process.child import ModelError
 from onnxdiff.runtime.process.requests import Edit, Tap, Values
 from onnxdiff.runtime.process.session import Session
 
+_FEW_TOKENS = 32
+
+
+def with_forced(base: Session, feed: Values, forced: Values) -> Values:
+    """What the base computes for each of these tensors, if its nodes read the `forced` values."""
+    taps = _taps(forced)
+    base.load(Edit(forced=taps, branch=branches.taken(base.model, feed)), optimized=False)
+    computed = base.ask("run", feed | forced, [tap.computed for tap in taps])
+    return {tap.tensor: computed[tap.computed] for tap in taps}
+
 
 class TappedBase:
-    def __init__(
-        self, base: Session, feed: Values, forced: Values, outputs: list[str], branch: Branch
-    ) -> None:
-        """`forced` has the candidate's values, under the base's names and in the base's types."""
-        self._base, self._forced, self._outputs = base, forced, outputs
-        self._taps = {name: Tap(name, dtypes.of_array(v).code) for name, v in forced.items()}
-        self._padding = Padding(base.model, feed)
-        self._edit = Edit(taps=tuple(self._taps.values()), branch=branch)
-        self._feed, forcing = feed, dict(feed)
-        for name, tap in self._taps.items():
-            forcing |= {tap.keep: np.zeros((), forced[name].dtype), tap.offset: forced[name]}
-        base.load(self._edit, optimized=False)
-        computed = base.ask("run", forcing, [tap.computed for tap in self._taps.values()])
-        self._computed = {name: computed[tap.computed] for name, tap in self._taps.items()}
-        self._expected = self._run({})
+    """Starts to load at once. Errors can be added to the `tensors`, whose types matter."""
 
-    def own_error(self, name: str) -> float:
-        return relative_error(self._computed[name], self._forced[name], self._padding) or 0.0
+    def __init__(self, base: Session, feed: Values, tensors: Values, outputs: list[str]) -> None:
+        self._base, self._feed, self._outputs = base, feed, outputs
+        self._taps = {tap.tensor: tap for tap in _taps(tensors)}
+        self._edit = Edit(taps=(*self._taps.values(),), branch=branches.taken(base.model, feed))
+        self._padding, ports = Padding(base.model, feed), roles(base.model)
+        self._batched = {n for n, r in ports.items() if Axis(n, 0) in dynamic_axes(r.port)}
+        # A run on a few tokens is mostly the reading of weights, so trials are rows of one batch.
+        ids = words.ids.port.name if (words := vocabulary(base.model)) else ""
+        is_brief = ids in self._batched and prod(feed[ids].shape[:2]) <= _FEW_TOKENS
+        self.is_batched = is_brief and not base.is_random
+        self._start_loading()
 
-    def output_error(self, name: str) -> float:
-        """The largest relative error of an output, when only this tensor has its own error."""
-        old, new = self._computed[name], self._forced[name]
-        with np.errstate(all="ignore"):
-            own = np.where((old <= MASK_LEVEL) & (new <= MASK_LEVEL), 0, new - old)
-        found = self._run({self._taps[name].offset: np.asarray(own, new.dtype)})
+    def output_errors(self, errors: Values) -> list[float]:
+        """For each tensor, the largest relative error of an output when it alone has its error."""
+        if self.is_batched:
+            with suppress(ValueError, ModelError):  # unless the batch is another axis
+                expected, *found = self._as_rows(errors)
+                return [self._distance(expected, each) for each in found]
+            self.is_batched = False
+        runs = (self._run({self._taps[name].offset: error}) for name, error in errors.items())
+        return [self._distance(self._expected, found) for found in runs]
+
+    def _as_rows(self, errors: Values) -> list[Values]:
+        """The outputs without any error, and then with each."""
+        copies = len(errors) + 1
+        changes = {name: np.concatenate([self._feed[name]] * copies) for name in self._batched}
+        for place, (name, error) in enumerate(errors.items(), 1):
+            rows = [error * (row == place) for row in range(copies)]
+            changes[self._taps[name].offset] = np.concatenate(rows)
+        parts = {name: np.split(value, copies) for name, value in self._run(changes).items()}
+        return [{name: rows[row] for name, rows in parts.items()} for row in range(copies)]
+
+    def _distance(self, expected: Values, found: Values) -> float:
         errors = (
             relative_error(value, found[output], self._padding)
-            for output, value in self._expected.items()
+            for output, value in expected.items()
             if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.any()
         )
         return max((1.0 if error is None else error for error in errors), default=0.0)
 
+    @cached_property
+    def _expected(self) -> Values:
+        return self._run({})
+
     def _run(self, changes: Values) -> Values:
-        if self._base.is_random:  # to draw the same numbers each time
-            self._base.load(self._edit, optimized=False)
+        self._base.finish_loading()
         outputs: Values = self._base.ask("run", self._feed | changes, self._outputs)
+        if self._base.is_random:  # to draw the same numbers each time
+            self._start_loading()
         return outputs
+
+    def _start_loading(self) -> None:
+        self._base.start_loading(
+            self._edit._replace(runs_often=not self.is_batched), optimized=False
+        )
+
+
+def own_error(old: Array, new: Array) -> Array:
+    """What to add to a tensor for `new`. Masked scores stay as they are."""
+    with np.errstate(all="ignore"):
+        error = np.where((old <= MASK_LEVEL) & (new <= MASK_LEVEL), 0, new - old)
+    return np.asarray(error, new.dtype)
+
+
+def _taps(values: Values) -> tuple[Tap, ...]:
+    return tuple(Tap(name, dtypes.of_array(value).code) for name, value in values.items())

@@ -1,6 +1,9 @@
 """The model's own tokenizer."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
@@ -16,10 +19,10 @@ _UNLIMITED = 1 << 30  # a tokenizer that knows no limit states a still larger on
 class Tokenizer:
     def __init__(self, folder: Path, base: Model) -> None:
         self._folder, self._inner = folder, processors.load(processors.TEXT, folder)
-        self.first_token: int | None = self._inner.bos_token_id
-        self.last_token: int | None = self._inner.eos_token_id
         self.padding_token: int = self._inner.pad_token_id or 0
-        self._context = min(self._inner.model_max_length, _configured_context(folder))
+        self._context = min(
+            self._inner.model_max_length, configured(folder, *_CONTEXT_KEYS) or _UNLIMITED
+        )
         tables = (table_size(role) for role in roles(base).values() if role.kind is Meaning.INDEX)
         self._vocabulary = max(filter(None, tables), default=_UNLIMITED)
 
@@ -55,21 +58,34 @@ def require(base: Model, processor: Path | None) -> Tokenizer:
     return Tokenizer(processors.folder_for(processors.TEXT, base, processor), base)
 
 
-def find(base: Model, processor: Path | None) -> Tokenizer | None:
-    """For a run that can do without. One that the user named must load all the same."""
+def decoder_start(base: Model, processor: Path | None) -> int | None:
+    """The token that the decoder of an encoder's states starts from, if its files tell."""
+    with suppress(OnnxdiffError):
+        folder = processors.folder_for(processors.TEXT, base, processor)
+        return configured(folder, "decoder_start_token_id")
+    return None
+
+
+def decoding(base: Model, processor: Path | None) -> Callable[[list[int]], str] | None:
+    """For a run that can do without a tokenizer. One that the user named must load all the same."""
     try:
-        return require(base, processor)
+        folder = processors.folder_for(processors.TEXT, base, processor)
+        with suppress(Exception):  # this one file needs no transformers, which is slow to import
+            from tokenizers import Tokenizer as Plain
+
+            plain = Plain.from_file(str(folder / "tokenizer.json"))
+            return partial(plain.decode, skip_special_tokens=False)
+        return Tokenizer(folder, base).decode
     except OnnxdiffError:
         if processor:
             raise
         return None
 
 
-def _configured_context(folder: Path) -> int:
-    """The length of the table of positions, if config.json states one."""
+def configured(folder: Path, *keys: str) -> int | None:
+    """The first of these numbers that config.json states."""
     if not (path := folder / "config.json").is_file():
-        return _UNLIMITED
+        return None
     with processors.blaming(str(path)):
         config = json.loads(path.read_bytes())
-        stated = (config.get(key) for key in _CONTEXT_KEYS)
-        return next((size for size in stated if isinstance(size, int) and size > 0), _UNLIMITED)
+        return next((n for n in map(config.get, keys) if isinstance(n, int) and n >= 0), None)

@@ -1,6 +1,6 @@
 """What both models are given to do."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from onnxdiff.runtime.process.requests import Step, Values
@@ -18,9 +18,6 @@ class Script(NamedTuple):
     rows: tuple[str, ...] = ()  # of its batch, if known. Further rows are copies that fill it.
 
 
-Ladder = Iterator[Script]  # alternatives, to try until the base accepts one
-
-
 class Aimed(NamedTuple):
     """A script that probes one weakness, and the same without it."""
 
@@ -32,6 +29,7 @@ class Workload(Protocol):
     """The scripts of one run. Each is one that the base accepts, unless it is the user's."""
 
     kind: InputKind
+    overstates: float  # how many times too large a sound model's divergence may be on them
 
     def scripts(self) -> Iterable[Script]: ...
 

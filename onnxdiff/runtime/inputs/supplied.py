@@ -20,7 +20,7 @@ _LONGEST_STREAM = 512  # chunks, which are held together. The state then starts 
 
 
 class Data:
-    kind = InputKind.DATA
+    kind, overstates = InputKind.DATA, 1.0
 
     def __init__(
         self, source: reading.Source, baseline: Baseline, candidate: Model, bridge: Bridge

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Noise:
         self._frozen = {axis: n for axis, n in bridge.frozen_axes.items() if axis not in chosen}
         self._ports, self._dims = bridge.narrowed(ports), self._frozen | dims
         self._axes = axes.find(self._ports)
+        # Only a cache that the model does not give back gets noise, on which any may look broken.
+        self.overstates = inf if any(map(axes.is_cache, ports)) else 1.0
 
     def scripts(self) -> list[Script]:
         return self._accepted
@@ -63,9 +65,7 @@ class Noise:
         tokens = feed[masks[0].port.name].astype(bool) ^ (masks[0].kind is Meaning.PADDING_MASK)
         order = np.arange(len(tokens))[:, None], np.argsort(tokens, axis=1, kind="stable")
         moved = {n: v[order] if np.shape(v)[:2] == tokens.shape else v for n, v in feed.items()}
-        script = (
-            None if tokens.all() else self._baseline.any_accepted(iter([single(lambda: moved)]))
-        )
+        script = None if tokens.all() else self._baseline.any_accepted([single(lambda: moved)])
         return script and Aimed(script, control)
 
     def beyond(self, length: int) -> Aimed | None:

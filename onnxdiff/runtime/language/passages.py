@@ -1,7 +1,6 @@
-"""The text that a language model is scored on: its own, or the user's."""
+"""The text that a language model is scored on: its own, the user's, or random tokens."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,9 +14,8 @@ from onnxdiff.runtime.baseline import Baseline
 from onnxdiff.runtime.data import reading, tokens
 from onnxdiff.runtime.inputs.bridge import Bridge
 from onnxdiff.runtime.inputs.script import Aimed, Script
-from onnxdiff.runtime.language import writing
-from onnxdiff.runtime.language.decoder import Decoder, vocabulary
-from onnxdiff.runtime.process.child import ModelError, StoppedError
+from onnxdiff.runtime.language import fitting, writing
+from onnxdiff.runtime.language.decoder import Decoder, recognized
 from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.records import InputKind
 
@@ -30,6 +28,7 @@ _BRIEF = 16
 _LONGEST_PREFIX = 128
 _TAIL = 32  # tokens that are scored beyond a window
 _TIMED = 64
+_OVERSTATED = 4  # noise for an encoder's states raised the divergence of sound decoders up to 1.5
 
 
 class OwnText:
@@ -40,6 +39,7 @@ class OwnText:
     def __init__(self, decoder: Decoder, baseline: Baseline, bridge: Bridge) -> None:
         self.decoder, self._baseline = decoder, baseline
         self._processor = Path(folder) if (folder := baseline.options.processor) else None
+        self.overstates = _OVERSTATED if decoder.is_conditioned else 1.0
         self._rows = decoder.rows or bridge.frozen_axes.get(decoder.batch_axis.name)
 
     def scripts(self) -> Iterator[Script]:
@@ -69,7 +69,7 @@ class OwnText:
             more = np.ones((rows, 2 * bool(self.decoder.caches)), bool)  # for cached steps
             moved = np.hstack([text[order], text[:, : more.shape[1]]])
             left = self._script(moved, 2, np.hstack([real[order], more]))
-            if self._baseline.any_accepted(iter([left])):
+            if self._baseline.any_accepted([left]):
                 return Aimed(left, self._script(text, mask=real))
         return None
 
@@ -78,7 +78,7 @@ class OwnText:
             text = self._filled(np.resize(self._tokens(), total))
             return Script(lambda: [s._replace(last=_TAIL) for s in self.decoder.steps(text, 2)])
 
-        script = self._baseline.any_accepted(iter([tail_of(length + max(_TAIL, length // 4))]))
+        script = self._baseline.any_accepted([tail_of(length + max(_TAIL, length // 4))])
         return script and Aimed(script, tail_of(min(length, _TAIL)))
 
     def timed(self) -> Script:
@@ -90,27 +90,19 @@ class OwnText:
         )
         return self._baseline.first_accepted(ladder)
 
-    @property
-    def tokenizer(self) -> tokens.Tokenizer | None:
-        return self._tokenizer_search().result()
-
-    def _tokenizer_search(self) -> Future[tokens.Tokenizer | None]:
-        """In a thread: its imports take a second, in which this process only waits for the base."""
-        find = partial(tokens.find, self._baseline.model, self._processor)
-        return self._baseline.once("tokenizer", lambda: ThreadPoolExecutor(1).submit(find))
+    def decoding(self) -> Callable[[list[int]], str] | None:
+        find = partial(tokens.decoding, self._baseline.model, self._processor)
+        return self._baseline.once("decoding", find)
 
     def prompt(self) -> Array:
         return self._filled(self._passages()[0][:8])
 
     def base_logits(self, step: Step) -> Array:
-        name = self.decoder.logits
-        logits: Array = self._baseline.loaded().take(step, [name])[name]
-        return logits
+        return _base_logits(self._baseline, self.decoder.logits, step)
 
-    def check(self) -> bool:
-        """Whether the base writes at all. Raises ModelError if it rejects these feeds."""
-        self._tokenizer_search()
-        return writing.is_causal(self.decoder, self.base_logits) and bool(self._written)
+    def is_accepted(self) -> bool:
+        """Whether the base takes such text."""
+        return self._baseline.once("text", self._write) is not None
 
     def _passages(self) -> list[Array]:
         return list(self._written[0])
@@ -135,23 +127,51 @@ class OwnText:
     @property
     def _written(self) -> tuple[Array, int]:
         """The text, and how many of its rows the base takes at once."""
-        return self._baseline.once("text", self._write)
+        found = self._baseline.once("text", self._write)
+        assert found is not None
+        return found
 
-    def _write(self) -> tuple[Array, int]:
+    def _write(self) -> tuple[Array, int] | None:
         count, length = _WITH_CACHE if self.decoder.caches else _WITHOUT_CACHE
+        length = min(length, self.decoder.capacity or length)
+        is_conditioned, model = self.decoder.is_conditioned, self._baseline.model
+        start = tokens.decoder_start(model, self._processor) if is_conditioned else None
 
         def in_batches(rows: int) -> tuple[Array, int]:
             shape = -(-count // rows), rows, 1
             starts = np.random.default_rng(0).integers(0, self.decoder.vocabulary, shape)
-            write = partial(writing.continued, self.decoder, self.base_logits)
-            return np.vstack([write(s, length - 1, seed) for seed, s in enumerate(starts)]), rows
+            if start is not None and start < self.decoder.vocabulary:
+                starts[:] = start
+            return np.vstack([self._go_on(s, length, seed) for seed, s in enumerate(starts)]), rows
 
-        try:
-            return in_batches(self.decoder.rows or count)
-        except StoppedError:
-            raise
-        except ModelError:  # its batch is not as free as it says
-            return in_batches(self.decoder.rows or 1)
+        # Its batch may not be as free as it says.
+        return self._baseline.first_success(
+            partial(in_batches, rows)
+            for rows in ([self.decoder.rows] if self.decoder.rows else [count, 1])
+        )
+
+    def _go_on(self, starts: Array, length: int, seed: int) -> Array:
+        return writing.continued(self.decoder, self.base_logits, starts, length - 1, seed)
+
+
+class RandomText(OwnText):
+    """For a decoder that cannot write, as one that takes embeddings. It fills its own cache."""
+
+    kind = InputKind.NOISE
+
+    def __init__(self, decoder: Decoder, baseline: Baseline, bridge: Bridge) -> None:
+        super().__init__(decoder, baseline, bridge)
+        self.overstates = _OVERSTATED
+
+    def brief(self, worst: list[Script]) -> list[Script]:
+        return [self._script(self._filled(row[:_BRIEF])) for row in self._passages()]
+
+    def _go_on(self, starts: Array, length: int, seed: int) -> Array:
+        text = np.random.default_rng(seed).integers(
+            0, self.decoder.vocabulary, (len(starts), length)
+        )
+        list(self._baseline.play(self.decoder.steps(text, _CACHED_STEPS)))  # it may refuse them
+        return text
 
 
 class UserText(OwnText):
@@ -166,8 +186,11 @@ class UserText(OwnText):
         require = partial(tokens.require, self._baseline.model, self._processor)
         return self._baseline.once("tokenizer", require)
 
-    def check(self) -> bool:
-        return writing.is_causal(self.decoder, self.base_logits)
+    def decoding(self) -> Callable[[list[int]], str]:
+        return self.tokenizer.decode
+
+    def is_accepted(self) -> bool:
+        return True
 
     def scripts(self) -> Iterator[Script]:
         for number, (name, row) in enumerate(self._encoded()):
@@ -197,27 +220,25 @@ class UserText(OwnText):
 
 
 def for_model(baseline: Baseline, bridge: Bridge, source: reading.Source | None) -> OwnText | None:
-    """None unless the base is a causal model that writes, and the candidate can follow it."""
-    if not (words := vocabulary(baseline.model)) or words.logits.name not in bridge.outputs:
+    """None unless the base is a causal model, and the candidate can follow it."""
+    found = recognized(baseline.model)
+    if not found or found.logits not in bridge.outputs:
         return None
-    decoder = Decoder(baseline.model, words)
-    if not decoder.can_write or set(bridge.frozen_axes) & {decoder.sequence_axis.name}:
+    is_text = isinstance(source, Path) and reading.texts(source) is not None and found.can_write
+    if found.sequence_axis.name in bridge.frozen_axes or not (source is None or is_text):
         return None
-    if source is None:
-        text = OwnText(decoder, baseline, bridge)
-    elif isinstance(source, Path) and reading.texts(source) is not None:
+    logits = partial(_base_logits, baseline, found.logits)
+    trials = (partial(fitting.fitted, way, logits) for way in found.ways())
+    if not (decoder := baseline.once("decoder", partial(baseline.first_success, trials))):
+        return None
+    text: OwnText
+    if isinstance(source, Path):
         text = UserText(source, decoder, baseline, bridge)
     else:
-        return None
+        text = (OwnText if decoder.can_write else RandomText)(decoder, baseline, bridge)
+    return text if text.is_accepted() else None
 
-    def writes() -> bool:
-        baseline.loaded()
-        try:
-            return text.check()
-        except StoppedError:
-            raise
-        except ModelError:  # it gets the feeds of any other model
-            baseline.session.failed = False
-            return False
 
-    return text if baseline.once("writes", writes) else None
+def _base_logits(baseline: Baseline, name: str, step: Step) -> Array:
+    logits: Array = baseline.loaded().take(step, [name])[name]
+    return logits

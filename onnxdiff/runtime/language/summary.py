@@ -1,5 +1,6 @@
 """What a reader wants to know of two language models, beyond one figure."""
 
+from concurrent.futures import ThreadPoolExecutor
 from math import exp
 
 import numpy as np
@@ -8,6 +9,7 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.runtime.accuracy.tally import Tally
 from onnxdiff.runtime.baseline import Baseline
 from onnxdiff.runtime.language import writing
+from onnxdiff.runtime.language.fitting import Logits
 from onnxdiff.runtime.language.passages import OwnText
 from onnxdiff.runtime.pair import Pair
 from onnxdiff.runtime.process.requests import Step
@@ -41,14 +43,16 @@ def _write_greedily(
         logits: Array = pair.candidate.take(pair.bridge.step(step), [name])[name]
         return logits
 
-    def written(logits: writing.Logits) -> Array:
+    def written(logits: Logits) -> Array:
         return writing.continued(text.decoder, logits, prompt, _GREEDY_TOKENS)[0, -_GREEDY_TOKENS:]
 
-    old = baseline.once("greedy text", lambda: written(text.base_logits))
-    new = written(candidate_logits)
+    with ThreadPoolExecutor(1) as pool:  # both write at once
+        own = pool.submit(baseline.once, "greedy text", lambda: written(text.base_logits))
+        new, decode = written(candidate_logits), text.decoding()
+        old = own.result()
     parted = np.flatnonzero(old != new)
     language.greedy_tokens = _GREEDY_TOKENS
     language.first_parting_token = int(parted[0]) + 1 if parted.size else None
-    if tokenizer := text.tokenizer:
-        language.prompt = tokenizer.decode(prompt[0].tolist())
-        language.continuations = tokenizer.decode(old.tolist()), tokenizer.decode(new.tolist())
+    if decode:
+        language.prompt = decode(prompt[0].tolist())
+        language.continuations = decode(old.tolist()), decode(new.tolist())

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from time import monotonic
 from typing import IO, Any, Self, cast
+from weakref import WeakSet
 
 import psutil
 
@@ -19,7 +20,8 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.words import code, size
 
 _START_SECONDS = 120.0
-_POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.02
+_FINE_POLL_SECONDS = 0.005  # where the peak of memory is reported
 _PIPE_BYTES = 1 << 20  # a request then seldom waits for a worker that is busy
 _SPARE_MEMORY = 0.03  # of the machine's: below this the system starts to kill other programs
 _ENVIRONMENT = {
@@ -27,8 +29,9 @@ _ENVIRONMENT = {
     # Else importing onnxruntime starts an uploader, and leaves files in the cache and in TMPDIR.
     "ORT_DISABLE_TELEMETRY": "1",
 }
-# glibc then gives large blocks back at once. Else a loaded model keeps up to twice its size.
-_THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 18)}
+# glibc then gives large blocks back at once, or else a loaded model keeps up to twice its size.
+# It takes them in huge pages, which halves the time that loading spends in the kernel.
+_THRIFTY = {"GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={1 << 18}:glibc.malloc.hugetlb=1"}
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
@@ -37,6 +40,8 @@ _NOISE = re.compile(
     r"Status Message: "
 )
 _NODE = re.compile(r"Non-zero status code returned while running (\w+) node\. Name:'(.*?)' ")
+
+_children: "WeakSet[Child]" = WeakSet()
 
 
 class ModelError(Exception):
@@ -57,6 +62,8 @@ class Child:
     def __init__(self, thrifty: bool = True) -> None:
         """Time and memory are measured without `thrifty`, as in a user's own program."""
         environment = _ENVIRONMENT | (_THRIFTY if thrifty else {})
+        self.is_thrifty = thrifty
+        self._poll_seconds = _POLL_SECONDS if thrifty else _FINE_POLL_SECONDS
         self.peak_bytes = self.idle_bytes = self._unanswered = 0
         self._replies: queue.SimpleQueue[tuple[Any, str | None] | None] = queue.SimpleQueue()
         self._watched: psutil.Process | None = None
@@ -72,6 +79,7 @@ class Child:
         except OSError as error:
             raise OnnxdiffError(f"cannot start a process for onnxruntime: {error}") from None
         self._requests = cast(IO[bytes], self._process.stdin)
+        _children.add(self)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -110,7 +118,7 @@ class Child:
         deadline = monotonic() + limit
         while True:
             try:
-                reply = self._replies.get(timeout=_POLL_SECONDS)
+                reply = self._replies.get(timeout=self._poll_seconds)
                 break
             except queue.Empty:
                 self._watch_memory()
@@ -154,13 +162,16 @@ class Child:
                 self.peak_bytes = max(self.peak_bytes, self._watched.memory_info().rss)
 
     def _watch_memory(self) -> None:
-        before = self.peak_bytes
-        self._note_memory()
-        if self.peak_bytes > before:
-            machine = psutil.virtual_memory()
-            if machine.available < min(_SPARE_MEMORY * machine.total, self.peak_bytes):
-                self.stop()
-                raise OutOfMemoryError(f"out of memory at {size(self.peak_bytes)}")
+        """Of every worker that is busy, for another may grow while this one is waited for."""
+        for child in [self, *(c for c in list(_children) if c._unanswered and c is not self)]:
+            before = child.peak_bytes
+            child._note_memory()
+            if child.peak_bytes > before:
+                machine = psutil.virtual_memory()
+                if machine.available < min(_SPARE_MEMORY * machine.total, child.peak_bytes):
+                    child.stop()
+                    if child is self:
+                        raise OutOfMemoryError(f"out of memory at {size(self.peak_bytes)}")
 
     def _cause_of_death(self) -> StoppedError:
         with suppress(subprocess.TimeoutExpired):

@@ -26,8 +26,8 @@ def edited(skeleton: bytes, edit: Edit) -> bytes:
                 _seed(graph)
             if edit.rounded:
                 _round_every_result(graph, fresh)
-    if edit.taps:
-        _insert_taps(model, edit.taps)
+    if edit.forced or edit.taps:
+        _insert_taps(model, edit.forced, edit.taps)
     present = {output.name for output in model.graph.output}
     for name in dict.fromkeys(edit.exposed):
         if name not in present:
@@ -87,22 +87,17 @@ def _round_every_result(graph: GraphProto | FunctionProto, fresh: Iterator[str])
     graph.node.extend(nodes)
 
 
-def _insert_taps(model: ModelProto, taps: tuple[Tap, ...]) -> None:
-    """The new inputs have defaults that change nothing."""
+def _insert_taps(model: ModelProto, forced: tuple[Tap, ...], added: tuple[Tap, ...]) -> None:
     graph = model.graph
     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_DEFAULTS)
     producers = {name: (node, i) for node in graph.node for i, name in enumerate(node.output)}
-    defaults = {
-        kind: [helper.make_tensor("", kind, [], [number]) for number in (1, 0)]
-        for kind in {tap.element_type for tap in taps}
-    }
-    for tap in taps:
-        (node, position), kept = producers[tap.tensor], f"{tap.keep}/product"
+    for tap in (*forced, *added):
+        node, position = producers[tap.tensor]
         node.output[position] = tap.computed
-        graph.node.add(op_type="Mul", input=[tap.computed, tap.keep], output=[kept])
-        graph.node.add(op_type="Add", input=[kept, tap.offset], output=[tap.tensor])
+    for tap in forced:
+        graph.input.add(name=tap.tensor).type.tensor_type.elem_type = tap.element_type
         graph.output.add(name=tap.computed)
-        for name, default in zip((tap.keep, tap.offset), defaults[tap.element_type], strict=True):
-            graph.input.add(name=name).type.tensor_type.elem_type = tap.element_type
-            graph.initializer.append(default)
-            graph.initializer[-1].name = name
+    for tap in added:
+        graph.node.add(op_type="Add", input=[tap.computed, tap.offset], output=[tap.tensor])
+        graph.input.add(name=tap.offset).type.tensor_type.elem_type = tap.element_type
+        graph.initializer.append(helper.make_tensor(tap.offset, tap.element_type, [], [0]))

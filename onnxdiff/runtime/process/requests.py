@@ -17,7 +17,7 @@ class Step(NamedTuple):
 
 
 class Tap(NamedTuple):
-    """Lets a feed alter an inner tensor, which becomes `computed * keep + offset`."""
+    """An inner tensor that a feed may alter. The node that made it then gives `computed`."""
 
     tensor: str
     element_type: int
@@ -25,10 +25,6 @@ class Tap(NamedTuple):
     @property
     def computed(self) -> str:
         return f"onnxdiff/computed/{self.tensor}"
-
-    @property
-    def keep(self) -> str:
-        return f"onnxdiff/keep/{self.tensor}"
 
     @property
     def offset(self) -> str:
@@ -39,9 +35,11 @@ class Edit(NamedTuple):
     """How to change a model in memory before it is loaded."""
 
     exposed: tuple[str, ...] = ()  # inner tensors, as further outputs
-    taps: tuple[Tap, ...] = ()
+    forced: tuple[Tap, ...] = ()  # become inputs, and what is computed for them becomes outputs
+    taps: tuple[Tap, ...] = ()  # the input `offset` is added to each, and is 0 by default
     rounded: bool = False  # makes each node store its result in its own type
     seeded: bool = False
+    runs_often: bool = False  # its constants are then worth folding
     change: Callable[[Any], None] | None = None  # any other, to the proto. It must pickle.
     branch: tuple[str, bool] | None = None  # an input and its value: the If that reads it is opened
 
@@ -58,7 +56,9 @@ class Load(NamedTuple):
     provider: str
     threads: int | None
     optimized: bool
-    runs_often: bool = False
+    runs_often: bool = False  # then even an unoptimized model has its constants folded
+    packs_weights: bool = True
+    runs_alone: bool = True  # no other worker runs at the same time
     records_placement: bool = False
     provider_options: Mapping[str, str] = {}
     custom_ops: tuple[str, ...] = ()

@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,8 +23,12 @@ from onnxdiff.sources.file import ModelFile
 from onnxdiff.words import code
 
 _SLOWER = 10  # a model that is this much slower than its rival is slow, and has not hung
+_WORTH_MAPPING = 64 << 20  # bytes of a file
 
 _providers: WeakKeyDictionary[Child, str] = WeakKeyDictionary()
+
+
+_Source = str | Skeleton | Callable[[], Skeleton]
 
 
 class Session:
@@ -37,6 +40,7 @@ class Session:
         self.failed = False
         self.longest_seconds = self.load_seconds = 0.0
         self.is_random = any(traits.of(op).is_random for op in model.operators_everywhere)
+        self._is_quantized = any(traits.of(op).is_quantized for op in model.operators_everywhere)
         self.is_plain = False  # the worker holds the model as its users load it, or soon will
         self._is_loading = False
         self._profile_prefix: str | None = None
@@ -56,15 +60,27 @@ class Session:
             _providers[self.child] = provider_named(self.options, self.child)
         return _providers[self.child]
 
-    def start_loading(self, edit: Edit | None = None, optimized: bool = True) -> None:
+    def start_loading(
+        self, edit: Edit | None = None, optimized: bool = True, mapped: bool = False
+    ) -> None:
+        """Only a plain load of the file itself shows that it loads for its users, and at what cost.
+
+        Where that is not the question, large weights are `mapped`, which spares two copies of them.
+        """
         self._is_loading, self.is_plain = True, edit in (None, Edit()) and optimized
         if self._unusable_data:
             return
         edit = (edit or Edit())._replace(seeded=self.is_random)
-        # Only a plain load of the file itself shows that it loads for its users.
-        self._is_file = edit == Edit() and optimized
-        path = str(self.model.source.path.absolute())
-        self._send_load(path if self._is_file else self._edited(edit), optimized, bool(edit.taps))
+        file, edited = partial(str, self.model.source.path.absolute()), partial(self._edited, edit)
+        ways: list[Callable[[], _Source]]
+        if edit != Edit() or not optimized:
+            ways = [edited]
+        elif mapped and self._is_worth_mapping():
+            ways = [edited, file]
+        else:  # some releases of onnxruntime refuse the links of a Hugging Face cache
+            ways = [file, edited] if self._has_linked_data() else [file]
+        self._other_ways = ways[1:]
+        self._send_load(ways[0](), optimized, edit.runs_often)
 
     def finish_loading(self) -> None:
         if not self._is_loading:
@@ -76,10 +92,9 @@ class Session:
         try:
             self.load_seconds, providers = self._receive("does not load")
         except ModelError as error:
-            if isinstance(error, StoppedError) or not (self._is_file and self._has_linked_data()):
+            if isinstance(error, StoppedError) or not self._other_ways:
                 raise
-            # Some releases of onnxruntime refuse the links of a Hugging Face cache.
-            self._send_load(self._edited(Edit()), True)
+            self._send_load(self._other_ways[0](), True)
             self.load_seconds, providers = self._receive("does not load")
         self.longest_seconds = max(self.longest_seconds, self.load_seconds)
         self._refuse_fallback(providers)
@@ -89,15 +104,21 @@ class Session:
         self.start_loading(edit, optimized)
         self.finish_loading()
 
-    def ask(self, method: str, feed: Values, *arguments: Any) -> Any:
+    def start_asking(self, method: str, feed: Values, *arguments: Any) -> Callable[[], Any]:
+        """Gives what waits for the answer. Meanwhile another worker can be asked."""
         self.child.send(method, feed, *arguments)
-        return self._receive(f"fails on {_describe(feed)}" if feed else "fails")
+        return partial(self._receive, f"fails{_on(feed)}")
+
+    def ask(self, method: str, feed: Values, *arguments: Any) -> Any:
+        return self.start_asking(method, feed, *arguments)()
+
+    def start_taking(self, step: Step, names: list[str]) -> Callable[[], Values]:
+        self.child.send("step", step._replace(targets=None), names)
+        ending = ", with its own state" if step.resumes else ""
+        return partial(self._receive, f"fails{_on(step.feed)}{ending}")
 
     def take(self, step: Step, names: list[str]) -> Values:
-        self.child.send("step", step._replace(targets=None), names)
-        where = f" on {_describe(step.feed)}" if step.feed else ""
-        outputs: Values = self._receive(f"fails{where}{', with its own state' * step.resumes}")
-        return outputs
+        return self.start_taking(step, names)()
 
     def call(self, method: str, *arguments: Any) -> Any:
         """A request that takes no feed."""
@@ -109,7 +130,8 @@ class Session:
         with TemporaryDirectory() as folder:
             self._profile_prefix = str(Path(folder, "profile"))
             try:
-                self.load()
+                self.start_loading(mapped=True)
+                self.finish_loading()
             finally:
                 self._profile_prefix = None
             self.call("time", Step(feed), names, runs)
@@ -128,12 +150,7 @@ class Session:
                 f"{self.model.source.label}, so onnxruntime would use the CPU."
             )
 
-    def _send_load(
-        self,
-        model: str | Skeleton | Callable[[], Skeleton],
-        optimized: bool,
-        runs_often: bool = False,
-    ) -> None:
+    def _send_load(self, model: _Source, optimized: bool, runs_often: bool = False) -> None:
         self._checks_placement = optimized and self.provider != CPU
         request = Load(
             model,
@@ -141,6 +158,9 @@ class Session:
             self.options.threads,
             optimized,
             runs_often,
+            # Packing float weights takes longer than a few runs gain. Quantized kernels need it.
+            optimized or runs_often or self._is_quantized,
+            not self.child.is_thrifty,
             self._checks_placement,
             self.options.provider_options,
             tuple(os.path.realpath(library) for library in self.options.custom_ops),
@@ -152,6 +172,10 @@ class Session:
         if not skeleton.is_light(self.model):  # weights are never read into this process
             return partial(_edited_in_worker, self.model.source.path.absolute(), edit)
         return _with_edit(self._skeleton(), edit)
+
+    def _is_worth_mapping(self) -> bool:
+        is_large = self.model.source.size > _WORTH_MAPPING
+        return is_large and self.provider == CPU and skeleton.is_light(self.model)
 
     def _has_linked_data(self) -> bool:
         folder = os.path.realpath(self.model.source.path.parent)
@@ -181,17 +205,9 @@ def _edited_in_worker(path: Path, edit: Edit) -> Skeleton:
     return _with_edit(skeleton.relocated(Model(ModelFile(path))), edit)
 
 
-def _describe(feed: Values) -> str:
+def _on(feed: Values) -> str:
+    if not feed:
+        return ""
     name, value = next(iter(feed.items()))
     shape = f" of shape {list(value.shape)}" if hasattr(value, "shape") else ""
-    return code(name) + shape
-
-
-@contextmanager
-def sessions(
-    base: Model, candidate: Model, options: RunOptions
-) -> Iterator[tuple[Session, Session]]:
-    """In two fresh workers, with nothing loaded yet."""
-    with Child(thrifty=False) as first, Child(thrifty=False) as second:
-        yield Session(first, base, options), Session(second, candidate, options)
-        first.kill()  # so that both end at once
+    return f" on {code(name)}{shape}"

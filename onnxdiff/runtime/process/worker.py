@@ -76,10 +76,14 @@ class Worker:
         options.intra_op_num_threads = request.threads or 0
         # Idle threads that spin would slow the other model down.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not request.runs_alone:
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not request.optimized:
-            options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if not request.optimized and not request.runs_often:
-            options.add_session_config_entry("session.disable_prepacking", "1")  # loads sooner
+            level = "ORT_ENABLE_BASIC" if request.runs_often else "ORT_DISABLE_ALL"
+            options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
+            options.enable_mem_pattern = False  # its one large block is slow to get, for few runs
+        if not request.packs_weights:
+            options.add_session_config_entry("session.disable_prepacking", "1")
         if request.records_placement:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         if request.profile_prefix:

@@ -1,6 +1,7 @@
 """A session that answers as a CPU with VNNI would, or as one without."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -32,15 +33,15 @@ class Emulation(Session):
         self._sites = [(product, _site(n, product)) for n, product in enumerate(products)]
         self.load(Edit(change=partial(rewire, [site for _, site in self._sites])))
 
-    def take(self, step: Step, names: list[str]) -> Values:
+    def start_taking(self, step: Step, names: list[str]) -> Callable[[], Values]:
         feed = step.feed | {site.error: _NO_ERROR for _, site in self._sites}
         if self.saturates:
             look = Step(feed, resumes=step.resumes)
-            codes = super().take(look, [site.codes for _, site in self._sites])
+            codes = super().start_taking(look, [site.codes for _, site in self._sites])()
             for product, site in self._sites:
                 if codes[site.codes].size and codes[site.codes].dtype == np.uint8:
                     feed[site.error] = self._noted(product, _error(product, codes[site.codes]))
-        return super().take(step._replace(feed=feed), names)
+        return super().start_taking(step._replace(feed=feed), names)
 
     def _noted(self, product: Product, error: Array) -> Array:
         rows = error.size // error.shape[1 if product.is_conv else -1]

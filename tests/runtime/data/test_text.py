@@ -56,18 +56,19 @@ def test_a_model_of_strings_needs_no_tokenizer(base, feeds, tmp_path):
 
 
 def test_a_tokenizer_encodes_and_decodes(reader):
-    tokenizer = tokens.find(reader(), None)
+    tokenizer = tokens.require(model := reader(), None)
     assert tokenizer.encode("the cat") == [2, 5, 6, 3]
     assert tokenizer.decode([5, 6]) == "the cat"
+    assert tokens.decoding(model, None)([2, 5, 6]) == tokenizer.decode([2, 5, 6])
 
 
 def test_no_tokenizer_is_an_error_only_where_one_is_needed(base, feeds, tmp_path):
     bare = base(BERT)
-    assert tokens.find(bare, None) is None
+    assert tokens.decoding(bare, None) is None
     with pytest.raises(OnnxdiffError, match=r"tokenizer\.json.*`--processor`"):
         feeds(written(tmp_path, "cat"), bare)
     with pytest.raises(OnnxdiffError, match="there is no folder org/repo"):
-        tokens.find(bare, type(tmp_path)("org/repo"))
+        tokens.decoding(bare, type(tmp_path)("org/repo"))
 
 
 def test_a_repositorys_code_is_not_run(base, feeds, tmp_path):

@@ -1,8 +1,11 @@
 """A decoder with one head of attention, with a cache or without."""
 
+import json
+
 import numpy as np
 import pytest
 from models import finding, model, normal, saved
+from onnx.numpy_helper import from_array
 from runs import run
 
 import onnxdiff
@@ -104,6 +107,129 @@ def test_a_context_beyond_a_window_is_tried(monkeypatch):
     assert not report.run.within_tolerance
 
 
+@pytest.fixture
+def caches_sent(monkeypatch):
+    """Each `past_key` that a worker gets from outside. A model's own never leaves its worker."""
+    sent, send = [], Child.send
+
+    def noting(self, method, *arguments):
+        if method == "step" and "past_key" in arguments[0].feed:
+            sent.append(arguments[0].feed["past_key"])
+        send(self, method, *arguments)
+
+    monkeypatch.setattr(Child, "send", noting)
+    return sent
+
+
+def summing(body, ids="int64[b, s] input_ids", more="", past="past", factor=1.0):
+    """A decoder whose cache is averaged. `factor` misreads it, under an 8-bit head."""
+    inputs = f"{ids}, float[b, {past}, 16] past_key{more}"
+    total = "t" if past == "past" else past
+    outputs = f"float[b, s, 1024] logits, float[b, {total}, 16] present_key"
+    stored = {"table": normal(1024, 16), "k": np.float32(factor), "end": [999]} | CONSTANTS
+    head, lines = normal(16, 1024) / np.float32(2), ["old = Mul(past_key, k)", body]
+    if factor == 1.0:
+        stored["head"] = head
+    else:
+        stored |= {"codes": np.round(head * 50).astype(np.int8), "step": np.float32(1 / 50)}
+        lines.append("head = DequantizeLinear(codes, step)")
+    lines.append("m = ReduceSum(seen, one)  n = Tanh(m)  h = Add(x, n)  logits = MatMul(h, head)")
+    return model(f"({inputs}) => ({outputs}) {{ {' '.join(lines)} }}", **stored)
+
+
+GROWING = "present_key = Concat<axis=1>(past_key, x)  seen = Concat<axis=1>(old, x)"
+LOOKED_UP = "x = Gather(table, input_ids) "
+UNUSUAL = {
+    "one token at a time, though it declares any number": {
+        "body": "e = Gather(table, input_ids)  y = Squeeze(e, one)  x = Unsqueeze(y, one) "
+        + GROWING
+    },
+    "refuses an empty cache": {
+        "body": LOOKED_UP + "first = Gather<axis=1>(past_key, zero)  none = Sub(first, first) "
+        "seen = Concat<axis=1>(old, none, x)  present_key = Concat<axis=1>(past_key, x)"
+    },
+    "a cache of fixed size that shifts": {
+        "ids": "int64[b, 1] input_ids",
+        "more": ", int64[b, 13] attention_mask",
+        "past": 12,
+        "body": LOOKED_UP + "all = Concat<axis=1>(past_key, x)  wide = Concat<axis=1>(old, x) "
+        "present_key = Slice(all, one, end, one)  f = Cast<to=1>(attention_mask) "
+        "column = Unsqueeze(f, two)  seen = Mul(wide, column)",
+    },
+    "pieces of a fixed length": {"ids": "int64[b, 4] input_ids", "body": LOOKED_UP + GROWING},
+    "embeddings": {
+        "ids": "float[b, s, 16] inputs_embeds",
+        "body": "ten = Constant<value_float=10.0>()  x = Mul(inputs_embeds, ten) " + GROWING,
+    },
+}
+
+
+@pytest.mark.parametrize("kind", UNUSUAL)
+def test_an_unusual_decoder_fills_its_own_cache(kind, caches_sent):
+    base, sound, misread = (summing(**UNUSUAL[kind], factor=k) for k in (1.0, 1 + 1e-6, -1.0))
+    logits, caches = run(base, sound).run.outputs
+    assert (logits.measure, logits.outcome) == ("KL divergence", "within tolerance")
+    assert caches.measure == "effect on other outputs"
+    assert run(base, misread).run.outputs[0].outcome in ("drifted", "broken")
+    assert caches_sent and not any(cache.any() for cache in caches_sent)
+
+
+def translator(gain, keys=1.0, head=None):
+    """A decoder that attends to an encoder's states, which it expects `gain` times smaller."""
+    ports = "(int64[b, s] input_ids, float[b, n, 16] encoder_hidden_states)"
+    body = """x = Gather(table, input_ids)  e = Mul(encoder_hidden_states, gain)
+        head = DequantizeLinear(codes, step)  k = MatMul(e, wk)  t = Transpose<perm=[0, 2, 1]>(k)
+        raw = MatMul(x, t)  odds = Softmax(raw)  mixed = MatMul(odds, e)  h = Add(x, mixed)
+        logits = MatMul(h, head)"""
+    weight = normal(16, 64)
+    stored = {"table": WEIGHTS["table"], "gain": np.float32(gain)}
+    stored["wk"] = normal(16, 16, seed=1) * np.float32(keys)
+    if head:
+        step = np.abs(weight).max() / np.float32(head)
+        stored |= {"codes": np.round(weight / step).astype(np.int8), "step": step}
+    else:
+        body, stored["head"] = body.replace("head = DequantizeLinear(codes, step)", ""), weight
+    return model(f"{ports} => (float[b, s, 64] logits) {{ {body} }}", **stored)
+
+
+@pytest.mark.parametrize("gain", [0.2, 8])
+def test_the_noise_for_an_encoder_is_as_loud_as_the_decoder_needs(gain):
+    def outcome(**changes):
+        return run(translator(gain), translator(gain, **changes)).run.outputs[0].outcome
+
+    assert outcome(head=127) == "within tolerance"
+    assert outcome(head=127, keys=0) != "within tolerance"
+    assert outcome(head=0.6) == "broken"
+
+
+def test_a_conditioned_decoder_starts_from_the_token_that_its_files_name(tmp_path, monkeypatch):
+    from onnxdiff.runtime.language import writing
+
+    (tmp_path / "config.json").write_text(json.dumps({"decoder_start_token_id": 7}))
+    (tmp_path / "vocab.txt").write_text("a")
+    firsts, continued = set(), writing.continued
+
+    def noting(decoder, logits, prompts, *more):
+        firsts.update(prompts[:, 0].tolist())
+        return continued(decoder, logits, prompts, *more)
+
+    monkeypatch.setattr(writing, "continued", noting)
+    run(path := saved(translator(1), tmp_path / "decoder.onnx"), path)
+    assert firsts == {7}
+
+
+def test_a_cache_that_only_another_file_reads_does_not_fail_a_lossy_change():
+    def first_file(factor):
+        proto = translator(1, head=None if factor == 1 else 127)
+        proto.graph.initializer.append(from_array(np.float32(factor), "factor"))
+        proto.graph.node.add(op_type="Mul", input=["k", "factor"], output=["present.key"])
+        proto.graph.output.add(name="present.key").type.tensor_type.elem_type = 1
+        return proto
+
+    logits, cache = run(first_file(1), first_file(2)).run.outputs
+    assert (logits.outcome, cache.outcome) == ("within tolerance", "drifted")
+
+
 def test_a_policy_accepts_a_loss(tmp_path):
     (policy := tmp_path / "onnxdiff.toml").write_text("tolerances.kl-divergence.passes = 0.5")
     options = onnxdiff.RunOptions(timing=False)
@@ -153,3 +279,20 @@ def test_the_base_answers_once_for_many_candidates(tmp_path, monkeypatch):
     monkeypatch.setattr(Child, "__init__", None)
     (again,) = baseline.play(steps)
     assert np.array_equal(first["logits"], again["logits"])
+
+
+def test_trials_as_rows_of_one_batch_give_what_they_give_alone(monkeypatch):
+    from onnxdiff.runtime.accuracy import taps
+
+    def effects():
+        layers = run(decoder(), decoder(head=4)).run.layers
+        return {layer.node: layer.output_error for layer in layers if layer.output_error}
+
+    as_rows, batches = taps.TappedBase._as_rows, []
+    monkeypatch.setattr(
+        taps.TappedBase, "_as_rows", lambda *given: batches.append(as_rows(*given)) or batches[-1]
+    )
+    together = effects()
+    monkeypatch.setattr(taps, "_FEW_TOKENS", 0)
+    assert len(batches) == 1 and list(together) == ["project"]
+    assert effects() == pytest.approx(together, rel=1e-3)

@@ -11,6 +11,7 @@ import pytest
 from models import finding, model, saved
 from runs import run, run_rules, scaled, unary
 
+from onnxdiff.runtime.process import session
 from onnxdiff.runtime.process.child import Child, OutOfMemoryError
 
 ENDLESS = """y = Loop<body = step (int64 i, bool go, float[n, 8] a) => (bool on, float[n, 8] b) {
@@ -82,6 +83,32 @@ def test_a_growing_worker_is_stopped_before_the_machine_runs_out(monkeypatch, ne
         with pytest.raises(OutOfMemoryError):
             child.receive(60)
         assert not new_children()
+
+
+def test_a_busy_worker_is_watched_while_another_is_waited_for(monkeypatch):
+    with Child() as waited_for, Child() as other:
+        _ = other.runtime
+        other.send("fed")
+        other.peak_bytes, machine = 1, SimpleNamespace(total=99, available=1)
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+        waited_for._watch_memory()
+        assert waited_for.is_alive and not other.is_alive
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_only_the_base_is_mapped_and_its_file_is_the_fallback(monkeypatch, is_refused):
+    loaded, send = [], Child.send
+
+    def noting(self, method, *arguments):
+        if method == "load":
+            loaded.append(is_file := isinstance(arguments[0].model, str))
+            arguments = [arguments[0]._replace(model="")] if is_refused > is_file else arguments
+        send(self, method, *arguments)
+
+    monkeypatch.setattr(Child, "send", noting)
+    monkeypatch.setattr(session, "_WORTH_MAPPING", 0)
+    assert run(scaled(1), scaled(1)).run.within_tolerance
+    assert loaded == [False, True] + [True] * is_refused
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
