@@ -222,7 +222,7 @@ class RunResult(msgspec.Struct, kw_only=True):
     def deciding(self) -> OutputDiff | None:
         """The output that stands for the run: the worst outcome, then the most of its allowance."""
         judged = [output for output in self.outputs if output.measure is not Measure.EFFECT]
-        return max(judged, key=lambda o: (o.outcome.rank, o.strain), default=None)
+        return max(judged, key=lambda o: (o.outcome.rank, not o.members, o.strain), default=None)
 
     @property
     def overflow_is_cause(self) -> bool:

@@ -16,7 +16,7 @@ Logits = Callable[[Step], Array]  # takes the step in one of the models
 _LEAK = 0.1  # of what other tokens do at their own positions
 _SPREADS = (1 / 32, 4)
 _HALVINGS = 6
-_HEEDED = 1.0  # nats: another sentence or recording moves T5 and Whisper by two or three
+_HEEDED = 2.5  # nats: as much as another sentence moves T5, or another recording Whisper
 
 
 def fitted(decoder: Decoder, logits: Logits) -> Decoder | None:

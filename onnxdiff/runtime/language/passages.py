@@ -28,7 +28,7 @@ _BRIEF = 16
 _LONGEST_PREFIX = 128
 _TAIL = 32  # tokens that are scored beyond a window
 _TIMED = 64
-_OVERSTATED = 4  # noise for an encoder's states raised the divergence of sound decoders up to 1.5
+_OVERSTATED = 4  # noise for an encoder's states raised the divergence of usable decoders to 1.9
 
 
 class OwnText:
