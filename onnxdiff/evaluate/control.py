@@ -17,7 +17,7 @@ from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.refusals import decline_unless, reject_unless
 from onnxdiff.ir.traits import ENTER
 
-_MOST_ITERATIONS = 4096  # a probe can ask for billions
+MOST_ITERATIONS = 4096  # a probe can ask for billions
 
 Step = Callable[[Sequence[Array]], list[Result]]
 
@@ -111,7 +111,7 @@ def _loop(
     for number in count():
         if not goes_on.all() or (trips is not None and number >= trips.item()):
             break
-        decline_unless(number < _MOST_ITERATIONS, "it runs too long")
+        decline_unless(number < MOST_ITERATIONS, "it runs too long")
         goes_on, *results = step([np.array(number, np.int64), goes_on, *carried])
         carried = results[: len(carried)]
         rows.append(results[len(carried) :])
@@ -130,7 +130,7 @@ def _scan(
         reject_unless(-x.ndim <= axis < x.ndim, "a scanned axis is out of range")
         scanned.append(np.moveaxis(x, axis, 0)[:: -1 if is_reversed else 1])
     reject_unless(len(set(map(len, scanned))) == 1, "the scanned inputs differ in length")
-    decline_unless(0 < len(scanned[0]) <= _MOST_ITERATIONS, "it is empty, or runs too long")
+    decline_unless(0 < len(scanned[0]) <= MOST_ITERATIONS, "it is empty, or runs too long")
     carried, rows = arrays[:states], []
     for items in zip(*scanned, strict=True):
         results = step([*carried, *map(np.asarray, items)])

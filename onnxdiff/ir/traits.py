@@ -26,6 +26,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     rearranges: bool = False  # only moves elements, to places that no data decides
     picks: bool = False  # each element of its result is one of its first operand's
     indexes: bool = False  # its second operand holds positions in its first
+    overwrites: bool = False  # returns one of its operands with a part replaced, as in a cache
     slides: bool = False  # moves a window over spatial axes
     recurs: bool = False  # carries a state along a sequence
     attends: bool = False  # is a whole attention, whose result at a padded token means nothing
@@ -101,11 +102,10 @@ _GROUPS = {
     "ConstantOfShape": replace(_PLAIN, keeps_sizes=True),
     "Gather": replace(_GATHER, adds=True),
     "GatherElements GatherND": _GATHER,
-    "Scatter ScatterElements ScatterND": Traits(is_smooth=True, indexes=True),
+    "Scatter ScatterElements ScatterND": Traits(is_smooth=True, indexes=True, overwrites=True),
+    "TensorScatter": Traits(is_smooth=True, overwrites=True),
     "Range Trilu EyeLike Resize Upsample LRN STFT DFT ReverseSequence": Traits(is_smooth=True),
-    "TensorScatter HannWindow HammingWindow BlackmanWindow ai.onnx.ml::Scaler": Traits(
-        is_smooth=True
-    ),
+    "HannWindow HammingWindow BlackmanWindow ai.onnx.ml::Scaler": Traits(is_smooth=True),
     _vendor("BiasAdd BiasSplitGelu GemmFastGelu"): Traits(is_smooth=True),
     "SequenceConstruct SequenceEmpty SequenceAt SequenceInsert SequenceErase SequenceLength "
     "SplitToSequence ConcatFromSequence": Traits(is_smooth=True),
@@ -134,7 +134,8 @@ _GROUPS = {
     "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, recurs=True, matched_axes=(-1, -1)),
     "MaxPool": replace(_PLAIN, slides=True, picks=True, takes_extremes=True),
     "AveragePool LpPool": replace(_PLAIN, slides=True),
-    "Attention " + _vendor("Attention MultiHeadAttention GroupQueryAttention"): _ATTENTION,
+    "Attention " + _vendor("Attention MultiHeadAttention"): _ATTENTION,
+    _vendor("GroupQueryAttention"): replace(_ATTENTION, overwrites=True),
     PROJECTED_ATTENTION: _ATTENTION,
     f"RotaryEmbedding {POSITION_BIAS}": Traits(is_smooth=True),
     _vendor("RotaryEmbedding"): Traits(is_smooth=True, keeps_shape=True),

@@ -96,3 +96,18 @@ def test_positions_that_differ_only_after_the_prompt_fail(base, lengths):
 def test_a_window_that_only_a_full_cache_crosses_fails(base, lengths):
     *models, _ = pair(base, lengths, fused=ROTATING.replace("<", "<local_window_size=48, "))
     assert "GroupQueryAttention" in finding(onnxdiff.compare(*models), "graph.wrong").message
+
+
+@pytest.mark.parametrize(("positions", "rules"), [("last", set()), ("counts", {"graph.wrong"})])
+def test_a_cache_of_fixed_length_can_also_be_appended_to(positions, rules):
+    *models, feed = pair("rotated apart", "a mask", positions)
+    feed |= {name: feed[name][:, :, :40] for name in ("past_key", "past_value")}
+    feed["attention_mask"] = np.ones((1, 41), np.int64)
+    for proto in models:
+        del proto.graph.output[1:]
+        for port in proto.graph.input:
+            dims = port.type.tensor_type.shape.dim
+            for dim, size in zip(dims, feed[port.name].shape, strict=True):
+                dim.dim_value = size
+    assert bool(harm(*models, feed)) == bool(rules)
+    assert notices(onnxdiff.compare(*models)) == rules

@@ -78,7 +78,7 @@ class Buffer(NamedTuple):
 
 def buffer(inputs: Sequence[Port]) -> Buffer | None:
     own = [port for port in inputs if not is_cross_attention(port)]
-    cache = next(filter(is_cache, own), None)
+    cache = next((port for port in own if is_cache(port) and len(port.shape or ()) == 4), None)
     if not cache or type(room := (cache.shape or ())[-2]) is not int or find(inputs).past:
         return None
     masks = (Axis(port.name, 1) for port in own if is_mask(port) and len(port.shape or ()) == 2)

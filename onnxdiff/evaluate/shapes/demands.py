@@ -7,7 +7,7 @@ from itertools import chain, combinations, zip_longest
 from math import prod
 from typing import NamedTuple
 
-from onnxdiff.evaluate.control import scan_order
+from onnxdiff.evaluate.control import MOST_ITERATIONS, scan_order
 from onnxdiff.evaluate.feeds.axes import Axis
 from onnxdiff.evaluate.shapes.facts import ShapeFact
 from onnxdiff.evaluate.shapes.trace import Trace
@@ -49,7 +49,7 @@ def _demands(op: Op, facts: Sequence[ShapeFact], iteration: int | None) -> Itera
     shapes, attributes = [fact.shape for fact in facts], op.kind.attributes
     data, second = shapes[:2]
     numbers = [] if facts[1].contents is None else facts[1].contents.ravel().tolist()
-    axis = attributes.get("axis", 0) % max(len(data), 1)
+    axis = attributes["axis"] % len(data) if data and type(attributes.get("axis")) is int else 0
     if op.traits.is_elementwise or (op.op == "Expand" and numbers):
         shapes = [data, tuple(numbers)] if op.op == "Expand" else shapes
         for sizes in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
@@ -92,9 +92,9 @@ def _last_iteration(op: Op, trace: Trace, graph: FlatGraph) -> int | None:
     enter = graph.producers.get(op.operands[1]) if op.op == "Gather" else None
     if not enter or enter.kind.attributes.get("of") != "Loop" or not (count := enter.input(0)):
         return None
-    trips = fact.contents if (fact := trace[count]) else None
-    is_counter = op.operands[1] is enter.outputs[0]
-    return int(trips.max(initial=0)) - 1 if is_counter and trips is not None else None
+    fact = trace[count] if op.operands[1] is enter.outputs[0] else None
+    trips = int(fact.contents.max(initial=0)) if fact and fact.contents is not None else 0
+    return trips - 1 if 0 < trips <= MOST_ITERATIONS else None  # more mean "until it stops"
 
 
 def solve(start: Sizes, measure: Measure) -> Sizes | None:
