@@ -17,7 +17,7 @@ from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import Performance, Timing
 
 _ROUNDS = (6, 30)  # the least, and the most
-_BUDGET_SECONDS = 2.0
+_SECONDS = (0.5, 2.0)  # for the rounds: if more would change nothing, and else
 _TURN_SECONDS = 0.01
 _MOST_REPEATS = 50
 _STANDARD_ERRORS = 3
@@ -29,7 +29,9 @@ _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
 Turns = list[list[float]]
 Call = tuple[Step, list[str]]
 
-# Of a base that is timed beside several candidates: what its nodes took, and its median then.
+# What is known of a base that is timed beside several candidates: the runs in a turn of each step
+# that it is warmed up for, and what its nodes took, with its median then.
+_repeats: WeakKeyDictionary[Session, dict[bool, int]] = WeakKeyDictionary()
 _profiles: WeakKeyDictionary[Session, tuple[slowness.Times, float]] = WeakKeyDictionary()
 
 
@@ -63,7 +65,8 @@ def time_both(
     if tokens and steps[1:] and bridge.carries(steps[0]):
         for step in steps[:-1]:
             for session, (own, _) in zip(sessions, calls(step), strict=True):
-                session.take(own, [])
+                if steps[-1].resumes not in _repeats[session]:  # else it still has that cache
+                    session.take(own, [])
         decoding = _take_turns(sessions, calls(steps[-1]), progress)
         for timing, each in zip(timings, decoding, strict=True):
             timing.decode_tokens_per_second = len(feed[tokens]) / float(np.median(each))
@@ -106,19 +109,25 @@ def _explain_slowness(
 def _take_turns(
     sessions: tuple[Session, Session], calls: tuple[Call, Call], progress: Progress
 ) -> tuple[Turns, Turns]:
-    repeats = []
-    for session, call in zip(sessions, calls, strict=True):
-        _, warm = session.call("time", *call, 2)
-        repeats.append(int(np.clip(_TURN_SECONDS / max(warm, 1e-9), 1, _MOST_REPEATS)))
+    repeats = [_warmed_up(*each) for each in zip(sessions, calls, strict=True)]
     turns: tuple[Turns, Turns] = [], []
-    deadline = monotonic() + _BUDGET_SECONDS
+    start = monotonic()
     for number in range(_ROUNDS[1]):
-        if number >= _ROUNDS[0] and monotonic() > deadline:
+        if number >= _ROUNDS[0] and monotonic() > start + _SECONDS[not is_settled(*turns)]:
             break
         progress("Timing", number, max(_ROUNDS[0], number + 1))
         for side in (0, 1) if number % 2 else (1, 0):
             turns[side].append(sessions[side].call("time", *calls[side], repeats[side]))
     return turns
+
+
+def _warmed_up(session: Session, call: Call) -> int:
+    """The runs in one of its turns."""
+    known, resumes = _repeats.setdefault(session, {}), call[0].resumes
+    if resumes not in known:
+        _, warm = session.call("time", *call, 2)
+        known[resumes] = int(np.clip(_TURN_SECONDS / max(warm, 1e-9), 1, _MOST_REPEATS))
+    return known[resumes]
 
 
 def _other_programs_seconds(sessions: tuple[Session, Session]) -> float:
@@ -136,13 +145,24 @@ def is_unreliable(load: float, *models: Turns) -> bool:
     return load > _BUSY or any(high > _UNSTEADY * low for low, high in quartiles)
 
 
-def is_within_noise(base: list[list[float]], candidate: list[list[float]]) -> bool:
-    """Compares each round's two turns, which met the same load on the machine."""
+def is_within_noise(base: Turns, candidate: Turns) -> bool:
+    difference, doubt = _difference(base, candidate)
+    return difference <= max(doubt, _LEAST_DIFFERENCE)
+
+
+def is_settled(base: Turns, candidate: Turns) -> bool:
+    """What doubt is left is too small to be told, or small beside the difference."""
+    difference, doubt = _difference(base, candidate)
+    return doubt <= max(_LEAST_DIFFERENCE, difference / _STANDARD_ERRORS)
+
+
+def _difference(base: Turns, candidate: Turns) -> tuple[float, float]:
+    """In logarithms, and its doubt. It compares each round's two turns, which met the same load."""
     ratios = np.log(np.median(candidate, axis=1) + 1e-9) - np.log(np.median(base, axis=1) + 1e-9)
     middle = np.median(ratios)
     deviation = 1.4826 * np.median(np.abs(ratios - middle))  # one slow turn does not move it
     standard_error = 1.2533 * deviation / sqrt(ratios.size)  # of a median
-    return bool(abs(middle) <= max(_STANDARD_ERRORS * standard_error, _LEAST_DIFFERENCE))
+    return float(abs(middle)), float(_STANDARD_ERRORS * standard_error)
 
 
 def _timing(session: Session, turns: list[list[float]]) -> Timing:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onnxdiff.runtime.timing import is_unreliable, is_within_noise
+from onnxdiff.runtime.timing import is_settled, is_unreliable, is_within_noise
 
 
 @pytest.mark.parametrize(
@@ -10,6 +10,14 @@ from onnxdiff.runtime.timing import is_unreliable, is_within_noise
 def test_a_difference_counts_only_beyond_the_jitter(ratio, jitter, expected):
     base, candidate = np.exp(np.random.default_rng(0).normal(0, jitter, (2, 10, 1)))
     assert is_within_noise(base.tolist(), (candidate * ratio).tolist()) is expected
+
+
+@pytest.mark.parametrize(
+    ("ratio", "jitter", "expected"), [(1, 0.01, True), (1.1, 0.1, False), (5, 0.1, True)]
+)
+def test_rounds_go_on_while_they_could_change_the_answer(ratio, jitter, expected):
+    base, candidate = np.exp(np.random.default_rng(0).normal(0, jitter, (2, 10, 1)))
+    assert is_settled(base.tolist(), (candidate * ratio).tolist()) is expected
 
 
 @pytest.mark.parametrize(

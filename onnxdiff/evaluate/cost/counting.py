@@ -1,8 +1,10 @@
 """The way into the costs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from heapq import nlargest
+
+from msgspec.structs import replace
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.evaluate.cost import memory, schedule, sizing, work
@@ -33,19 +35,32 @@ def count(models: Sequence[Model], dims: Mapping[str, int]) -> list[Cost]:
         raise OnnxdiffError(f"--dim: the size of {code(huge[0])} cannot exceed {_LONGEST_AXIS:,}")
     names, wanted = sizing.axis_names(ports), sizing.frozen(ports, models[1:]) | dict(dims)
     for model in models:
-        try:
-            graph = flatten(model)
-        except MalformedError:
-            costs.append(Cost(uncounted=[Uncounted(reason="its graph is not valid")]))
-            continue
-        graph = graph.needed_for(graph.outputs.values())
-        found = sizing.traced(graph, wanted, tracer)
-        costs.append(cost := _cost(graph, found))
+        known, key = model.derived(_counts), tuple(wanted.items())
+        if key not in known:
+            known[key] = _count(model, wanted, tracer)
+        cost, shapes = known[key]
         own = sizing.axis_names(sizing.inputs(model)) | names
-        fed = {a: a.size(found.shapes) for a in own if found.shapes.get(a.input, ())[a.position :]}
-        cost.sizes = {own[axis]: size for axis, size in fed.items()}
+        fed = {a: a.size(shapes) for a in own if shapes.get(a.input, ())[a.position :]}
+        costs.append(replace(cost, sizes={own[axis]: size for axis, size in fed.items()}))
         wanted = {axis.name: size for axis, size in fed.items()} | wanted
     return costs
+
+
+def _counts(_: Model) -> dict[Hashable, tuple[Cost, Mapping[str, Sequence[int]]]]:
+    """By the sizes wanted, so that a base is counted once for all its candidates."""
+    return {}
+
+
+def _count(
+    model: Model, wanted: Mapping[str, int], tracer: Tracer
+) -> tuple[Cost, Mapping[str, Sequence[int]]]:
+    try:
+        graph = model.derived(flatten)
+    except MalformedError:
+        return Cost(uncounted=[Uncounted(reason="its graph is not valid")]), {}
+    graph = graph.needed_for(graph.outputs.values())
+    found = sizing.traced(graph, wanted, tracer)
+    return _cost(graph, found), found.shapes
 
 
 def _cost(graph: FlatGraph, trace: Trace) -> Cost:

@@ -1,6 +1,7 @@
 """What a reader wants to know of two language models, beyond one figure."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import exp
 
 import numpy as np
@@ -16,6 +17,7 @@ from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.records import Language
 
 _GREEDY_TOKENS = 16
+_FAITHFUL = 0.005  # a divergence this small in cached steps too: a prefill then chooses as they do
 _MOST_SURPRISAL = 700  # the largest that a float can raise e to
 
 
@@ -43,13 +45,18 @@ def _write_greedily(
         logits: Array = pair.candidate.take(pair.bridge.step(step), [name])[name]
         return logits
 
-    def written(logits: Logits) -> Array:
-        return writing.continued(text.decoder, logits, prompt, _GREEDY_TOKENS)[0, -_GREEDY_TOKENS:]
+    def written(logits: Logits, start: Array) -> Array:
+        missing = prompt.shape[1] + _GREEDY_TOKENS - start.shape[1]
+        return writing.continued(text.decoder, logits, start, missing)
 
-    with ThreadPoolExecutor(1) as pool:  # both write at once
-        own = pool.submit(baseline.once, "greedy text", lambda: written(text.base_logits))
-        new, decode = written(candidate_logits), text.decoding()
-        old = own.result()
+    base_text = partial(baseline.once, "greedy text", partial(written, text.base_logits, prompt))
+    is_faithful = max(language.prefill_kl or 0, language.cached_kl or 0) < _FAITHFUL
+    with ThreadPoolExecutor(1) as pool:  # both write at once, unless the base's text is a shortcut
+        own, decode, start = pool.submit(base_text), text.decoding(), prompt
+        if is_faithful:
+            start = writing.agreed(text.decoder, candidate_logits, own.result(), prompt.shape[1])
+        new = written(candidate_logits, start)[0, -_GREEDY_TOKENS:]
+        old = own.result()[0, -_GREEDY_TOKENS:]
     parted = np.flatnonzero(old != new)
     language.greedy_tokens = _GREEDY_TOKENS
     language.first_parting_token = int(parted[0]) + 1 if parted.size else None

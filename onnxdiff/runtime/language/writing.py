@@ -24,6 +24,18 @@ def continued(
     return tokens
 
 
+def agreed(decoder: Decoder, logits: Logits, text: Array, prompt: int) -> Array:
+    """The start of another's greedy `text` that this model would write too, by one prefill."""
+    if decoder.length:
+        return text[:, :prompt]
+    (step,) = decoder.steps(text[:, :-1])
+    found = logits(step)
+    if found.shape[:-1] != text[:, :-1].shape:  # it scores only the next token
+        return text[:, :prompt]
+    chosen = found[0, prompt - 1 :, : decoder.vocabulary].argmax(1)
+    return text[:, : prompt + np.cumprod(chosen == text[0, prompt:]).sum()]
+
+
 def _drawn(scores: Array, rng: np.random.Generator) -> Array:
     with np.errstate(over="ignore"):
         shifted = np.subtract(scores, scores.max(1, keepdims=True), dtype=np.float32)

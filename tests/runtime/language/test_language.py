@@ -296,3 +296,17 @@ def test_trials_as_rows_of_one_batch_give_what_they_give_alone(monkeypatch):
     monkeypatch.setattr(taps, "_FEW_TOKENS", 0)
     assert len(batches) == 1 and list(together) == ["project"]
     assert effects() == pytest.approx(together, rel=1e-3)
+
+
+@pytest.mark.parametrize("levels", [127, 4])
+def test_the_shortcut_through_the_bases_greedy_text_changes_nothing(monkeypatch, levels):
+    from onnxdiff.runtime.data import tokens
+    from onnxdiff.runtime.language import summary
+
+    def language(faithful):
+        monkeypatch.setattr(summary, "_FAITHFUL", faithful)
+        return run(decoder(), decoder(head=levels)).run.language
+
+    monkeypatch.setattr(tokens, "decoding", lambda *_: str)
+    assert (short := language(np.inf)) == language(0)
+    assert (short.continuations[0] == short.continuations[1]) == (levels == 127)
