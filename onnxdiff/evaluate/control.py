@@ -134,6 +134,8 @@ def _scan(
     carried, rows = arrays[:states], []
     for items in zip(*scanned, strict=True):
         results = step([*carried, *map(np.asarray, items)])
+        is_steady = [x.shape for x in results[:states]] == [x.shape for x in carried]
+        reject_unless(is_steady, "a state changes shape")
         carried = results[:states]
         rows.append(results[states:])
     for index, column in enumerate(zip(*rows, strict=True)):

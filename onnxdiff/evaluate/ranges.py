@@ -93,7 +93,7 @@ class Ranges:
                 found = self._result(op)
                 for output in op.outputs:
                     self._known[output] = self._bounded(found, output)
-                    found = found if op.traits.rearranges else ANY
+                    found = found if op.traits.rearranges else _LATER_RESULTS.get(op.op, ANY)
         if value not in self._known:
             self._known[value] = self._bounded(_of_constant(value), value)
         return self._known[value]
@@ -279,6 +279,7 @@ _FIXED = {
     "Sign": Range(-1, 1, True),
     "Size": Range(0, 2**31 - 1, True),
 }
+_LATER_RESULTS = {"TopK": _LENGTH}
 _OWN_RULES: dict[str, Any] = {
     "Abs": lambda x: (x | _negated(x)) & Range(max(x.low, -x.high, 0), inf),
     "AveragePool": lambda x: _between(x | ZERO),

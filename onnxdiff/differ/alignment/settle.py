@@ -39,10 +39,16 @@ def _leave_changed_loops_whole(match: Correspondence) -> None:
     """A value inside a body differs at each iteration, so it needs the same loop around it."""
     for graph in (match.base, match.candidate):
         for loop, body in Loops(graph.ops).bodies.items():
-            other = match.ops.get(loop)
-            if not other or other.kind is not loop.kind or body.enter not in match.ops:
+            if not all(_is_kept(match, op, graph is match.base) for op in (loop, body.enter)):
                 values = [value for op in body.ops for value in op.outputs]
                 match.unpair(values, [loop, *body.ops])
+
+
+def _is_kept(match: Correspondence, op: Op, is_of_base: bool) -> bool:
+    other = match.ops.get(op)
+    return (
+        other is not None and _compare_operands(match, *(op, other)[:: 1 if is_of_base else -1])[2]
+    )
 
 
 def _compare_operands(

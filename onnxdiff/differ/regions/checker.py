@@ -124,10 +124,10 @@ class Checker:
         self, plan: Plan, settings: Settings, tried: list[Setting], smaller: Shrinking
     ) -> Judgement:
         run = trial.Trial(plan, tried, smaller, self.sizings, settings.tried).run()
-        return judge.judge(plan, settings, run, lambda: self._counts_from_the_left)
+        return judge.judge(plan, settings, run, lambda: self.counts_from_the_left)
 
     @cached_property
-    def _counts_from_the_left(self) -> bool:
+    def counts_from_the_left(self) -> bool:
         """Whether the base adds a vector for each column, whatever the mask, as BERT does.
 
         Such a model gives other results for a text that is padded on the left, so no caller can.

@@ -113,7 +113,7 @@ def _in_order(match: Correspondence, cuts: set[Cut]) -> list[Cut]:
 
 def _is_light(match: Correspondence, value: Value, runner: Runner) -> bool:
     op = match.producers.get(value)
-    if not op or op not in match.ops or op.traits.is_control or not runner.can_run(op):
+    if not op or op.traits.is_control or not runner.can_run(op):
         return False
     has_weight = any(operand.constant for operand in op.operands[: 1 + op.traits.is_layer])
     # Probes would read few rows of a table, and a layer's outputs can be anything.

@@ -32,6 +32,7 @@ class Limit(NamedTuple):
     number: int
     operator: str
     is_table: bool = False  # so its last row is worth reading too
+    is_on_each_axis: bool = False  # as it applies to a whole shape
 
     @property
     def is_indirect(self) -> bool:
@@ -47,7 +48,7 @@ def limits(
     found += [(op, False, *limit) for op in own if op.operands for limit in _thresholds(op, side)]
     found += [(op, False, *limit) for op in _before_steps(own, side) for limit in _shifts(op, side)]
     return {
-        Limit(int(abs(number)), op.op, is_table): extent
+        Limit(int(abs(number)), op.op, is_table, _reads_a_shape(op, side)): extent
         for op, is_table, number, extent in found
         if 1 < abs(number) < LONGEST_AXIS
     }
@@ -127,6 +128,13 @@ def caps_a_size(side: TracedOps) -> bool:
         if op.op == "Slice"
         for bound, axis in side.slice_bounds(op)
     )
+
+
+def _reads_a_shape(op: Op, side: TracedOps) -> bool:
+    """Whether it works on a short vector of sizes, element by element."""
+    shapes = {fact.shape for fact in side.facts(op.outputs[0])}
+    is_vector = len(shapes) == 1 and len(shape := shapes.pop()) == 1 and shape[0] > 1
+    return is_vector and op.origin is Origin.SHAPES and op.traits.is_elementwise
 
 
 def _tables(

@@ -55,22 +55,24 @@ class Prober:
             return [probes.ORDINARY]  # distinct values show where every element goes
         if self._plan.is_attention:
             return self._for_attention()
-        if any(map(_ranks_saturated_values, self._plan.region.sides)):
+        if _decides_by_saturated_values(*self._plan.region.sides):
             return probes.MODERATE * 4
         chosen = list(probes.STANDARD)
         if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
             chosen.append(probes.OFFSET)
         if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
             chosen += probes.HUGE_INTEGERS
-        before, after = (
-            {op.op for op in side if op.traits.guards} for side in self._plan.region.sides
-        )
+        before, after = map(_guards, self._plan.region.sides)
         if before - after or before & {"IsNaN", "IsInf"}:
-            chosen.append(probes.NOT_FINITE)
+            inputs = enumerate(self._plan.ranges)
+            chosen += probes.not_finite(
+                n for n, v in inputs if v.dtype.is_float and v in self._read
+            )
         if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
             spans = (span_of(array).magnitude for array in self._constants)
             fills = [size for size in spans if size < _LARGEST_AIM]
             chosen += probes.beyond(max([*fills, *map(abs, self.aim.numbers)]))[1:]
+            chosen += probes.uneven(max(len(fact.shape) for fact in facts))
         if any(op.traits.recurs for op in ops):
             chosen.append(probes.SHORT_LENGTHS)
         if any(op.traits.ranks for op in ops):
@@ -98,6 +100,8 @@ class Prober:
         if not self._plan.masks:
             return probes.FOR_ATTENTION + probes.for_scores_beyond(levels, Padding.NONE)
         padded = [*probes.PADDED, probes.LOUD_AND_PADDED, probes.WITH_HOLES]
+        before, after = map(_guards, self._plan.region.sides)
+        padded += [probes.ALL_MASKED] if "IsNaN" in before - after else []
         return probes.FOR_ATTENTION + padded + probes.for_scores_beyond(levels, Padding.RIGHT)
 
     def _sweeps(self, setting: Setting) -> list[Probe]:
@@ -141,7 +145,8 @@ class Prober:
             ):
                 drawn[value] = np.asarray(fact.contents + seed % 3)  # a length that shapes follow
             else:
-                drawn[value] = probes.draw(probe, fact.shape, fact.dtype, seed, valid, self.aim)
+                own = probes.ORDINARY if probe.spoiled and probe.spoiled[0] != index else probe
+                drawn[value] = probes.draw(own, fact.shape, fact.dtype, seed, valid, self.aim)
         is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
         return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
 
@@ -187,7 +192,23 @@ def _only_moves(op: Op) -> bool:
     return op.traits.rearranges or op.traits.takes_shape
 
 
-def _ranks_saturated_values(ops: list[Op]) -> bool:
-    """Extreme probes would round to ties there, which say nothing about a rewrite."""
-    saturated = {op.outputs[0] for op in ops if op.traits.saturates}
-    return any(op.traits.ranks and op.operands[0] in saturated for op in ops)
+def _guards(ops: list[Op]) -> set[str]:
+    """What may stop NaN or infinity, with one name for each way to spell a bound."""
+    found = {op.op for op in ops if op.traits.guards and op.op != "Clip"}
+    for op in ops:
+        bounds = {"Clip": (op.input(1), op.input(2)), "Relu": (True, False)}.get(op.op, ())
+        found.update(name for name, bound in zip(("Max", "Min"), bounds, strict=False) if bound)
+    return found
+
+
+def _decides_by_saturated_values(base: list[Op], candidate: list[Op]) -> bool:
+    """Extreme probes would round to ties there, which say nothing about a rewrite.
+
+    A comparison counts only if one side has moved its threshold to before the saturation.
+    """
+    saturated = [{op.outputs[0] for op in ops if op.traits.saturates} for ops in (base, candidate)]
+    return any(
+        op.traits.ranks or op.traits.selects or (op.traits.jumps and not all(saturated))
+        for op in (*base, *candidate)
+        if any(not values.isdisjoint(op.inputs) for values in saturated)
+    )

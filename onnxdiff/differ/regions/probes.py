@@ -1,9 +1,9 @@
 """The seeded values that regions are tried on."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from math import inf, isfinite, prod
 from typing import NamedTuple
 
@@ -24,11 +24,16 @@ class Probe(NamedTuple):
     magnitude: float  # of floats
     integers: tuple[float, float] | None = None  # from and up to; None for valid indices
     sign: int = 0  # of every float, if not 0. Flags are then all true, or all false.
-    offset: float = 0  # away from zero
+    offset: float = 0  # with a sign, away from zero
     sweep: int | None = None  # which pass through the region's own constants this is
-    is_finite: bool = True
+    spoiled: tuple[int, str] | None = None  # which input has some "nan", "inf" or "-inf"
     is_tied: bool = False  # floats are whole numbers, so that many are equal
     padding: Padding = Padding.NONE
+    uneven: int | None = None  # along this axis, every other row is just below zero
+
+    @property
+    def is_finite(self) -> bool:
+        return self.spoiled is None
 
     @property
     def is_smooth(self) -> bool:
@@ -57,10 +62,11 @@ FROM_THE_END = Probe(1, (-2, 3))  # as indices
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
 LOUD_AND_PADDED = Probe(10, padding=Padding.RIGHT)  # a weak mask lets large scores through
+_HIGH_AND_LOW = [Probe(100, (1, 100)), Probe(1e-4, (0, 1), offset=-5e-4)]
+ALL_MASKED = Probe(1, padding=Padding.WHOLE)  # where a Softmax of minus infinity gives NaN
 WITH_HOLES = Probe(1, padding=Padding.INSIDE)
 OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
 HUGE_INTEGERS = [Probe(1, (-(2.0**40), 2.0**40)), Probe(1, (0, 2.0**27))]  # past int32 and float32
-NOT_FINITE = Probe(1, is_finite=False)  # for a base that may guard against such values
 
 
 def beyond(threshold: float) -> list[Probe]:
@@ -68,6 +74,16 @@ def beyond(threshold: float) -> list[Probe]:
     size = abs(threshold)
     one_sided = [Probe(2 * size, (-2 * size, 2 * size), sign, offset=size) for sign in (1, -1)]
     return [Probe(4 * size, (-4 * size, 4 * size)), *one_sided]
+
+
+def not_finite(inputs: Iterable[int]) -> list[Probe]:
+    """For a base that may guard against such values. One at a time, or nothing would be finite."""
+    return [Probe(1, spoiled=both) for both in product(inputs, ("nan", "inf", "-inf"))]
+
+
+def uneven(rank: int) -> list[Probe]:
+    """Noise has much the same maximum in every row, which hides what a maximum is taken over."""
+    return [Probe(100, uneven=axis) for axis in range(rank)]
 
 
 def for_scores_beyond(levels: Sequence[float], padding: Padding) -> list[Probe]:
@@ -119,9 +135,15 @@ class Aim(NamedTuple):
 
 def draw(probe: Probe, shape: Shape, kind: DType, seed: int, valid: Range, aim: Aim) -> Array:
     """Values of one tensor, all within `valid`."""
+    if probe.uneven is not None and probe.uneven < len(shape):
+        is_low = (
+            np.arange(shape[probe.uneven]).reshape(-1, *[1] * len(shape[probe.uneven + 1 :])) % 2
+        )
+        high, low = (draw(one, shape, kind, seed, valid, aim) for one in _HIGH_AND_LOW)
+        return np.where(is_low, low, high)
     valid &= of_type(kind)
     if not (kind.is_float or kind.is_integer):
-        flags = normal(shape, seed) * probe.magnitude > 0
+        flags = normal(shape, seed) * probe.magnitude + min(probe.offset, 0) > 0
         values = np.full(shape, probe.sign > 0) if probe.sign else flags
     elif probe.sweep is not None:
         values = _swept(probe.sweep, shape, seed, valid, aim.numbers)
@@ -138,8 +160,8 @@ def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
         return probe.sign * (np.abs(values) + np.float32(0.1 + probe.offset))
     if probe.is_tied:
         return np.asarray(values.round())
-    if not probe.is_finite:
-        return np.select([values < -1, values > 1.5, values > 1], [-inf, np.nan, inf], values)
+    if probe.spoiled:
+        return np.where(values >= min(1, values.max(initial=-inf)), float(probe.spoiled[1]), values)
     return values + np.float32(probe.offset) if probe.offset else values
 
 

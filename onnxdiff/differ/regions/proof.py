@@ -40,7 +40,7 @@ def prove(
     try:
         standard = _standard(match, [pair for pair in lossy if pair not in changed], changes)
         extra = [r for r in verifier.changed_settings if standard and r.judgement.lead]
-        witness = _convict_all(checker, doubtful + extra, standard) if doubtful or extra else None
+        witness = _convict_all(verifier, doubtful + extra, standard) if doubtful or extra else None
         _name_culprits(doubtful, checker)
     except (DeclinedError, UnreadableError):
         return regions, None
@@ -82,9 +82,10 @@ def _standard(
 
 
 def _convict_all(
-    checker: Checker, doubtful: list[Region], standard: Standard | None
+    verifier: Verifier, doubtful: list[Region], standard: Standard | None
 ) -> Witness | None:
-    search, gross = Search(checker, doubtful), list(filter(_is_gross, doubtful))
+    checker = verifier.checker
+    search, gross = Search(checker, doubtful, verifier.hints), list(filter(_is_gross, doubtful))
     if not (
         witness := search.by_shapes()
         or (search.by_values(standard) if gross and standard else None)

@@ -162,6 +162,9 @@ class Chooser:
         reshapes = [[op for op in side.ops if op.op == "Reshape"] for side in own]
         if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis):
             yield from sizings.many
+        if len({sum(op.op == "Expand" for op in side.ops) for side in own}) > 1:
+            ones = [sizings.resized(first, {axis: 1}) for axis in sizings.free_axes(first)]
+            yield from sizings.accepted([], ones)  # at any other size, an Expand may do nothing
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
         if any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges)):
             yield from sizings.with_odd_counts
@@ -190,12 +193,17 @@ class Chooser:
         axes = sizings.free_axes(start.base)
         drivers = [axis for axis in axes if axis.size(shapes) == now]
         found, is_needed = [], now <= limit.number
-        for axis in drivers or [axis for axis in axes if axis != sizings.landmarks.batch] or axes:
+        drivers = drivers or [axis for axis in axes if axis != sizings.landmarks.batch] or axes
+        for axis in axes if limit.is_on_each_axis else drivers:
             size = axis.size(shapes)
-            on_it = size * limit.number / now  # if the quantity is proportional to the size
+            # If the quantity is proportional to the size
+            on_it = size * limit.number / now if axis in drivers else limit.number
             for guess in _guesses(size, on_it, limit.number) if now <= limit.number else ():
                 if not (setting := self._enlarged(plan, axis, guess)):
-                    is_needed = False
+                    is_needed &= axis not in drivers
+                elif limit.is_table and gauge(setting) == limit.number and guess > on_it:
+                    found.append(setting._replace(beyond=limit))  # a Slice stops at the end
+                    break
                 elif setting.candidate.conflict or (reached := gauge(setting)) > limit.number:
                     found.append(setting._replace(beyond=limit))
                     on_it = size + (limit.number - now) * (guess - size) / max(

@@ -10,7 +10,7 @@ from onnxdiff.differ.regions import computed, growth, scalars
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
 from onnxdiff.differ.regions.plan import Manner
-from onnxdiff.differ.regions.probes import FOR_OTHER_SIZES
+from onnxdiff.differ.regions.probes import FOR_OTHER_SIZES, Probe
 from onnxdiff.differ.regions.region import EQUIVALENT, Judgement, Lead, Region, carve
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -20,6 +20,8 @@ from onnxdiff.progress import Progress
 _MOST_FAILED_GROWTHS = 24  # by then the verdict is settled, and more would only trim the report
 _MOST_FAILED_REPEATS = 2  # of one difference, in other layers
 _NEAREST_JUMP = 4  # ops
+_NEXT_LAYER = (Reach(0, 1), Reach(0, 2))  # into whose bias a shift may have been folded
+_PLAINLY = Manner()
 
 
 class Verifier:
@@ -27,6 +29,7 @@ class Verifier:
         self._match, self.checker = checker.match, checker
         self._reaches: dict[Lead | None, Reach] = {}  # what explained the same difference before
         self.changed_settings: list[Region] = []
+        self.hints: dict[Lead, Lead] = {}  # where shapes differed: how a larger region's values did
 
     def regions(self, progress: Progress) -> list[Region]:
         regions = carve(self._match)
@@ -68,9 +71,9 @@ class Verifier:
         is_unreached = found.status is Status.UNVERIFIED and found.is_conditional and not found.lead
         return self._on_its_own_weights(region) or found if is_unreached else found
 
-    def _on_its_own_weights(self, region: Region) -> Judgement | None:
+    def _on_its_own_weights(self, region: Region, manner: Manner = _PLAINLY) -> Judgement | None:
         """The real weights may keep values from a threshold, or make two sides agree."""
-        found = self.checker.check(region, Manner(frees_weights=False))
+        found = self.checker.check(region, manner._replace(frees_weights=False))
         return found if found.is_equivalent else None
 
     def _through_a_jump(self, region: Region) -> Judgement | None:
@@ -126,30 +129,45 @@ class Verifier:
         lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
+        rare = _if_rare(lead)
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
-            if reach.upstream and not _may_be_explained_upstream(region):
+            if reach.upstream and not _may_be_explained_upstream(region, rare):
                 continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
                 continue
             tried.add(extent)
-            if _would_hide_a_difference(region, larger.region):
+            if _would_hide_a_difference(region, larger.region, bool(rare)):
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             explains = tuple(item for item in spans if item[0] not in larger.dropped)
-            manner = Manner(explains=explains, is_wary=lead.probe not in (None, *FOR_OTHER_SIZES))
-            if (found := self.checker.check(larger.in_context, manner)).is_equivalent:
+            manner = Manner(explains=explains, is_wary=bool(rare))
+            found = self.checker.check(larger.in_context, manner)
+            if not found.is_equivalent and reach in _NEXT_LAYER:
+                found = self._on_its_own_weights(larger.in_context, manner) or found
+            if found.is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach
                 return larger
+            rare = rare or _if_rare(found.lead)
+            if found.lead and found.lead.probe and not lead.probe:  # values for the witness to try
+                self.hints.setdefault(lead, found.lead)
         return None
 
 
-def _may_be_explained_upstream(region: Region) -> bool:
-    """Not if it may take a tie or a fill that wins, which probes from there could just lack.
+def _if_rare(lead: Lead | None) -> Probe | None:
+    """The probe that differed, unless ordinary values did."""
+    return lead.probe if lead and lead.probe not in FOR_OTHER_SIZES else None
 
-    Nor for a whole attention: nothing before one keeps its queries and keys to special values.
+
+def _may_be_explained_upstream(region: Region, rare: Probe | None) -> bool:
+    """Not if it takes rare values, a tie or a fill that wins: probes from there could lack them.
+
+    Only ranges can rule those out, and they know nothing of NaN. And nothing before a whole
+    attention keeps its queries and keys to special values.
     """
+    if rare and rare.is_finite:
+        return False
     ops = [op for op in region.ops if op.origin is Origin.DATA]
     joins = (op for op in ops if op.op == "Concat" and any(v.constant for v in op.operands))
     has_fill = any(joins) or any(op.op == "Pad" for op in ops)
@@ -157,9 +175,18 @@ def _may_be_explained_upstream(region: Region) -> bool:
     return not any(n.ranks or n.attends or (has_fill and n.takes_extremes) for n in natures)
 
 
-def _would_hide_a_difference(region: Region, larger: Region) -> bool:
-    """Past a comparison, an ArgMax or a selection, a small difference would seldom show."""
-    before, after = (sum(op.traits.selects for op in one.base) for one in (region, larger))
+def _would_hide_a_difference(region: Region, larger: Region, is_rare: bool) -> bool:
+    """Past a comparison, an ArgMax, a lookup or a selection, a difference would seldom show.
+
+    Nor would one that `is_rare` past an If, as its probes may all take the other branch.
+    """
+
+    def hides(op: Op) -> bool:
+        is_lookup = op.traits.indexes and op.operands[0].origin < op.origin
+        is_computed_table = is_lookup and op.origin is Origin.DATA and not op.operands[0].constant
+        return op.traits.selects or is_computed_table or (is_rare and op.op == "If")
+
+    before, after = (sum(map(hides, one.base)) for one in (region, larger))
     return after > before or (_ends_in_floats(region) and not _ends_in_floats(larger))
 
 

@@ -35,7 +35,7 @@ _FALLBACKS = [
     Probe(10, (-100, 100)),
     Probe(1, (0, 2), sign=1),
     Probe(1, (-10, 1), sign=-1),
-    *probes.PADDED[:1],
+    Probe(100, (-100, 100)),
 ]
 
 
@@ -52,10 +52,14 @@ class Standard(NamedTuple):
 
 
 class Search:
-    def __init__(self, checker: Checker, regions: Sequence[Region]) -> None:
+    def __init__(
+        self, checker: Checker, regions: Sequence[Region], hints: dict[Lead, Lead]
+    ) -> None:
         self._match, self._sizings, self._regions = checker.match, checker.sizings, regions
         self._ranges, self._runner = checker.ranges, Runner(_BUDGET)
         self._leads = list(dict.fromkeys(filter(None, (r.judgement.lead for r in regions))))
+        self._leads[:0] = filter(None, map(hints.get, self._leads[:]))
+        self._checker = checker
         self._candidate_at = checker.candidate_at
 
     def by_shapes(self) -> Witness | None:
@@ -134,6 +138,7 @@ class Search:
             for probe in [
                 *aimed,
                 *_FALLBACKS,
+                *probes.PADDED[: 1 if self._checker.counts_from_the_left else 2],
                 Probe(1, sweep=0),
                 Probe(1, sweep=1),
                 Probe(0, (0, 1)),

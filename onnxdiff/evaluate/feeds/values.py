@@ -28,6 +28,7 @@ class Padding(Enum):
     NONE = "no"
     RIGHT = "right"
     LEFT = "left"
+    WHOLE = "whole of a row"  # as when a batch is filled up
     INSIDE = "inside"  # as when tokens are generated after a prompt that was padded on the right
 
 
@@ -131,6 +132,8 @@ class _Drawer:
         past = self._past if spans_cache else 0
         lengths = past + self._lengths(rows, shape[-1] - past)
         mask = np.arange(shape[-1]) < lengths.reshape(-1, *[1] * (len(shape) - 1))
+        if self._padding is Padding.WHOLE:
+            mask[-1:] = False
         if self._padding is Padding.INSIDE:
             return np.roll(mask, -1, -1)
         return mask[..., ::-1] if self._padding is Padding.LEFT else mask
