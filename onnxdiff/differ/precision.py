@@ -19,7 +19,6 @@ from onnxdiff.words import code
 if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
 
-_MOST_NAMES = 8
 _RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
 _Roundings = tuple[Rounding, ...]
 _Change = tuple[Encoding, Encoding, str]
@@ -52,7 +51,7 @@ class Precision:
                 before=str(before),
                 after=f"{after} {how}".strip(),
                 count=len(names),
-                tensors=list(names)[:_MOST_NAMES],
+                tensors=list(names),
                 detail=next(iter(names.values())),
                 grade=Grade.coarsest(before.grade, after.grade),
                 element=after.element,

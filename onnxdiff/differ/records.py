@@ -121,7 +121,7 @@ class PrecisionChange(msgspec.Struct):
     before: str
     after: str
     count: int
-    tensors: list[str]  # the first few
+    tensors: list[str]
     detail: str | None = None
     grade: Grade = Grade.FULL  # the coarser of the two sides
     element: str = ""  # the candidate's type alone, such as "int8"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from onnxdiff.differ import counts
 from onnxdiff.differ import diff as differ
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection import validity
@@ -105,6 +106,8 @@ class _Base:
         is_long = bool(is_full) and len(new.skeleton) > _WORTH_A_PROCESS
         with background.started(partial(self._validities, new, diff), is_long) as checked:
             differ.compare_storage(diff, old, new)
+            if plan.hashes:  # which only JSON and HTML show, as they do these names
+                counts.name_nodes(diff.operators, old, new)
             if is_full:
                 differ.compare_contents(diff, old, new, plan.progress)
             diff.base, diff.candidate = map(with_validity, (diff.base, diff.candidate), checked())

@@ -137,6 +137,7 @@ def float16_overflow(facts: Facts) -> Hits:
             f"In true float16, values go out of range{where}, and then "
             f"{_sentences(found.outputs)}. The CPU provider hides this by computing in float32.",
             nodes=found.nodes,
+            fix=advice.BLOCK if found.nodes else None,
         )
 
 

@@ -9,14 +9,13 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from hypothesis import example, given
 from hypothesis import strategies as st
-from models import model, opened
+from models import model
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from reporter import samples
 from reporter.samples import directory, everything, finding, report, tensor
 
 import onnxdiff
-from onnxdiff.differ import counts
 from onnxdiff.differ.records import (
     GraphDiff,
     PrecisionChange,
@@ -185,10 +184,7 @@ def test_search_finds_every_node_that_the_operators_count(show):
     ports = "(float[n] x) => (float[n] y)"
     old = model(f'{ports} {{ ["/a.0/Relu"] r = Relu(x) ["/a.1/gone"] y = Identity(r) }}')
     new = model(f'{ports} {{ ["/a.0/Relu"] r = Relu(x) ["/a.2/new"] y = Dropout(r) }}')
-    result = onnxdiff.compare(old, new)
-    with opened(old) as base, opened(new) as candidate:
-        counts.name_nodes(result.operators, base, candidate)
-    page = show(result)
+    page = show(onnxdiff.compare(old, new))
     for name in ("/a.0/Relu", "/a.1/gone", "/a.2/new"):
         page.get_by_role("searchbox").fill(name.replace("/", "."))
         assert page.locator(".match").text_content() == name

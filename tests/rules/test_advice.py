@@ -142,7 +142,7 @@ def test_blocking_the_listed_nodes_stops_an_overflow():
         return converter.model
 
     hidden = finding(run(base, converted([])), "outputs.float16-overflow")
-    assert hidden.nodes[:2] == ["square", "root"]
+    assert hidden.nodes[:2] == ["square", "root"] and "`OnnxModel." in hidden.fix
     assert run(base, converted(hidden.nodes)).run.within_tolerance
     with_casts_between = half(base, node_block_list=hidden.nodes)
     assert (
