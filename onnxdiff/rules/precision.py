@@ -91,7 +91,11 @@ def clamped(facts: Facts) -> Hits:
     cleared_by_run=True,
 )
 def flushed(facts: Facts) -> Hits:
-    return _kept_in_float32(facts, Fault.FLUSHED, "float16 lost {}")
+    lost = (t for t in faulty(facts, Fault.FLUSHED) if t.op in ("Clip", "Max") and not t.sqnr_db)
+    is_unguarded = any(lost)  # it shows only on a zero, which a run may well lack
+    for hit in _kept_in_float32(facts, Fault.FLUSHED, "float16 lost {}"):
+        fix = f"A run cannot clear a lower bound that became zero. {float32_fix(facts)}"
+        yield hit._replace(stays=True, fix=fix) if is_unguarded else hit
 
 
 @rule(

@@ -62,6 +62,26 @@ SOUND = {
         normal(2, 6, 6),
         k=20,
     ),
+    "a Clip with one bound made a Relu": pair(
+        ROWS, "y = Clip(x, low)", "y = Relu(x)", normal(3, 8), low=F(0)
+    ),
+    "a threshold moved before its Sigmoid": pair(
+        "(float[n, 8] x) => (bool[n, 8] y)",
+        "s = Sigmoid(x) y = Greater(s, half)",
+        "y = Greater(x, nil)",
+        normal(3, 8),
+        half=F(0.5),
+        nil=F(0),
+    ),
+    "a mean folded into the next bias": pair(
+        ROWS,
+        "d = Sub(x, mean) y = MatMul(d, w)",
+        "p = MatMul(x, w) y = Add(p, shift)",
+        normal(3, 8),
+        mean=B,
+        w=normal(8, 8),
+        shift=-B @ normal(8, 8),
+    ),
     "one-hot product made a lookup": pair(
         IDS.replace(" x)", " input_ids)"),
         "hot = OneHot(input_ids, depth, values) y = MatMul(hot, table)",
@@ -96,3 +116,15 @@ def test_an_order_may_be_settled_but_not_left_open():
     )
     assert notices(onnxdiff.compare(unordered, ordered)) == set()
     assert "left open" in finding(onnxdiff.compare(ordered, unordered), "graph.unverified").message
+
+
+def test_ties_of_a_saturated_sigmoid_are_no_witness():
+    base, candidate, feed = pair(
+        "(float[n, 5, 8] x) => (int64[?, ?] y)",
+        "s = Sigmoid(x) f = Flatten(s) top, y = TopK(f, k)",
+        "f = Flatten(x) top, y = TopK(f, k)",
+        normal(3, 5, 8),
+        k=[3],
+    )
+    assert harm(base, candidate, feed) is None
+    assert onnxdiff.compare(base, candidate).verdict != "fail"

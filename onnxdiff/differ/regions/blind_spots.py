@@ -6,8 +6,10 @@ from typing import NamedTuple
 from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.sides import TracedOps
 from onnxdiff.differ.weights.pairs import is_parameter
-from onnxdiff.ir.graph import Op, Origin, Value
+from onnxdiff.ir.graph import Op, Origin, Value, cone, producers_in
 from onnxdiff.words import code
+
+_NARROW = 16  # elements to a maximum, of which each wins on some probe
 
 
 class BlindSpot(NamedTuple):
@@ -30,12 +32,31 @@ def of(
     loops = any(op.traits.is_control and op.op != "If" for op in side.ops)
     found = {spot for op in side.ops if op.operands for spot in _unseen(op, side, is_shared, loops)}
     for op in side.ops:
+        found.update(_seldom_winning(op, side, is_shared))
         if op.traits.ranks and not op.kind.attributes.get("sorted", 1):
             found.add(BlindSpot("the order of its results is now left open", is_freedom=True))
         names = {value.constant.name for value in op.operands if value.constant}
         for name in filter(overridable.__contains__, names):
             found.add(BlindSpot(f"holds only for the default of {code(name)}", op.op))
     return found
+
+
+def _seldom_winning(
+    op: Op, side: TracedOps, is_shared: Callable[[Value], bool]
+) -> Iterator[BlindSpot]:
+    """An element shows in a wide maximum only if it wins. So no step before may single one out."""
+    if not (op.traits.takes_extremes or op.traits.ranks) or op.origin is not Origin.DATA:
+        return
+    sizes = zip(side.facts(op.operands[0]), side.facts(op.outputs[0]), strict=False)
+    if all(source.size <= _NARROW * result.size for source, result in sizes):
+        return
+    for step in cone(op.operands[:1], producers_in(side.ops).get):
+        own = [v.constant for v in step.operands if v.constant and not is_shared(v)]
+        is_by_place = step.traits.is_elementwise and any(view.size > _NARROW for view in own)
+        is_cut = step.traits.picks and not step.traits.is_uniform and step.op != op.op
+        if step.origin is Origin.DATA and (is_by_place or is_cut or step.op == "ScatterND"):
+            key = step.outputs[0] if is_by_place else step.op
+            yield BlindSpot(f"few elements ever win {code(op.op)}, after {code(step.op)}", key)
 
 
 def _unseen(

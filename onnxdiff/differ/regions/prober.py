@@ -72,6 +72,10 @@ class Prober:
             spans = (span_of(array).magnitude for array in self._constants)
             fills = [size for size in spans if size < _LARGEST_AIM]
             chosen += probes.beyond(max([*fills, *map(abs, self.aim.numbers)]))[1:]
+        has_extremes = any(op.traits.takes_extremes or op.traits.ranks for op in ops)
+        chosen += probes.SPIKES if has_extremes else []
+        is_grown = self._plan.manner.explains is not None
+        if has_extremes or (is_grown and any(op.op.startswith("Reduce") for op in ops)):
             chosen += probes.uneven(max(len(fact.shape) for fact in facts))
         if any(op.traits.recurs for op in ops):
             chosen.append(probes.SHORT_LENGTHS)
@@ -206,7 +210,12 @@ def _decides_by_saturated_values(base: list[Op], candidate: list[Op]) -> bool:
 
     A comparison counts only if one side has moved its threshold to before the saturation.
     """
-    saturated = [{op.outputs[0] for op in ops if op.traits.saturates} for ops in (base, candidate)]
+    saturated = [set[Value](), set[Value]()]
+    for found, ops in zip(saturated, (base, candidate), strict=True):
+        for op in ops:
+            is_passed_on = op.traits.picks or op.traits.takes_extremes
+            if op.traits.saturates or (is_passed_on and op.inputs[0] in found):
+                found.update(op.outputs)
     return any(
         op.traits.ranks or op.traits.selects or (op.traits.jumps and not all(saturated))
         for op in (*base, *candidate)

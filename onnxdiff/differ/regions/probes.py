@@ -29,7 +29,8 @@ class Probe(NamedTuple):
     spoiled: tuple[int, str] | None = None  # which input has some "nan", "inf" or "-inf"
     is_tied: bool = False  # floats are whole numbers, so that many are equal
     padding: Padding = Padding.NONE
-    uneven: int | None = None  # along this axis, every other row is just below zero
+    uneven: int | None = None  # along this axis, every other row is below zero
+    spike: tuple[int, float] | None = None  # an element, and its value
 
     @property
     def is_finite(self) -> bool:
@@ -62,7 +63,7 @@ FROM_THE_END = Probe(1, (-2, 3))  # as indices
 FOR_ATTENTION = [*FOR_OTHER_SIZES, _TINY, Probe(10, (0, 100_000)), _ZERO]
 PADDED = [Probe(1, padding=Padding.RIGHT), Probe(1, padding=Padding.LEFT)]
 LOUD_AND_PADDED = Probe(10, padding=Padding.RIGHT)  # a weak mask lets large scores through
-_HIGH_AND_LOW = [Probe(100, (1, 100)), Probe(1e-4, (0, 1), offset=-5e-4)]
+SPIKES = [Probe(1, spike=both) for both in product((0, -1), (20, -20))]  # an end wins a maximum
 ALL_MASKED = Probe(1, padding=Padding.WHOLE)  # where a Softmax of minus infinity gives NaN
 WITH_HOLES = Probe(1, padding=Padding.INSIDE)
 OFFSET = Probe(1, offset=1e4)  # a variance worked out in one pass loses every digit here
@@ -82,8 +83,8 @@ def not_finite(inputs: Iterable[int]) -> list[Probe]:
 
 
 def uneven(rank: int) -> list[Probe]:
-    """Noise has much the same maximum in every row, which hides what a maximum is taken over."""
-    return [Probe(100, uneven=axis) for axis in range(rank)]
+    """Noise has much the same mean and maximum in every row, which hides what they are of."""
+    return [Probe(magnitude, uneven=axis) for axis in range(rank) for magnitude in (1, 100)]
 
 
 def for_scores_beyond(levels: Sequence[float], padding: Padding) -> list[Probe]:
@@ -139,7 +140,8 @@ def draw(probe: Probe, shape: Shape, kind: DType, seed: int, valid: Range, aim: 
         is_low = (
             np.arange(shape[probe.uneven]).reshape(-1, *[1] * len(shape[probe.uneven + 1 :])) % 2
         )
-        high, low = (draw(one, shape, kind, seed, valid, aim) for one in _HIGH_AND_LOW)
+        rows = Probe(probe.magnitude, (1, 100)), Probe(1e-4, (0, 1), offset=-5 / probe.magnitude**2)
+        high, low = (draw(one, shape, kind, seed, valid, aim) for one in rows)
         return np.where(is_low, low, high)
     valid &= of_type(kind)
     if not (kind.is_float or kind.is_integer):
@@ -158,6 +160,9 @@ def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
     values = normal(shape, seed) * np.float32(probe.magnitude)
     if probe.sign:
         return probe.sign * (np.abs(values) + np.float32(0.1 + probe.offset))
+    if probe.spike and values.size:
+        values = np.array(values)
+        values.flat[probe.spike[0]] = probe.spike[1]
     if probe.is_tied:
         return np.asarray(values.round())
     if probe.spoiled:

@@ -29,6 +29,7 @@ from onnxdiff.ir.refusals import decline_unless
 APPROXIMATE = 5e-3  # the largest relative error of one. The tanh form of Gelu is at a tenth of it.
 
 _MOST_HELD = 1 << 25  # elements of constants
+_FAR_TO_ONE_SIDE = 10  # what a sum over many elements all but hides may show there
 _CONFIRMATIONS = 2  # growth tries many regions, and one of them could agree by luck
 
 
@@ -91,7 +92,7 @@ class Trial:
         self._prober = Prober(plan, settings[0], arrays, jumps)
 
     def run(self) -> Run:
-        first, *others = self._settings
+        (first, *others), plan = self._settings, self._plan
         self._probe(first, chosen := self._prober.all_probes(first), is_needed=True)
         for index, setting in enumerate(others, 1):
             is_needed = index < len(self._plan.traces)
@@ -101,6 +102,8 @@ class Trial:
                 self._probe(setting, self._prober.few_probes(), is_needed)
         if self._plan.manner.is_wary:
             self._probe(first, chosen * _CONFIRMATIONS, is_needed=False)
+        if self._run.worst_error and not all(op.traits.is_elementwise for op in plan.region.ops):
+            self._probe(first, probes.beyond(_FAR_TO_ONE_SIDE), is_needed=False)
         if not self._run.parting and (uncovered := self._uncovered()):
             aims = list(dict.fromkeys(missed.number for missed in uncovered if missed.number))
             self._probe(first, self._prober.aimed_at(aims, first), is_needed=False)

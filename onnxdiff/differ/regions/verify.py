@@ -132,7 +132,8 @@ class Verifier:
         rare = _if_rare(lead)
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
-            if reach.upstream and not _may_be_explained_upstream(region, rare):
+            doubted = rare if reach.downstream else _if_rare(lead)
+            if reach.upstream and not _may_be_explained_upstream(region, doubted):
                 continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:

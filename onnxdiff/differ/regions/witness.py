@@ -38,6 +38,8 @@ _FALLBACKS = [
     Probe(100, (-100, 100)),
 ]
 
+Attempt = tuple[Trace, Probe, tuple[float, ...]]  # sizes, a probe and its constants
+
 
 class Witness(NamedTuple):
     proof: str
@@ -82,7 +84,7 @@ class Search:
             for side in (outputs.values(), map(match.ops.__getitem__, outputs.values()))
         ]
         sides = [(cone(values, match.producers.get), values) for values in ends]
-        attempts = dict.fromkeys(self._attempts()) if outputs else {}
+        attempts = dict.fromkeys(filter(self._is_fair, self._attempts())) if outputs else {}
         for seed, (at, probe, numbers) in enumerate(list(attempts)[:_MOST_ATTEMPTS]):
             if at.conflict or at.shapes.keys() != match.base.inputs.keys():
                 continue
@@ -127,8 +129,8 @@ class Search:
         )
         return all(map(self._runner.can_run, ops))
 
-    def _attempts(self) -> Iterator[tuple[Trace, Probe, tuple[float, ...]]]:
-        """Sizes, a probe and its constants, from the likeliest and the smallest."""
+    def _attempts(self) -> Iterator[Attempt]:
+        """From the likeliest and the smallest."""
         leads = self._leads or [Lead(self._sizings.usual[0])]
         for lead in leads:
             yield lead.trace, Probe(1, padding=(lead.probe or probes.ORDINARY).padding), ()
@@ -153,6 +155,18 @@ class Search:
                 )
                 for probe in (probes.ORDINARY, _FALLBACKS[1]):
                     yield self._sizings.at(longer), probe, ()
+
+    def _is_fair(self, attempt: Attempt) -> bool:
+        """If a Sigmoid has moved past a TopK, loud inputs only show how it rounds to ties."""
+        probe = attempt[1]
+        if probe.magnitude <= 1 and probe.is_smooth and not (probe.offset or probe.spike):
+            return True
+        has_moved = any(
+            len({any(op.traits.saturates for op in ops) for ops in region.sides}) > 1
+            for region in self._regions
+        )
+        ranks = (op.traits.ranks or op.traits.selects for op in self._match.base.ops)
+        return not (has_moved and any(ranks))
 
     def _feed(self, base: Trace, probe: Probe, aim: Aim, seed: int) -> Feed:
         feed = feeds.generate(base.model, base.shapes, seed, padding=probe.padding)

@@ -11,6 +11,7 @@ NEGATED = "n = Neg(x) y = Where(c, n, x)"
 MASKED = "(float[n, t, 8] x, int64[n, t] attention_mask) => (float[?, ?, ?] y)"
 SCORES = "q = MatMul(x, wq) k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k)"
 BIAS = "u = Unsqueeze(attention_mask, second) f = Cast<to=1>(u) d = Sub(unit, f) b = Mul(d, low)"
+HIDDEN = "u = Unsqueeze(attention_mask, second) c = Cast<to=9>(u) a = Where(c, s, low)"
 MIXED = "p = Softmax(a) y = MatMul(p, x)"
 NUMBERS = {"zero": 0, "one": 1, "second": [1], "unit": F(1), "low": F(-1e4), "wq": W}
 FUSED = "q = MatMul(x, wq) m = Cast<to=6>(attention_mask) y = com.microsoft.MultiHeadAttention"
@@ -120,6 +121,123 @@ FAULTS = {
         t = Transpose<perm=[0, 2, 1]>(h) z = MatMul(h, t) o = Softmax(z) y = MatMul(o, h)""",
         padded(1, 1, 0, 0, 0),
         last=[-1],
+    ),
+    "a guard against a row that is all masked": Fault("graph.different", "IsNaN").between(
+        MASKED,
+        f"{SCORES} {HIDDEN} e = Softmax(a) bad = IsNaN(e) p = Where(bad, nil, e) y = MatMul(p, x)",
+        f"{SCORES} {HIDDEN} {MIXED}",
+        padded(0, 0, 0),
+        **NUMBERS | {"low": F(-np.inf), "nil": F(0)},
+    ),
+    "a floor under each row's maximum becomes one for the batch": Fault(
+        "graph.wrong", "ReduceMax + Sub"
+    ).between(
+        ROWS,
+        *(
+            f"p = Abs(x) l = Log(p) m = ReduceMax(l{axes}) d = Sub(m, k) y = Max(l, d)"
+            for axes in (", second", "")
+        ),
+        normal(2, 8) * F([[1e3], [1e-4]]),
+        **NUMBERS,
+        k=F(12),
+    ),
+    "any of a row becomes any of the batch": Fault("graph.wrong", "ReduceMax").between(
+        ROWS,
+        *(
+            f"a = Greater(x, unit) b = Cast<to=1>(a) m = ReduceMax(b{axes}) y = Mul(x, m)"
+            for axes in (", second", "")
+        ),
+        F([[2] * 8, [-1] * 8]),
+        **NUMBERS,
+    ),
+    "the background class is no longer cut off": Fault("graph.wrong", "Slice + ReduceMax").between(
+        "(float[n, 1001] x) => (float[?, ?] y)",
+        "c = Slice(x, second, end, second) y = ReduceMax(c, second)",
+        "y = ReduceMax(x, second)",
+        np.eye(1, 1001, dtype=F),
+        **NUMBERS,
+        end=[1001],
+    ),
+    "a token is no longer suppressed": Fault("graph.unverified", "few elements ever win").between(
+        "(float[n, 5000] x) => (int64[?, ?] y)",
+        "a = Add(x, ban) y = ArgMax<axis=1>(a)",
+        "y = ArgMax<axis=1>(x)",
+        np.eye(1, 5000, 77, dtype=F),
+        ban=-1e4 * np.eye(1, 5000, 77, dtype=F),
+    ),
+    "zeros join a wide Softmax": Fault("graph.wrong", "Pad + Softmax").between(
+        "(float[n, 5000] x) => (float[?, ?] y)",
+        "y = Softmax(x)",
+        "p = Pad(x, pads) s = Softmax(p) y = Slice(s, start, end, second)",
+        normal(1, 5000) - 9,
+        **NUMBERS,
+        pads=[0, 0, 0, 8],
+        start=[0],
+        end=[5000],
+    ),
+    "one time step is no longer spread over the batch": Fault("graph.wrong", "Expand").between(
+        "(float[n, 8] x, float[steps, 1] t) => (float[?, ?] y)",
+        "n = Shape<end=1>(x) s = Concat<axis=0>(n, second) e = Expand(t, s) y = Concat<axis=1>(e, x)",
+        "y = Concat<axis=1>(t, x)",
+        {"x": normal(2, 8), "t": F([[5]])},
+        **NUMBERS,
+    ),
+    "a length is frozen and then cut to size": Fault("graph.wrong", "at a length of 128").between(
+        PLANE,
+        *(
+            f"w = Shape<start=1>(x) o = ConstantOfShape({size}) c = Slice(o, start, w) y = Add(x, c)"
+            for size in ("w", "most")
+        ),
+        normal(1, 200),
+        start=[0],
+        most=[128],
+    ),
+    "a computed table is frozen": Fault("graph.unverified", "[12]").between(
+        "(float[n, t] x, int64[n, t] position_ids) => (float[?, ?] y)",
+        *(
+            f"s = Shape(x) t = Gather(s, one) r = Range(zero, {rows}, one) f = Cast<to=1>(r) "
+            "c = Cos(f) g = Gather(c, position_ids) y = Mul(x, g)"
+            for rows in ("t", "most")
+        ),
+        {"x": normal(1, 17), "position_ids": np.arange(17)[None]},
+        **NUMBERS,
+        most=12,
+    ),
+    "a cap on every axis, of which the batch counts": Fault("graph.wrong", "Min").between(
+        PLANE,
+        *(
+            f"s = Shape(x) {capped} h = Gather(c, zero) f = Cast<to=1>(h) y = Div(x, f)"
+            for capped in ("c = Identity(s)", "c = Min(s, k)")
+        ),
+        normal(40, 2),
+        **NUMBERS,
+        k=30,
+    ),
+    "a state that a Scan would have to widen": Fault(
+        "contract.axis-frozen", "changes shape"
+    ).between(
+        "(float[n, t, 8] x) => (float[?, ?] y)",
+        *(
+            f"""n = Shape<end=1>(x) s = Concat<axis=0>({rows}, width) z = ConstantOfShape(s)
+            y = Scan<num_scan_inputs=1, scan_input_axes=[1],
+                body = g(float[?, 8] a, float[?, 8] b) => (float[?, 8] c) {{ c = Add(a, b) }}>(z, x)"""
+            for rows in ("n", "second")
+        ),
+        normal(2, 3, 8),
+        **NUMBERS,
+        width=[8],
+    ),
+    "one iteration fewer": Fault("graph.wrong", "Loop").between(
+        ROWS,
+        *[
+            """y = Loop(count, go, x) <body = g(int64 i, bool c, float[?, 8] v)
+            => (bool again, float[?, 8] w) { again = Identity(c) w = Tanh(v) }>"""
+        ]
+        * 2,
+        normal(2, 8),
+        count=3,
+        go=True,
+        changed={"count": 2},
     ),
     "a shift by the period of the probes": Fault("graph.wrong", "output `y`").between(
         "(float[65498] x) => (float[?] y)",

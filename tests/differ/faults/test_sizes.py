@@ -250,7 +250,7 @@ FAULTS = {
         back=[-1],
         axis=[1],
     ),
-    "a single detection squeezed away": Fault("graph.unverified", "[1] becomes []").between(
+    "a single detection squeezed away": Fault("graph.wrong", "[1] becomes []").between(
         "(float[n] x) => (int64[?] y)",
         "up = Greater(x, zero) at = NonZero(up) y = Squeeze(at, axes)",
         "up = Greater(x, zero) at = NonZero(up) y = Squeeze(at)",
