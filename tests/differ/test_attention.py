@@ -168,3 +168,21 @@ def test_results_at_padded_tokens_count_only_if_they_are_pooled(output, ending, 
     report = onnxdiff.compare(masked("keys"), masked("rows"))
     assert report.verdict == verdict
     assert verdict == "pass" or "padded on the right" in finding(report, "graph.wrong").message
+
+
+@pytest.mark.parametrize(("scale", "rules"), [(0.25, set()), (1.0, {"graph.wrong"})])
+def test_a_cache_that_is_taken_out_of_the_fused_operator_is_computed_on_both_sides(scale, rules):
+    ports = "(float[n, t, 32] h) => (float[n, t, 32] c, float[n, ?, t, ?] vt)"
+    weights = dict(zip(("wq", "wk", "wv"), normal(3, 32, 32) / 5, strict=True))
+    shapes = {"split": [0, 0, -1, 16], "merge": [0, 0, 32], "root": np.float32(4)}
+    unmasked = WRITTEN_OUT[: WRITTEN_OUT.index("u = ")] + WRITTEN_OUT[WRITTEN_OUT.index("p = ") :]
+    base = model(f"{ports} {{ {unmasked.replace('biased', 'scores')} }}", **weights, **shapes)
+    candidate = model(
+        f"{ports} {{ c, present = com.microsoft.Attention<num_heads=2, scale={scale}>"
+        "(h, packed, none) vt = Gather(present, second) }",
+        imports={"com.microsoft": 1},
+        packed=np.hstack(list(weights.values())),
+        none=np.zeros(96, np.float32),
+        second=1,
+    )
+    assert notices(onnxdiff.compare(base, candidate)) == PORTABILITY | rules

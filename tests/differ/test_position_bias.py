@@ -71,10 +71,12 @@ def test_a_sound_fusion_is_verified(is_bidirectional):
 @pytest.mark.parametrize("wrong", [{"max_distance": 64}, {"max_distance": 256}, {"table": TABLE}])
 def test_a_wrong_distance_or_a_table_stored_by_rows_fails(is_bidirectional, wrong):
     report = onnxdiff.compare(written_out(is_bidirectional), fused(is_bidirectional, **wrong))
-    assert "RelativePositionBias" in finding(report, "graph.wrong").message
+    cause = "`max_distance` is {max_distance}, and the base computes what 128 would"
+    cause = "RelativePositionBias" if "table" in wrong else cause.format(**wrong)
+    assert cause in finding(report, "graph.wrong").message
 
 
 @pytest.mark.parametrize("is_bidirectional", [0, 1])
 def test_the_wrong_direction_fails(is_bidirectional):
     report = onnxdiff.compare(written_out(1 - is_bidirectional), fused(is_bidirectional))
-    assert "RelativePositionBias" in finding(report, "graph.wrong").message
+    assert f"`is_bidirectional` is {is_bidirectional}" in finding(report, "graph.wrong").message

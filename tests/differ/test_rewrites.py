@@ -311,3 +311,29 @@ def test_a_relu_may_go_only_where_the_quantizer_clips_alike(zero, rules):
 def test_a_round_trip_through_another_float_type(via, rules):
     candidate = graph(f"a = Cast<to={via}>(x) b = Cast<to=1>(a) y = Neg(b)")
     assert rules_for(graph("y = Neg(x)"), candidate) == rules
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(4, "pass"), (2, "warn"), (1, "fail")])
+def test_an_embedding_scale_is_folded_into_its_table(factor, verdict):
+    table, ports = normal(100, 16), "(int64[n, t] x) => (float[n, t, 16] y)"
+    base = model(f"{ports} {{ g = Gather(e, x) y = Mul(g, s) }}", e=table, s=np.float32(4))
+    report = onnxdiff.compare(base, model(f"{ports} {{ y = Gather(e, x) }}", e=table * factor))
+    assert report.verdict == verdict
+
+
+@pytest.mark.parametrize(("is_taken", "verdict"), [("Less", "pass"), ("GreaterOrEqual", "fail")])
+def test_a_limit_on_a_size_that_has_a_floor_is_crossed(is_taken, verdict):
+    """DeBERTa's buckets have this form. In one case the branch with the limit is never taken."""
+    ports = "(float[n, t] x) => (float[n, t] y)"
+    base = model(
+        f"""{ports} {{ s = Shape<start=1>(x) t = Squeeze(s) steps = Range(zero, t, one)
+            is_low = Less(steps, most) m = Where(is_low, floor, steps) near = LessOrEqual(m, most)
+            on = {is_taken}(t, t) far = Not(near) both = And(on, far) f = Cast<to=1>(both)
+            y = Add(x, f) }}""",
+        floor=255,
+        most=256,
+        zero=0,
+        one=1,
+    )
+    report = onnxdiff.compare(base, model(f"{ports} {{ y = Identity(x) }}"))
+    assert report.verdict == verdict

@@ -85,7 +85,7 @@ class Matcher:
                 return False
         found.ops[base], found.ops[candidate] = candidate, base
         traits = base.kind.traits
-        if traits.is_layer:
+        if traits.is_layer or base.op == "Gather":
             for edit in folding.edits(found, base, candidate, self._is_matrix):
                 found.apply(edit)
             base = found.latest(base) or base

@@ -83,5 +83,8 @@ def _compare_operands(
 
 def _is_spelling(op: Op, old: Value, new: Value) -> bool:
     """Unequal shape operands can mean the same, so the op is evaluated along with them."""
-    is_shape = max(old.origin, new.origin) < Origin.DATA and not old.dtype.is_float
+    is_cut_to_size = op.op == "Slice" and old.origin is Origin.SHAPES
+    is_shape = max(old.origin, new.origin) < Origin.DATA and (
+        is_cut_to_size or not old.dtype.is_float
+    )
     return is_shape and has_kernel(op)

@@ -11,6 +11,7 @@ from onnxdiff.differ.regions.region import Region
 from onnxdiff.evaluate.kernels.signatures import signature
 from onnxdiff.ir.graph import Op, Origin
 from onnxdiff.ir.kinds import kind_of
+from onnxdiff.ir.traits import POSITION_BIAS
 from onnxdiff.words import code
 
 _MOST_TRIALS = 120
@@ -51,17 +52,21 @@ def _alternatives(region: Region, checker: Checker) -> Iterator[tuple[Op, str, A
         int: [n for n in dict.fromkeys(whole) if n > 1],
         float: [*dict.fromkeys(k for n in factors for k in (n, 1 / n, n * n)), *fills, 0.0],
     }
-    ops = [
-        op for op in region.candidate if op.origin is Origin.DATA and op not in checker.match.ops
-    ]
+    ops = [op for op in region.candidate if op.origin is Origin.DATA or op.op == POSITION_BIAS]
+    ops = [op for op in ops if op not in checker.match.ops]
     options = [
         (op, name, now)
-        for op in sorted(ops, key=lambda op: (not op.traits.attends, not op.traits.is_product))
+        for op in sorted(
+            ops, key=lambda op: (op.origin, not op.traits.attends, not op.traits.is_product)
+        )
         for name, now in _attributes(op).items()
     ]
     yield from (
         (op, n, now, 1 - now) for op, n, now in options if type(now) is int and now in (0, 1)
     )
+    for op, name, now in options:  # the base has only its logarithm
+        if name == "max_distance":
+            yield from ((op, name, now, 2**n) for n in (7, 8, 6, 5, 9, 10) if now != 2**n)
     for op, name, now in sorted(
         options, key=lambda option: option[1] not in option[0].kind.attributes
     ):

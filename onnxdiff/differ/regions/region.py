@@ -119,7 +119,9 @@ def behind(
     while True:
         old, new = (cone([cut[side] for cut in cuts], step_back) for side in (0, 1))
         # What one side computes anyway, as another result of an op, the other must compute too.
-        computed = (value for op in old + new if len(op.outputs) > 1 for value in op.outputs)
+        computed = [value for op in old + new if len(op.outputs) > 1 for value in op.outputs]
+        stacks = (value for value in computed if value not in match.values)  # such as a cache
+        computed += [r.outputs[0] for v in stacks for r in match.readers_of(v) if r.traits.picks]
         reads = {value for op in old + new for value in op.inputs}.union(*cuts)
         partners = {match.values[value] for value in computed if value in match.values}
         if not (more := {v for v in partners if v in reads and v not in own and v not in opened}):

@@ -210,7 +210,7 @@ class Chooser:
                         gauge(setting) - now, 1
                     )
                     break
-                elif reached <= now:
+                elif reached <= now and guess > limit.number:  # a floor hides what is below it
                     break
             if on_it >= 1 and (setting := self._enlarged(plan, axis, round(on_it))):
                 reads_it_all = limit.is_table and gauge(setting) == limit.number

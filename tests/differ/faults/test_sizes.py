@@ -91,7 +91,7 @@ FAULTS = {
         e=TABLE[:512],
         changed={"e": edited(TABLE[:512] * 2, slice(64, None), 0)},
     ),
-    "one row wrong in a folded table": Fault("graph.different", "Mul -> nothing").between(
+    "one row wrong in a folded table": Fault("weights.changed", "8 of 8,000 values").between(
         IDS,
         "g = Gather(e, x) y = Mul(g, two)",
         "y = Gather(e, x)",
