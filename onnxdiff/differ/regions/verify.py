@@ -49,7 +49,11 @@ class Verifier:
 
     def _with_harmless(self, settings: list[Region], regions: list[Region]) -> list[Region]:
         """Grows both. A scalar that does make a difference stays a changed weight, for now."""
-        standing = dict.fromkeys(self._grown(regions + settings))
+        weights = self._match.weights if settings else ()
+        if all(pair.agrees or pair.is_changed_scalar for pair in weights):
+            standing = dict.fromkeys(self._grown(regions + settings))
+        else:  # other weights have changed too, so growth would take in the whole model
+            standing = dict.fromkeys(self._grown(regions) + settings)
         for region in filter(standing.__contains__, settings):
             if region.judgement.is_equivalent:
                 self._match.unpair(ops=region.base)

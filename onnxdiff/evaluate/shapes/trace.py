@@ -67,7 +67,6 @@ class Trace:
         self.facts: dict[Value, ShapeFact | None] = {}
         self.conflict: Failure | None = None  # the first op that is sure to fail at these sizes
         self.stumbles = 0  # ops that fail, also in a branch or at a size that was made up
-        self.unmet: tuple[int, int] | None = None  # a size that an op has, and the one it needs
         self.symbols = {
             dim: size
             for name, shape in shapes.items()
@@ -172,7 +171,6 @@ class Trace:
         needed = second.shape[weight_axis] * (op.kind.attributes["group"] if op.op == "Conv" else 1)
         if data.shape[axis] == needed or (needed == 1 and "axis" in op.kind.attributes):
             return None  # a normalization's scale can be broadcast
-        self.unmet = self.unmet or (data.shape[axis], needed)
         return f"an axis has size {data.shape[axis]}, and the weight needs {needed}"
 
     def _note(self, failure: Failure, is_assumed: bool) -> None:

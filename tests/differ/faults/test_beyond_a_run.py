@@ -45,6 +45,16 @@ FAULTS = {
         big=[100],
         s=F(100),
     ),
+    "lower bound of a norm flushed to zero": Fault("precision.flushed", "too small").between(
+        ROWS,
+        "l = ReduceL2(x, last) c = Clip(l, tiny) y = Div(x, c)",
+        "h = Cast<to=10>(x) l = ReduceL2(h, last) c = Clip(l, tiny) "
+        "d = Div(h, c) y = Cast<to=1>(d)",
+        np.zeros((2, 8), F),
+        last=[1],
+        tiny=F(1e-12),
+        changed={"tiny": np.float16(0)},
+    ),
     "row zeroed by its own scale": Fault("weights.changed", "one step of its scale `s`").between(
         IDS,
         "y = Gather(e, x)",

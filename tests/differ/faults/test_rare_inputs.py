@@ -177,7 +177,8 @@ FAULTS = {
     ),
     "one time step is no longer spread over the batch": Fault("graph.wrong", "Expand").between(
         "(float[n, 8] x, float[steps, 1] t) => (float[?, ?] y)",
-        "n = Shape<end=1>(x) s = Concat<axis=0>(n, second) e = Expand(t, s) y = Concat<axis=1>(e, x)",
+        "n = Shape<end=1>(x) s = Concat<axis=0>(n, second) e = Expand(t, s) "
+        "y = Concat<axis=1>(e, x)",
         "y = Concat<axis=1>(t, x)",
         {"x": normal(2, 8), "t": F([[5]])},
         **NUMBERS,
@@ -185,7 +186,8 @@ FAULTS = {
     "a length is frozen and then cut to size": Fault("graph.wrong", "at a length of 128").between(
         PLANE,
         *(
-            f"w = Shape<start=1>(x) o = ConstantOfShape({size}) c = Slice(o, start, w) y = Add(x, c)"
+            f"w = Shape<start=1>(x) o = ConstantOfShape({size}) c = Slice(o, start, w) "
+            "y = Add(x, c)"
             for size in ("w", "most")
         ),
         normal(1, 200),
@@ -203,7 +205,7 @@ FAULTS = {
         **NUMBERS,
         most=12,
     ),
-    "a cap on every axis, of which the batch counts": Fault("graph.wrong", "Min").between(
+    "a cap on every axis, of which the batch counts": Fault("graph.wrong", "length of 30").between(
         PLANE,
         *(
             f"s = Shape(x) {capped} h = Gather(c, zero) f = Cast<to=1>(h) y = Div(x, f)"
@@ -220,7 +222,8 @@ FAULTS = {
         *(
             f"""n = Shape<end=1>(x) s = Concat<axis=0>({rows}, width) z = ConstantOfShape(s)
             y = Scan<num_scan_inputs=1, scan_input_axes=[1],
-                body = g(float[?, 8] a, float[?, 8] b) => (float[?, 8] c) {{ c = Add(a, b) }}>(z, x)"""
+                body = g(float[?, 8] a, float[?, 8] b) => (float[?, 8] c)
+                {{ c = Add(a, b) }}>(z, x)"""
             for rows in ("n", "second")
         ),
         normal(2, 3, 8),
