@@ -1,6 +1,8 @@
 """Load time, latency and memory, from runs that take turns."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 from math import prod, sqrt
 from time import monotonic
 from weakref import WeakKeyDictionary
@@ -22,6 +24,7 @@ _TURN_SECONDS = 0.01
 _MOST_REPEATS = 50
 _STANDARD_ERRORS = 3
 _LEAST_DIFFERENCE = 0.05  # two processes with the same model differ by a few percent
+_SAME_PACE = 1.02  # a later turn may lie this far outside the usual range of the earlier ones
 _PROFILED_RUNS = 3
 _BUSY = 0.25  # of all cores, taken by other programs
 _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
@@ -29,10 +32,17 @@ _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
 Turns = list[list[float]]
 Call = tuple[Step, list[str]]
 
-# What is known of a base that is timed beside several candidates: the runs in a turn of each step
-# that it is warmed up for, and what its nodes took, with its median then.
-_repeats: WeakKeyDictionary[Session, dict[bool, int]] = WeakKeyDictionary()
-_profiles: WeakKeyDictionary[Session, tuple[slowness.Times, float]] = WeakKeyDictionary()
+
+class _Record:
+    """Of a base that is timed beside several candidates. A step's key is whether it `resumes`."""
+
+    def __init__(self) -> None:
+        self.repeats: dict[bool, int] = {}  # the runs in a turn, once it is warmed up
+        self.turns: dict[bool, Turns] = {}  # from a quiet moment
+        self.profile: tuple[slowness.Times, float] | None = None  # with its median then
+
+
+_records: WeakKeyDictionary[Session, _Record] = WeakKeyDictionary()
 
 
 def time_both(
@@ -53,23 +63,28 @@ def time_both(
     for session in sessions:
         _ = session.child.runtime  # neither may still be starting while the other is timed
     for session in sessions:
-        if not session.is_plain:
+        if session not in _records:
             session.load()
+            _records[session] = _Record()
     start, others = monotonic(), _other_programs_seconds(sessions)
     turns, feed = _take_turns(sessions, calls(steps[0]), progress), steps[0].feed
     load = (_other_programs_seconds(sessions) - others) / (monotonic() - start)
+    is_doubtful = is_unreliable(load / (psutil.cpu_count() or 1), *turns)
+    own = {False: turns[0]}
     timings = [_timing(*each) for each in zip(sessions, turns, strict=True)]
     if tokens:
         for timing in timings:
             timing.prefill_tokens_per_second = prod(feed[tokens].shape[:2]) / timing.median_ms * 1e3
     if tokens and steps[1:] and bridge.carries(steps[0]):
-        for step in steps[:-1]:
-            for session, (own, _) in zip(sessions, calls(step), strict=True):
-                if steps[-1].resumes not in _repeats[session]:  # else it still has that cache
-                    session.take(own, [])
+        unready = [side for side in (0, 1) if True not in _records[sessions[side]].repeats]
+        for step, side in product(steps[:-1], unready):  # a base may still have its cache
+            sessions[side].take(calls(step)[side][0], [])
         decoding = _take_turns(sessions, calls(steps[-1]), progress)
+        own[True] = decoding[0]
         for timing, each in zip(timings, decoding, strict=True):
             timing.decode_tokens_per_second = len(feed[tokens]) / float(np.median(each))
+    if not is_doubtful:
+        _records[sessions[0]].turns = own | _records[sessions[0]].turns
     performance = Performance(
         base=timings[0],
         candidate=timings[1],
@@ -79,7 +94,7 @@ def time_both(
             for name, value in feed.items()
             if isinstance(value, np.ndarray) and not (tokens and name in steps[0].keeps)
         },
-        is_unreliable=is_unreliable(load / (psutil.cpu_count() or 1), *turns),
+        is_unreliable=is_doubtful,
     )
     if not performance.within_noise and timings[1].median_ms > timings[0].median_ms:
         progress("Profiling", 0, 1)
@@ -96,12 +111,10 @@ def _explain_slowness(
         twin = session.moved_to(sessions[1].child)
         return slowness.milliseconds(twin.profile(call[0].feed, call[1], _PROFILED_RUNS))
 
-    base, median = sessions[0], performance.base.median_ms
+    base, median = _records[sessions[0]], performance.base.median_ms
     with suppress(ModelError):  # the timing stands without its explanation
         after = profiled(sessions[1], calls[1])
-        if base not in _profiles:
-            _profiles[base] = profiled(base, calls[0]), median
-        before, then = _profiles[base]
+        before, then = base.profile = base.profile or (profiled(sessions[0], calls[0]), median)
         performance.slow_operators = slowness.slow_operators(before, after, median / then)
         performance.unfused_pairs = slowness.unfused_pairs(after)
 
@@ -110,20 +123,45 @@ def _take_turns(
     sessions: tuple[Session, Session], calls: tuple[Call, Call], progress: Progress
 ) -> tuple[Turns, Turns]:
     repeats = [_warmed_up(*each) for each in zip(sessions, calls, strict=True)]
-    turns: tuple[Turns, Turns] = [], []
+
+    def turn(side: int) -> list[float]:
+        seconds: list[float] = sessions[side].call("time", *calls[side], repeats[side])
+        return seconds
+
     start = monotonic()
-    for number in range(_ROUNDS[1]):
+    turns = first_rounds(turn, _records[sessions[0]].turns.get(calls[0][0].resumes, []))
+    for number in range(len(turns[0]), _ROUNDS[1]):
         if number >= _ROUNDS[0] and monotonic() > start + _SECONDS[not is_settled(*turns)]:
             break
         progress("Timing", number, max(_ROUNDS[0], number + 1))
         for side in (0, 1) if number % 2 else (1, 0):
-            turns[side].append(sessions[side].call("time", *calls[side], repeats[side]))
+            turns[side].append(turn(side))
     return turns
+
+
+def first_rounds(turn: Callable[[int], list[float]], earlier: Turns) -> tuple[Turns, Turns]:
+    """A base that was timed before takes a turn only before and after the candidate's first ones.
+
+    If both are like its `earlier` turns, the machine has kept its pace, and those stand in for the
+    turns between. Else no round counts.
+    """
+    if not earlier:
+        return [], []
+    low, high = np.percentile(np.median(earlier, axis=1), [10, 90])
+
+    def is_alike(seconds: list[float]) -> bool:
+        return bool(low / _SAME_PACE <= np.median(seconds) <= high * _SAME_PACE)
+
+    if is_alike(before := turn(0)):
+        candidate = [turn(1) for _ in range(_ROUNDS[0])]
+        if is_alike(after := turn(0)):
+            return [before, *earlier[: _ROUNDS[0] - 2], after], candidate
+    return [], []
 
 
 def _warmed_up(session: Session, call: Call) -> int:
     """The runs in one of its turns."""
-    known, resumes = _repeats.setdefault(session, {}), call[0].resumes
+    known, resumes = _records[session].repeats, call[0].resumes
     if resumes not in known:
         _, warm = session.call("time", *call, 2)
         known[resumes] = int(np.clip(_TURN_SECONDS / max(warm, 1e-9), 1, _MOST_REPEATS))

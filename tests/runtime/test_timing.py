@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onnxdiff.runtime.timing import is_settled, is_unreliable, is_within_noise
+from onnxdiff.runtime.timing import first_rounds, is_settled, is_unreliable, is_within_noise
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,11 @@ def test_rounds_go_on_while_they_could_change_the_answer(ratio, jitter, expected
 )
 def test_a_busy_machine_or_unsteady_turns_make_timing_unreliable(load, turns, expected):
     assert is_unreliable(load, [[turn] for turn in turns]) == expected
+
+
+@pytest.mark.parametrize(("before", "after", "rounds"), [(1, 1, 6), (1.1, 1, 0), (1, 0.9, 0)])
+def test_earlier_turns_stand_in_only_while_the_machine_keeps_its_pace(before, after, rounds):
+    paces = iter([before, after])
+    earlier = [[0.99], [1.0], [1.01], [1.0], [1.0]]
+    base, candidate = first_rounds(lambda side: [2.0 if side else next(paces)], earlier)
+    assert (len(base), candidate) == (rounds, [[2.0]] * rounds)

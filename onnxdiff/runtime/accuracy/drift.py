@@ -15,7 +15,7 @@ from onnxdiff.runtime.accuracy import branches, exclusions
 from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.padding import Padding
 from onnxdiff.runtime.accuracy.samples import relative_error
-from onnxdiff.runtime.accuracy.taps import TappedBase, own_error, with_forced
+from onnxdiff.runtime.accuracy.taps import TappedBase, own_error, start_forcing
 from onnxdiff.runtime.language.decoder import vocabulary
 from onnxdiff.runtime.pair import Pair
 from onnxdiff.runtime.process.child import ModelError
@@ -45,6 +45,9 @@ def locate(
     expected, actual = _inner_values(
         base, pair, sorted(points, key=lambda p: p.node not in narrowed), feed
     )
+    # The base goes into both workers: one finds each node's own error, the other what it costs.
+    forced = _forcible(judge, expected, actual)
+    forcing = start_forcing(base.moved_to(pair.candidate.child), feed, forced) if forced else dict
     suspects = {p.base: expected[p.base] for p in points if p.node in narrowed and p.base in actual}
     tapped = TappedBase(base, feed, suspects, outputs) if suspects else None
     padding, layers = Padding(base.model, feed), {}
@@ -57,15 +60,13 @@ def locate(
             layers[name] = LayerError(
                 tensor=name, node=point.node, op=point.op, relative_error=error, added_error=0.0
             )
-    forced = _forcible(judge, expected, actual)
     for point in points:  # for those that cannot be forced, the growth has to do
         if point.base in layers and point.base not in forced:
             before = [layers.get(points[index].base) for index in point.upstream]
             inherited = max((layer.relative_error for layer in before if layer), default=0.0)
             layers[point.base].added_error = max(0.0, layers[point.base].relative_error - inherited)
     with suppress(ModelError):
-        # The base is in both workers: one loads for the trials while the other finds the errors.
-        computed = with_forced(base.moved_to(pair.candidate.child), feed, forced) if forced else {}
+        computed = forcing()
         for name in computed.keys() & layers.keys():
             layers[name].added_error = relative_error(computed[name], forced[name], padding) or 0.0
         if tapped:

@@ -48,7 +48,8 @@ class Mean:
         else:
             half = _Z * sqrt(max(0.0, self._squares / count - mean**2) / max(count - 1, 1))
         low = mean - half if self.value < 0 else max(0.0, mean - half)
-        return low, min(1.0, mean + half) if self.measure.is_agreement else mean + half
+        high = min(1.0, mean + half) if self.measure.is_agreement else mean + half
+        return min(low, self.value), max(high, self.value)  # rounding must not leave it outside
 
     @property
     def least_loss(self) -> float:

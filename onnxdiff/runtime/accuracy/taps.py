@@ -5,6 +5,7 @@ in both models, so what differs is its own error. Adding that error alone to an 
 base shows what it costs at the outputs.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from math import prod
@@ -26,12 +27,17 @@ from onnxdiff.runtime.process.session import Session
 _FEW_TOKENS = 32
 
 
-def with_forced(base: Session, feed: Values, forced: Values) -> Values:
-    """What the base computes for each of these tensors, if its nodes read the `forced` values."""
+def start_forcing(base: Session, feed: Values, forced: Values) -> Callable[[], Values]:
+    """Gives what the base computes for these tensors, if its nodes read the `forced` values."""
     taps = _taps(forced)
-    base.load(Edit(forced=taps, branch=branches.taken(base.model, feed)), optimized=False)
-    computed = base.ask("run", feed | forced, [tap.computed for tap in taps])
-    return {tap.tensor: computed[tap.computed] for tap in taps}
+    base.start_loading(Edit(forced=taps, branch=branches.taken(base.model, feed)), optimized=False)
+
+    def computed() -> Values:
+        base.finish_loading()
+        found = base.ask("run", feed | forced, [tap.computed for tap in taps])
+        return {tap.tensor: found[tap.computed] for tap in taps}
+
+    return computed
 
 
 class TappedBase:

@@ -224,8 +224,11 @@ def for_model(baseline: Baseline, bridge: Bridge, source: reading.Source | None)
     found = recognized(baseline.model)
     if not found or found.logits not in bridge.outputs:
         return None
-    is_text = isinstance(source, Path) and reading.texts(source) is not None and found.can_write
-    if found.sequence_axis.name in bridge.frozen_axes or not (source is None or is_text):
+    if found.sequence_axis.name in bridge.frozen_axes:
+        return None
+    is_text = isinstance(source, Path) and reading.texts(source) is not None
+    # Beside noise for an encoder's states, the user's text would only seem to be real data.
+    if source and not (is_text and found.can_write and not found.is_conditioned):
         return None
     logits = partial(_base_logits, baseline, found.logits)
     trials = (partial(fitting.fitted, way, logits) for way in found.ways())

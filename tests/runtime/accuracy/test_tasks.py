@@ -3,9 +3,10 @@ import pytest
 from models import finding, model, normal, notices
 from runs import judged, run, run_rules, scaled, unary
 
+from onnxdiff.runtime.accuracy.means import Mean
 from onnxdiff.runtime.accuracy.tolerance import INTEGER, LOSSLESS
 from onnxdiff.runtime.options import OwnLevels, Tolerances
-from onnxdiff.runtime.records import InputKind
+from onnxdiff.runtime.records import InputKind, Measure
 
 
 def classified(old, new, tolerance=INTEGER):
@@ -166,3 +167,9 @@ def test_a_metric_takes_over_and_may_count_either_way(metric, rules):
     report = run(scaled(1), scaled(2), inputs=feeds, metric=metric)
     assert (run_rules(report), report.run.outputs[0].measure) == (rules, "metric")
     assert len(report.run.outputs[0].worst_samples) == 4 * len(rules)
+
+
+@pytest.mark.parametrize("count", [7, 100, 333])
+def test_full_agreement_lies_within_its_interval(count):
+    (mean := Mean(Measure.TOP1_AGREEMENT)).add(np.ones((count, 1)))
+    assert mean.interval[0] < mean.interval[1] == 1

@@ -1,6 +1,7 @@
 """A decoder with one head of attention, with a cache or without."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from onnx.numpy_helper import from_array
 from runs import run
 
 import onnxdiff
+from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.process.child import Child
+from onnxdiff.sources.file import ModelFile
 
 WEIGHTS = {
     "table": normal(64, 16),
@@ -218,6 +221,15 @@ def test_a_conditioned_decoder_starts_from_the_token_that_its_files_name(tmp_pat
     assert firsts == {7}
 
 
+def test_text_alone_is_no_real_data_for_a_conditioned_decoder(tmp_path):
+    from onnxdiff.runtime.language import passages
+
+    (path := tmp_path / "text.txt").write_text("A line.")
+    base = Model(ModelFile(saved(translator(1), tmp_path / "base.onnx")))
+    bridge = SimpleNamespace(outputs={"logits": "logits"}, frozen_axes={})
+    assert passages.for_model(SimpleNamespace(model=base), bridge, path) is None
+
+
 def test_a_cache_that_only_another_file_reads_does_not_fail_a_lossy_change():
     def first_file(factor):
         proto = translator(1, head=None if factor == 1 else 127)
@@ -266,10 +278,8 @@ def test_real_text_gives_perplexity_and_continuations(tmp_path, monkeypatch):
 
 
 def test_the_base_answers_once_for_many_candidates(tmp_path, monkeypatch):
-    from onnxdiff.inspection.model import Model
     from onnxdiff.runtime.baseline import Baseline
     from onnxdiff.runtime.process.requests import Step
-    from onnxdiff.sources.file import ModelFile
 
     base = Model(ModelFile(saved(decoder(None), tmp_path / "base.onnx")))
     steps = [Step(dict.fromkeys(base.required_inputs, np.ones((1, 3), np.int64)))]
