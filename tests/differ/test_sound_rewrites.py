@@ -82,6 +82,16 @@ SOUND = {
         w=normal(8, 8),
         shift=-B @ normal(8, 8),
     ),
+    "a spectrum of a signal without its last axis": pair(
+        "(float[n, samples] x) => (float[?, ?, ?, ?] y)",
+        "s = STFT(x, hop, window) y = Pow(s, two)",
+        "s = STFT(x, hop, window) y = Mul(s, s)",
+        normal(2, 200),
+        opset=17,
+        hop=16,
+        window=normal(64),
+        two=F(2),
+    ),
     "one-hot product made a lookup": pair(
         IDS.replace(" x)", " input_ids)"),
         "hot = OneHot(input_ids, depth, values) y = MatMul(hot, table)",

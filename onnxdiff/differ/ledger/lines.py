@@ -40,7 +40,7 @@ def line_for(group: Group) -> Rewrite:
     )
     calm = Judgement(Status.REENCODED if group.is_reencoded else Status.EQUIVALENT)
     judgements = [calm, *(region.judgement for region in group.regions)]
-    worst = max(judgements, key=lambda found: SEVERITY.index(found.status))
+    worst = max(judgements, key=lambda found: (bool(found.proof), SEVERITY.index(found.status)))
     is_kept = Counter(node.op for node in old) == Counter(node.op for node in new)
     label = f"{_spelled(old)} -> {_spelled(new)}"
     if not new and any(cut.candidate.constant for region in group.regions for cut in region.cuts):

@@ -167,7 +167,7 @@ class Prober:
             (t[op.operands[0]], op)
             for t, ops in sides
             for op in ops
-            if op.traits.indexes and op.origin is Origin.DATA
+            if (op.traits.indexes or op.op == "RoiAlign") and op.origin is Origin.DATA
         )
         rows = (
             f.shape[op.kind.attributes.get("axis", 0) % len(f.shape)]

@@ -133,10 +133,10 @@ class Verifier:
         lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
-        rare = _if_rare(lead)
+        rare, is_apart = _if_rare(lead), _read_apart(self._match, region)
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
-            doubted = rare if reach.downstream else _if_rare(lead)
+            doubted = rare if reach.downstream else None if is_apart else _if_rare(lead)
             if reach.upstream and not _may_be_explained_upstream(region, doubted):
                 continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
@@ -163,6 +163,13 @@ class Verifier:
 def _if_rare(lead: Lead | None) -> Probe | None:
     """The probe that differed, unless ordinary values did."""
     return lead.probe if lead and lead.probe not in FOR_OTHER_SIZES else None
+
+
+def _read_apart(match: Correspondence, region: Region) -> bool:
+    """Whether each side reads data that the other does not. Upstream, it may be the same."""
+    old, new = ({v for v in region.reads(side) if v.origin is Origin.DATA} for side in (0, 1))
+    partners = {match.values.get(value) for value in new}
+    return not (old <= partners or partners <= old)
 
 
 def _may_be_explained_upstream(region: Region, rare: Probe | None) -> bool:

@@ -1,6 +1,6 @@
 """Binds a kernel to one node, and holds its operands and results to the signature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,15 +35,20 @@ def kernel(op: str, opset: int, attributes: Attributes, outputs: int) -> Kernel:
         if name in _ZERO_OR_ONE and value not in (0, 1)
     ]
     broadcasts = traits.of(op).is_elementwise and op not in catalogue.FITS_ITS_OPERANDS
+    bound: dict[Hashable, dict[str, np.dtype[Any]]] = {}  # by the types of the operands
 
     def run(operands: Sequence[Array | None]) -> list[Array]:
         if flaws:
             raise RejectedError(flaws[0])
         while len(operands) > form.least and operands[-1] is None:
             operands = operands[:-1]
-        types = _bind(form, operands)
+        given = tuple([None if operand is None else operand.dtype for operand in operands])
+        if (types := bound.get(given)) is None:
+            types = bound[given] = _bind(form, operands)
         if broadcasts and len(operands) > 1:
-            broadcast(*(operand.shape for operand in operands if operand is not None))
+            shapes = [operand.shape for operand in operands if operand is not None and operand.ndim]
+            if len(set(shapes)) > 1:
+                broadcast(*shapes)
         with np.errstate(all="ignore"):
             result = function(*operands, **keywords)
             results = result if isinstance(result, list | tuple) else [result]

@@ -27,8 +27,9 @@ def _shifted(x: Array, axis: int) -> Array:
 
 
 def softmax(x: Array, *, axis: int) -> Array:
-    powers = np.exp(_shifted(x, axis))
-    return np.asarray(powers / powers.sum(axis, keepdims=True))
+    powers = np.asarray(np.exp(_shifted(x, axis)))
+    powers /= powers.sum(axis, keepdims=True)
+    return powers
 
 
 def _log_softmax(x: Array, *, axis: int) -> Array:

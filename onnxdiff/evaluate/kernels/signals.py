@@ -50,6 +50,7 @@ def _stft(
     *,
     onesided: int,
 ) -> Array:
+    x = x[..., None] if x.ndim == 2 else x  # as torch exports it, and onnxruntime accepts
     signal, stride = _complex(x, onesided), scalar(step, "frame_step", lenient=True)
     decline_unless(x.ndim == 3 and (window is None or window.ndim == 1), "operands of odd ranks")
     size = (0 if window is None else len(window)) if length is None else scalar(length, "", True)

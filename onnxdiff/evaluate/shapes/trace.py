@@ -163,6 +163,11 @@ class Trace:
             rows = data.shape[op.kind.attributes["axis"] % len(data.shape)]
             if (last := second.contents.max(initial=-1)) >= rows:
                 return f"index {last} is beyond its {rows} rows"
+        if op.op == "STFT" and operands[2:] and data.shape[1:]:
+            stated = operands[-1]  # the length of a frame, or else its window
+            frame = stated.stand_in().max(initial=0) if stated.dtype.is_integer else stated.size
+            if frame > data.shape[1]:
+                return f"a frame has {frame} samples, and the signal {data.shape[1]}"
         if not op.traits.matched_axes or not op.operands[1].constant or len(data.shape) < 2:
             return None
         axis, weight_axis = op.traits.matched_axes
