@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
@@ -21,17 +21,26 @@ import psutil
 import onnxdiff
 
 FORMATS = ["text", "markdown", "html", "json", "junit", "github"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def launch(command):
-    """Seconds, and the peak megabytes of the process, sampled every 5 ms."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    """Seconds, and peak megabytes. Those come from another run, as sampling takes a core."""
+    start = time.perf_counter()
+    status = subprocess.run(command, **QUIET).returncode
+    return (time.perf_counter() - start, peak_megabytes(*command)) if status in (0, 1) else None
+
+
+@cache
+def peak_megabytes(*command):
+    """Of the process, and what its children hold beside it, sampled every 5 ms."""
+    process, peak = psutil.Popen(command, **QUIET), 0
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            peak = max(peak, process.memory_info().rss)
+            others = sum(child.memory_full_info().uss for child in process.children())
+            peak = max(peak, process.memory_info().rss + others)
         time.sleep(0.005)
-    return (time.perf_counter() - start, peak / 1e6) if process.returncode in (0, 1) else None
+    return peak / 1e6
 
 
 def call(function):

@@ -49,18 +49,16 @@ class Verifier:
 
     def _with_harmless(self, settings: list[Region], regions: list[Region]) -> list[Region]:
         """Grows both. A scalar that does make a difference stays a changed weight, for now."""
+        # Where other weights have changed too, growth would take in the whole model.
         weights = self._match.weights if settings else ()
-        if all(pair.agrees or pair.is_changed_scalar for pair in weights):
-            standing = dict.fromkeys(self._grown(regions + settings))
-        else:  # other weights have changed too, so growth would take in the whole model
-            standing = dict.fromkeys(self._grown(regions) + settings)
-        for region in filter(standing.__contains__, settings):
-            if region.judgement.is_equivalent:
-                self._match.unpair(ops=region.base)
-            else:
-                del standing[region]
-                self.changed_settings += [region] * (region.base[0] in self._match.ops)
-        return list(standing)
+        is_alone = all(pair.agrees or pair.is_changed_scalar for pair in weights)
+        # Only the thresholds of elementwise ops are watched.
+        hopeful = dict.fromkeys(r for r in settings if is_alone and r.base[0].traits.is_elementwise)
+        grown = self._grown([*regions, *hopeful])
+        standing = [r for r in grown if r not in hopeful or r.judgement.is_equivalent]
+        self._match.unpair(ops=[r.base[0] for r in standing if r in hopeful])
+        self.changed_settings = [r for r in settings if r.base[0] in self._match.ops]
+        return standing
 
     def _first_judgement(self, region: Region) -> Judgement:
         try:

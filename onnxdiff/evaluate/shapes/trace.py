@@ -114,6 +114,8 @@ class Trace:
             return None
         if op.traits.is_control or not evaluator.can_run(op):
             return None
+        if any(large.is_streamed(op, value) for value in op.operands):
+            return None  # `_misfit` has checked all that a large weight demands
         if not evaluator.afford(self.work([op])):
             return None
         result = evaluator.run(op, [fact.stand_in() if fact else None for fact in operands])[0]

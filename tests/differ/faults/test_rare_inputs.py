@@ -230,6 +230,16 @@ FAULTS = {
         **NUMBERS,
         width=[8],
     ),
+    "a score threshold that few scores pass, raised": Fault("weights.changed", "`least`").between(
+        "(float[1, n, 4] x, float[1, 1, n] s) => (int64[?, 3] y)",
+        *["t = Mul(s, faint) p = Sigmoid(t) y = NonMaxSuppression(x, p, k, iou, least)"] * 2,
+        {"x": normal(1, 1, 4), "s": F([[[1.7e6]]])},
+        faint=F(1e-6),
+        k=[5],
+        iou=F([0.5]),
+        least=F([0.8]),
+        changed={"least": F([0.88])},
+    ),
     "one iteration fewer": Fault("graph.wrong", "Loop").between(
         ROWS,
         *[
