@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LONGEST_AXIS = 1 << 23  # beyond any window or table, and the sum of two is exact in float32
 LAST_POSITION = (1 << 17) - 1  # beyond what 16 bits hold, and within the longest usual table
+_LOWEST_PLACEHOLDER = -1000  # an id that stands for an image, in a model that expects such
 _LARGEST_READ = 1 << 16  # elements of a constant
 
 
@@ -185,7 +186,8 @@ def _as_input(graph: FlatGraph, value: Value) -> Range:
         is_of_tokens = not is_image or "att" in value.name.lower()
         return FLAG if is_of_tokens and axes.is_mask(role.port) else ANY
     if _is_tokens(graph, value):
-        return Range(0, inf)
+        is_guarded = any(op.op in ("Max", "Clip", "Less") for op in graph.readers.get(value, ()))
+        return Range(_LOWEST_PLACEHOLDER if is_guarded else 0, inf)
     if role.kind is Meaning.POSITIONS:
         return ANY if "rel" in value.name.lower() else Range(0, LAST_POSITION)
     return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH

@@ -56,7 +56,7 @@ class Prober:
         if self._plan.is_attention:
             return self._for_attention()
         if _decides_by_saturated_values(*self._plan.region.sides):
-            return probes.MODERATE * 4
+            return [*probes.MODERATE * 4, probes.OVERFLOWING]
         chosen = list(probes.STANDARD)
         if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
             chosen.append(probes.OFFSET)

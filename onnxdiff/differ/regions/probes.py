@@ -30,6 +30,7 @@ class Probe(NamedTuple):
     is_tied: bool = False  # floats are whole numbers, so that many are equal
     padding: Padding = Padding.NONE
     uneven: int | None = None  # along this axis, every other row is below zero
+    is_for_overflow: bool = False  # only whether results stay finite counts
     spike: tuple[int, float] | None = None  # an element, and its value
 
     @property
@@ -57,6 +58,7 @@ STANDARD = [
 ]
 TIED = Probe(1, (0, 2), is_tied=True)
 MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4)), TIED]
+OVERFLOWING = Probe(100, is_for_overflow=True)
 SHORT_LENGTHS = Probe(1, (1, 3))  # of sequences
 FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.

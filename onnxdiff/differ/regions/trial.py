@@ -1,6 +1,7 @@
 """Evaluates both sides of one region on the same probes, and records what happened."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import msgspec
@@ -141,6 +142,9 @@ class Trial:
         if failure := next((r for r in after if isinstance(r, Failure)), None):
             return parting(failure=failure)
         old, new = _tensors(before), _tensors(after)
+        if probe.is_for_overflow:
+            was_finite, is_finite = (all(np.isfinite(x).all() for x in xs) for xs in (old, new))
+            return parting(error=inf) if was_finite and not is_finite else None
         for was, now in zip([*before, *old], [*after, *new], strict=False):
             if was.shape != now.shape:  # type: ignore[union-attr]
                 return parting(shapes=(was.shape, now.shape))  # type: ignore[union-attr]

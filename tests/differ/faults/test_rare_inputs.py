@@ -240,6 +240,21 @@ FAULTS = {
         least=F([0.8]),
         changed={"least": F([0.88])},
     ),
+    "negative ids are no longer made zero": Fault("graph.wrong", "Max").between(
+        "(int64[n, t] input_ids) => (float[?, ?, ?] y)",
+        "p = Max(input_ids, zero) y = Gather(wq, p)",
+        "y = Gather(wq, input_ids)",
+        {"input_ids": np.int64([[-1, 3]])},
+        **NUMBERS,
+    ),
+    "a router's Softmax overflows": Fault("graph.different", "NaN or infinity").between(
+        ROWS,
+        "p = Softmax(x) y, i = TopK(p, k)",
+        "v, i = TopK(x, k) e = Exp(x) s = ReduceSum(e, second) top = Exp(v) y = Div(top, s)",
+        normal(2, 8) * 100,
+        **NUMBERS,
+        k=[2],
+    ),
     "one iteration fewer": Fault("graph.wrong", "Loop").between(
         ROWS,
         *[
