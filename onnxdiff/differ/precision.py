@@ -92,6 +92,8 @@ class Precision:
     def _check_counts(self, value: Value, narrow: Encoding) -> None:
         """A narrow float skips whole numbers from some size on, which a run may never reach."""
         cast = self._aligned.match.producers.get(value)
+        while cast and cast.traits.picks:
+            cast = self._aligned.match.producers.get(cast.operands[0])
         if cast and cast.op == "Cast" and cast.operands[0].dtype.is_integer:
             exact = round(2 / float_error(narrow.dtype)[0])
             if self._aligned.ranges[cast.operands[0]].magnitude > exact:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 LONGEST_AXIS = 1 << 23  # beyond any window or table, and the sum of two is exact in float32
 LAST_POSITION = (1 << 17) - 1  # beyond what 16 bits hold, and within the longest usual table
-_LOWEST_PLACEHOLDER = -1000  # an id that stands for an image, in a model that expects such
+_LOWEST_PLACEHOLDER = -1000  # as an id that stands for an image, in a model that expects such
 _LARGEST_READ = 1 << 16  # elements of a constant
 
 
@@ -103,7 +103,7 @@ class Ranges:
         op = None if value in self._known else self._producers.get(value)
         if op and op.op in _FIXED:
             self._known[value] = self._bounded(_FIXED[op.op], value)
-        return op if op and (op.op in _RULES or op.op in _SUMS or op.traits.picks) else None
+        return op if op and (op.op in _FOLLOWED or op.traits.picks) else None
 
     def _result(self, op: Op) -> Range:
         operands = [self[value] if value else None for value in op.inputs]
@@ -111,6 +111,8 @@ class Ranges:
             return ANY
         if op.op in _SUMS:
             return _product(operands[0], Range(0, self._terms(op), True))
+        if op.op in _PLACES:
+            return Range(0, self._terms(op) - 1, True)
         if op.op == "Mul" and op.inputs[0] is op.input(1):
             return _product(operands[0], operands[0]) & _POSITIVE
         return _RULES[op.op](*operands) if op.op in _RULES else operands[0]
@@ -180,17 +182,29 @@ def _is_tokens(graph: FlatGraph, value: Value) -> bool:
 def _as_input(graph: FlatGraph, value: Value) -> Range:
     if graph.inputs.get(value.name) is not value or not value.dtype.is_integer:
         return ANY
-    role = roles(graph.model)[value.name]
+    role, readers = roles(graph.model)[value.name], graph.readers.get(value, ())
     if role.kind in (Meaning.MASK, Meaning.PADDING_MASK):
         is_image = value.dtype.bits == 8 or len(role.port.shape or ()) != 2  # may hold 255
         is_of_tokens = not is_image or "att" in value.name.lower()
-        return FLAG if is_of_tokens and axes.is_mask(role.port) else ANY
+        is_flag = is_of_tokens and not any(map(_expects_more_than_one, readers))
+        return FLAG if is_flag and axes.is_mask(role.port) else ANY
+    low = _LOWEST_PLACEHOLDER if any(map(_expects_negatives, readers)) else 0
     if _is_tokens(graph, value):
-        is_guarded = any(op.op in ("Max", "Clip", "Less") for op in graph.readers.get(value, ()))
-        return Range(_LOWEST_PLACEHOLDER if is_guarded else 0, inf)
+        return Range(low, inf)
     if role.kind is Meaning.POSITIONS:
-        return ANY if "rel" in value.name.lower() else Range(0, LAST_POSITION)
-    return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH
+        return ANY if "rel" in value.name.lower() else Range(low, LAST_POSITION)
+    return ANY if role.kind in (Meaning.DATA, Meaning.INDEX) else _LENGTH._replace(low=low)
+
+
+def _expects_negatives(op: Op) -> bool:
+    bound = op.input(1) if op.op in ("Max", "Clip", "Less", "Equal") else None
+    return bound is not None and _of_constant(bound).high <= -(op.op == "Equal")
+
+
+def _expects_more_than_one(op: Op) -> bool:
+    """As where a mask marks global tokens with 2."""
+    bound = op.input(1) if op.op in ("Greater", "Equal") else None
+    return bound is not None and _of_constant(bound).low >= 1 + (op.op == "Equal")
 
 
 def _same(x: Range, *_: Range) -> Range:
@@ -270,12 +284,12 @@ def _not(x: Range) -> Range:
     return Range(1 - x.high, 1 - x.low, True)
 
 
-_SUMS = ("ReduceSum", "CumSum")
+_SUMS, _PLACES = ("ReduceSum", "CumSum"), ("ArgMax", "ArgMin")
 _FIXED = {
     **dict.fromkeys(["Sigmoid", "HardSigmoid", "Softmax"], Range(0, 1)),
     **dict.fromkeys(["Tanh", "Erf", "Sin", "Cos", "Softsign"], Range(-1, 1)),
     **dict.fromkeys(["Softplus", "ReduceL1", "ReduceL2", "ReduceSumSquare"], _POSITIVE),
-    **dict.fromkeys(["Shape", "ArgMax", "ArgMin", "NonZero", "NonMaxSuppression"], _LENGTH),
+    **dict.fromkeys(["Shape", "NonZero", "NonMaxSuppression"], _LENGTH),
     **dict.fromkeys(["IsNaN", "IsInf"], ZERO),
     "LogSoftmax": Range(-inf, 0),
     "Sign": Range(-1, 1, True),
@@ -321,3 +335,4 @@ _RULES: dict[str, Callable[..., Range]] = {
     **dict.fromkeys(["Max", "Or"], _largest),
     **dict.fromkeys(["Min", "And"], _smallest),
 }
+_FOLLOWED = {*_RULES, *_SUMS, *_PLACES}

@@ -37,6 +37,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     measures: bool = False  # reads only its operand's shape
     takes_shape: bool = False  # its second operand states the size of its result
     demands_a_size: bool = False  # fails on an axis of some lengths, whatever the values
+    needs_room: bool = False  # may fail on an axis that is too short
     keeps_shape: bool = False  # for an operator that onnx cannot infer: that of its first operand
     keeps_sizes: bool = False  # on sizes it is a product or a copy, which two samples pin down
     selects: bool = False  # the data decides how long its result is, and it can be empty
@@ -53,7 +54,7 @@ _JUMP = replace(_STEP, jumps=True)
 _POINTWISE = replace(_PLAIN, is_elementwise=True)
 _RESHAPE = replace(_PLAIN, rearranges=True, picks=True, keeps_sizes=True)
 _CUT = replace(_RESHAPE, is_uniform=False)
-_GATHER = Traits(is_smooth=True, picks=True, indexes=True, keeps_sizes=True)
+_GATHER = Traits(is_smooth=True, picks=True, indexes=True, keeps_sizes=True, needs_room=True)
 _SCALING = replace(_PLAIN, multiplies=True)
 _VENDOR_NORM = replace(_SCALING, keeps_shape=True)
 _PRODUCT = replace(_SCALING, is_product=True)
@@ -96,7 +97,7 @@ _GROUPS = {
     "Expand": replace(_PLAIN, picks=True, takes_shape=True),
     "Tile": Traits(is_smooth=True, picks=True, takes_shape=True),
     "DepthToSpace SpaceToDepth": replace(_PLAIN, picks=True),
-    "Pad": _PLAIN,
+    "Pad": replace(_PLAIN, needs_room=True),
     "Dropout": replace(_PLAIN, is_random=True),
     "Shape Size": replace(_PLAIN, measures=True, keeps_sizes=True),
     "ConstantOfShape": replace(_PLAIN, keeps_sizes=True),
@@ -127,13 +128,13 @@ _GROUPS = {
     _vendor("EmbedLayerNormalization"): Traits(multiplies=True),
     # Products and windows
     "MatMul": replace(_LAYER, matched_axes=(-1, -2)),
-    "Conv": replace(_LAYER, slides=True, matched_axes=(1, 1)),
-    "ConvTranspose": replace(_LAYER, slides=True, matched_axes=(1, 0)),
+    "Conv": replace(_LAYER, slides=True, needs_room=True, matched_axes=(1, 1)),
+    "ConvTranspose": replace(_LAYER, slides=True, needs_room=True, matched_axes=(1, 0)),
     "Gemm Einsum " + _vendor("FusedMatMul"): _PRODUCT,
     _vendor("FusedGemm FusedConv"): replace(_PRODUCT, is_smooth=False),
     "LSTM GRU RNN": replace(_PRODUCT, is_uniform=False, recurs=True, matched_axes=(-1, -1)),
-    "MaxPool": replace(_PLAIN, slides=True, picks=True, takes_extremes=True),
-    "AveragePool LpPool": replace(_PLAIN, slides=True),
+    "MaxPool": replace(_PLAIN, slides=True, needs_room=True, picks=True, takes_extremes=True),
+    "AveragePool LpPool": replace(_PLAIN, slides=True, needs_room=True),
     "Attention " + _vendor("Attention MultiHeadAttention"): _ATTENTION,
     _vendor("GroupQueryAttention"): replace(_ATTENTION, overwrites=True),
     PROJECTED_ATTENTION: _ATTENTION,

@@ -92,6 +92,12 @@ SOUND = {
         window=normal(64),
         two=F(2),
     ),
+    "one of few classes held in a byte": pair(
+        "(float[n, 21] x) => (int64[n, 1] y)",
+        "y = ArgMax<axis=1>(x)",
+        "a = ArgMax<axis=1>(x) b = Cast<to=2>(a) y = Cast<to=7>(b)",
+        normal(3, 21),
+    ),
     "one-hot product made a lookup": pair(
         IDS.replace(" x)", " input_ids)"),
         "hot = OneHot(input_ids, depth, values) y = MatMul(hot, table)",

@@ -57,7 +57,10 @@ def _compare_operands(
     weights, cuts, partners = [], [], match.values
     is_kept = op.kind is other.kind and len(op.inputs) == len(other.inputs)
     if op.is_conditional and not other.is_conditional:  # its If may have guarded it
-        is_kept &= not (op.traits.indexes or op.traits.demands_a_size or op.traits.is_random)
+        traits = op.traits
+        is_kept &= not (
+            traits.indexes or traits.demands_a_size or traits.needs_room or traits.is_random
+        )
     for result, counterpart in zip(op.outputs, other.outputs, strict=False):
         is_kept &= partners.get(result) is counterpart or op.op == OUTPUT
     for old, new in zip(op.inputs, other.inputs, strict=False):

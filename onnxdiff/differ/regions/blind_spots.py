@@ -74,7 +74,8 @@ def _unseen(
     if op.is_conditional and not has_its_loop:
         if op.traits.indexes and is_on_data:
             yield BlindSpot("an index is no longer guarded by its If")
-        if op.traits.demands_a_size and first.origin is Origin.DATA:
+        may_be_short = op.traits.needs_room and side.varies(first)
+        if (op.traits.demands_a_size or may_be_short) and first.origin is Origin.DATA:
             yield BlindSpot(f"{code(op.op)} is no longer guarded by its If")
         is_guessed = any(fact.is_assumed for fact in side.facts(first)) and not side.varies(first)
         if op.traits.measures and is_guessed:

@@ -19,6 +19,7 @@ from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
 
 _RANK = 32
+_MASKING = -1e4
 _WORTH_READING = 1 << 16  # elements
 
 PairsByKey = dict[Hashable, list[WeightPair]]
@@ -38,10 +39,13 @@ class Constants:
     """Both sides get the base's values for a paired weight, so that its encoding drops out.
 
     If `is_general`, a paired weight is free: it gets random values instead. Then the outcome holds
-    for any weights, and so for every layer of the same shape.
+    for any weights, and so for every layer of the same shape. A mask is never free, and nor is a
+    factor of each element if it `keeps_gains`.
     """
 
-    def __init__(self, region: Region, pairs: PairsByKey, is_general: bool) -> None:
+    def __init__(
+        self, region: Region, pairs: PairsByKey, is_general: bool, keeps_gains: bool
+    ) -> None:
         self.views = [
             {v: v.constant for v in side if v.constant} for side in map(region.reads, (0, 1))
         ]
@@ -56,10 +60,12 @@ class Constants:
             for group in self._pairs.values()
         )
         minded = {value.key for op in region.ops for value in _whose_size_matters(op)}
+        gains = (op for op in region.ops if op.traits.is_elementwise and op.traits.multiplies)
+        minded.update(value.key for op in gains if keeps_gains for value in op.operands)
         for own_key, group in self._pairs.items() if is_general and is_one_to_one else ():
             for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
                 is_weight = view.dtype.is_float and view.size > likeness.SCALAR
-                if is_weight and minded.isdisjoint((key, own_key)):
+                if is_weight and minded.isdisjoint((key, own_key)) and not _is_mask(view):
                     self._free[key] = _is_positive(view)
         self.drawn = {value for value in self.views[0] if value.key in self._free} | {
             value
@@ -198,6 +204,10 @@ def _whose_size_matters(op: Op) -> Sequence[Value]:
         return op.operands[4:]
     is_computed = op.origin is Origin.CONSTANTS and op.traits.is_elementwise and op.op != "Cast"
     return op.operands if is_computed else ()
+
+
+def _is_mask(view: View) -> bool:
+    return bool(sample(view).min(initial=0) <= _MASKING)
 
 
 def _is_positive(view: View) -> bool:

@@ -75,6 +75,7 @@ def is_size_sensitive(side: TracedOps) -> bool:
             is_sensitive = any(True for _ in side.slice_bounds(op))
         else:
             is_sensitive = "strides" in op.kind.attributes or op.op in ("Expand", "Resize")
+            is_sensitive |= op.op in ("ReduceProd", "CumProd")  # underflow along a long axis
             is_sensitive |= op.op in ("Squeeze", "Split") and not op.inputs[1:]
             is_sensitive |= op.kind.attributes.get("mode") == b"reflect"  # refuses short axes
         if is_sensitive and any(map(side.varies, op.operands)):

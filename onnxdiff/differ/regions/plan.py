@@ -73,7 +73,8 @@ class Planner:
             first = self._sizings.usual[0]
             unknown = next((value for value in drawn if not first[value]), drawn[0])
             raise DeclinedError(f"the shape of {code(unknown.label)} is not known")
-        has_steps = any(not op.traits.is_smooth and op.origin is Origin.DATA for op in region.ops)
+        steps = [op for op in region.ops if not op.traits.is_smooth and op.origin is Origin.DATA]
+        has_steps, has_clamps = bool(steps), any(op.op != "Cast" for op in steps)
 
         def range_of(value: Value) -> Range:
             if value.dtype.is_float and not manner.bounds_floats:
@@ -88,6 +89,8 @@ class Planner:
                 region,
                 self._pairs,
                 manner.frees_weights and not any(map(_minds_ranges, region.ops)),
+                # Where a gain meets a threshold, or may make up for a difference, its size counts.
+                keeps_gains=not is_attention and (has_clamps or manner.explains is not None),
             ),
             inputs=inputs,
             ranges={value: range_of(value) for value in drawn},

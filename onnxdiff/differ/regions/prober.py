@@ -68,6 +68,9 @@ class Prober:
             chosen += probes.not_finite(
                 n for n, v in inputs if v.dtype.is_float and v in self._read
             )
+        scores = {op.operands[0] for op in self._plan.region.base if op.op == "Softmax"}
+        masked = (n for n, value in enumerate(self._plan.ranges) if value in scores)
+        chosen += [Probe(1, spoiled=(index, "-inf")) for index in masked]
         if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
             spans = (span_of(array).magnitude for array in self._constants)
             fills = [size for size in spans if size < _LARGEST_AIM]
@@ -200,6 +203,7 @@ def _guards(ops: list[Op]) -> set[str]:
     """What may stop NaN or infinity, with one name for each way to spell a bound."""
     found = {op.op for op in ops if op.traits.guards and op.op != "Clip"}
     for op in ops:
+        found.update(["Where"] * (op.op == "If"))
         bounds = {"Clip": (op.input(1), op.input(2)), "Relu": (True, False)}.get(op.op, ())
         found.update(name for name, bound in zip(("Max", "Min"), bounds, strict=False) if bound)
     return found

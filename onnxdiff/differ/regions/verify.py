@@ -127,14 +127,24 @@ class Verifier:
         suspects = [op for op in region.candidate if op.op == lead.rejected]
         return any(whole.rejection(op) for op in suspects if not op.is_conditional)
 
+    def _if_rare(self, lead: Lead | None) -> Probe | None:
+        """The probe that differed, unless ordinary values of ordinary length did."""
+        if not lead or lead.probe not in FOR_OTHER_SIZES:
+            return lead.probe if lead else None
+        sizings = self.checker.sizings
+        return (
+            lead.probe if lead.trace not in sizings.usual and lead.trace in sizings.long else None
+        )
+
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         lead, tried = region.judgement.lead, set[Hashable]()
         assert lead
         drawn = self.checker.planner.plan(region, Manner()).ranges if lead.spans else {}
-        rare, is_apart = _if_rare(lead), _read_apart(self._match, region)
+        rare = self._if_rare(lead)
+        rare_at_first = None if _read_apart(self._match, region) else rare
         spans = list(zip(drawn, lead.spans, strict=False))
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
-            doubted = rare if reach.downstream else None if is_apart else _if_rare(lead)
+            doubted = rare if reach.downstream else rare_at_first
             if reach.upstream and not _may_be_explained_upstream(region, doubted):
                 continue
             larger = growth.grown(self._match, region, reach, doubtful, self.checker.runner)
@@ -145,22 +155,17 @@ class Verifier:
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             explains = tuple(item for item in spans if item[0] not in larger.dropped)
-            manner = Manner(explains=explains, is_wary=bool(rare))
+            manner = Manner(bounds_floats=True, explains=explains, is_wary=bool(rare))
             found = self.checker.check(larger.in_context, manner)
             if not found.is_equivalent and reach in _NEXT_LAYER:
                 found = self._on_its_own_weights(larger.in_context, manner) or found
             if found.is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach
                 return larger
-            rare = rare or _if_rare(found.lead)
+            rare = rare or self._if_rare(found.lead)
             if found.lead and found.lead.probe and not lead.probe:  # values for the witness to try
                 self.hints.setdefault(lead, found.lead)
         return None
-
-
-def _if_rare(lead: Lead | None) -> Probe | None:
-    """The probe that differed, unless ordinary values did."""
-    return lead.probe if lead and lead.probe not in FOR_OTHER_SIZES else None
 
 
 def _read_apart(match: Correspondence, region: Region) -> bool:

@@ -35,7 +35,7 @@ _FALLBACKS = [
     Probe(10, (-100, 100)),
     Probe(1, (0, 2), sign=1),
     Probe(1, (-10, 1), sign=-1),
-    Probe(100, (-100, 100)),
+    probes.OVERFLOWING,
 ]
 
 Attempt = tuple[Trace, Probe, tuple[float, ...]]  # sizes, a probe and its constants
@@ -132,6 +132,7 @@ class Search:
     def _attempts(self) -> Iterator[Attempt]:
         """From the likeliest and the smallest."""
         leads = self._leads or [Lead(self._sizings.usual[0])]
+        has_extremes = any(op.traits.takes_extremes for r in self._regions for op in r.base)
         for lead in leads:
             yield lead.trace, Probe(1, padding=(lead.probe or probes.ORDINARY).padding), ()
         for lead in leads:
@@ -140,6 +141,7 @@ class Search:
             for probe in [
                 *aimed,
                 *_FALLBACKS,
+                *probes.uneven(1 if has_extremes else 0),
                 *probes.PADDED[: 1 if self._checker.counts_from_the_left else 2],
                 Probe(1, sweep=0),
                 Probe(1, sweep=1),
@@ -216,6 +218,8 @@ class Search:
                 new = masks.as_before_at_padding(old, new, real, axis.size(base.shapes))
             is_few = old.dtype.kind != "f" and np.sum(old != new) <= standard.flipped * old.size
             if is_few or (error := _error(old, new)) <= standard.tolerance:
+                continue
+            if probe.is_for_overflow and error < np.inf:
                 continue
             if any(array.dtype.kind == "f" for array in feed.values()):
                 shaken = shaken or self._evaluate(

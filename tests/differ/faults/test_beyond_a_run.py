@@ -55,6 +55,18 @@ FAULTS = {
         tiny=F(1e-12),
         changed={"tiny": np.float16(0)},
     ),
+    "positions cast through float16, and then reshaped": Fault("precision.lossy", "2,048").between(
+        "(float[n, t] x) => (float[?, ?] y)",
+        *(
+            f"s = Shape(x) t = Gather(s, one) r = Range(zero, t, one) h = Cast<to={kind}>(r) "
+            "f = Cast<to=1>(h) u = Unsqueeze(f, first) c = Cos(u) y = Mul(x, c)"
+            for kind in (1, 10)
+        ),
+        normal(1, 5000),
+        zero=0,
+        one=1,
+        first=[0],
+    ),
     "row zeroed by its own scale": Fault("weights.changed", "one step of its scale `s`").between(
         IDS,
         "y = Gather(e, x)",

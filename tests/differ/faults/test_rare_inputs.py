@@ -255,6 +255,66 @@ FAULTS = {
         **NUMBERS,
         k=[2],
     ),
+    "a slope above one, in a PRelu made a Max": Fault("graph.wrong", "PRelu").between(
+        "(float[n, 16, 5] x) => (float[?, ?, ?] y)",
+        "y = PRelu(x, slope)",
+        "m = Mul(x, slope) y = Max(x, m)",
+        normal(2, 16, 5),
+        slope=F([0.1] * 15 + [1.5])[:, None],
+    ),
+    "a mask of minus infinity is subtracted": Fault("graph.wrong", "NaN or infinity").between(
+        "(float[n, 8, 8] x) => (float[?, ?, ?] y)",
+        "a = Add(x, future) y = Softmax(a)",
+        "a = Add(x, future) h = Sub(a, future) b = Add(h, future) y = Softmax(b)",
+        normal(2, 8, 8),
+        future=np.triu(np.full((8, 8), -np.inf, F), 1),
+    ),
+    "an If becomes a blend of both branches": Fault("graph.wrong", "NaN or infinity").between(
+        ROWS,
+        """m = ReduceMin<keepdims=0>(x) c = Greater(m, nil) y = If(c) <
+        then_branch = g() => (float[?, 8] a) { a = Log(x) },
+        else_branch = e() => (float[?, 8] b) { b = Tanh(x) }>""",
+        """m = ReduceMin<keepdims=0>(x) c = Greater(m, nil) a = Log(x) b = Tanh(x)
+        f = Cast<to=1>(c) g = Sub(unit, f) u = Mul(a, f) v = Mul(b, g) y = Add(u, v)""",
+        normal(2, 8),
+        **NUMBERS,
+        nil=F(0),
+    ),
+    "a sum of logarithms becomes a product": Fault("graph.different", "ReduceProd").between(
+        PLANE,
+        "p = Sigmoid(x) l = Log(p) y = ReduceSum(l, second)",
+        "p = Sigmoid(x) m = ReduceProd(p, second) y = Log(m)",
+        normal(1, 300),
+        **NUMBERS,
+    ),
+    "a mask's global tokens are ignored": Fault("graph.different", "Greater").between(
+        MASKED,
+        "c = Greater(attention_mask, one) u = Unsqueeze(c, last) n = Neg(x) y = Where(u, n, x)",
+        "y = Identity(x)",
+        padded(2, 1, 1),
+        **NUMBERS,
+        last=[2],
+    ),
+    "masked scores are centred on their mean": Fault("graph.wrong", "NaN or infinity").between(
+        "(float[n, 8, 8] x) => (float[?, ?, ?] y)",
+        "a = Add(x, future) y = Softmax(a)",
+        "a = Add(x, future) m = ReduceMean(a, last) d = Sub(a, m) y = Softmax(d)",
+        normal(2, 8, 8),
+        future=np.triu(np.full((8, 8), -np.inf, F), 1),
+        last=[2],
+    ),
+    "a reflection is taken out of its If": Fault("graph.unverified", "no longer guarded").between(
+        PLANE,
+        f"""{SIDES} c = Greater(w, k) y = If(c) <
+        then_branch = g() => (float[?, ?] a) {{ a = Pad<mode="reflect">(x, pads) }},
+        else_branch = e() => (float[?, ?] b) {{ b = Pad(x, pads) }}>""",
+        f'{SIDES} c = Greater(w, k) a = Pad<mode="reflect">(x, pads) b = Pad(x, pads) '
+        "y = Where(c, a, b)",
+        normal(1, 2),
+        **NUMBERS,
+        k=4,
+        pads=[0, 4, 0, 4],
+    ),
     "one iteration fewer": Fault("graph.wrong", "Loop").between(
         ROWS,
         *[
