@@ -32,6 +32,7 @@ def started(work: Callable[[], T], is_long: bool) -> Iterator[Callable[[], T]]:
         with os.fdopen(writing, "wb") as pipe:
             if (child := _forked()) == 0:
                 try:
+                    answer.close()  # else the write could wait for ever on a parent that is gone
                     pipe.write(pickle.dumps(work()))
                     pipe.flush()
                 finally:

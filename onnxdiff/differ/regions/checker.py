@@ -21,6 +21,7 @@ from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.traits import ENTER
 from onnxdiff.words import names
 
+_PLAINLY = Manner()
 _MOST_OPS = 20_000
 _WORTH_SHRINKING = 300_000  # work for one probe
 
@@ -34,7 +35,7 @@ class Checker:
         self._judgements: dict[Plan, Judgement] = {}
         self.candidate_at = cache(partial(candidate_trace, match))  # a trace of the base
 
-    def check(self, region: Region, manner: Manner = Manner()) -> Judgement:  # noqa: B008
+    def check(self, region: Region, manner: Manner = _PLAINLY) -> Judgement:
         """Never raises for what is in the models. What it cannot settle is unverified."""
         for op in region.ops if self._faults else ():
             for fault in filter(None, map(self._faults.get, op.sources)):
@@ -49,6 +50,11 @@ class Checker:
         return (
             found._replace(is_conditional=True) if is_open_to_a_run and _may_hide(region) else found
         )
+
+    def on_its_own_weights(self, region: Region, manner: Manner = _PLAINLY) -> Judgement | None:
+        """The real weights may keep values from a threshold, or make two sides agree."""
+        found = self.check(region, manner._replace(frees_weights=False))
+        return found if found.is_equivalent else None
 
     def _check(self, region: Region, manner: Manner) -> Judgement:
         """Tries any inputs first, which serves every layer alike, and then the reachable ones."""

@@ -1,6 +1,6 @@
 """Chooses the probes that suit one region, and draws its inputs for each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 import numpy as np
@@ -57,33 +57,9 @@ class Prober:
             return self._for_attention()
         if _decides_by_saturated_values(*self._plan.region.sides):
             return [*probes.MODERATE * 4, probes.OVERFLOWING]
-        chosen = list(probes.STANDARD)
-        if not all(op.traits.is_elementwise or op.traits.picks for op in ops):
-            chosen.append(probes.OFFSET)
-        if not floats or any(valid.is_whole for valid in self._plan.ranges.values()):
-            chosen += probes.HUGE_INTEGERS
-        before, after = map(_guards, self._plan.region.sides)
-        if before - after or before & {"IsNaN", "IsInf"}:
-            inputs = enumerate(self._plan.ranges)
-            chosen += probes.not_finite(
-                n for n, v in inputs if v.dtype.is_float and v in self._read
-            )
-        scores = {op.operands[0] for op in self._plan.region.base if op.op == "Softmax"}
-        masked = (n for n, value in enumerate(self._plan.ranges) if value in scores)
-        chosen += [Probe(1, spoiled=(index, "-inf")) for index in masked]
-        if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
-            spans = (span_of(array).magnitude for array in self._constants)
-            fills = [size for size in spans if size < _LARGEST_AIM]
-            chosen += probes.beyond(max([*fills, *map(abs, self.aim.numbers)]))[1:]
-        has_extremes = any(op.traits.takes_extremes or op.traits.ranks for op in ops)
-        chosen += probes.SPIKES if has_extremes else []
-        is_grown = self._plan.manner.explains is not None
-        if has_extremes or (is_grown and any(op.op.startswith("Reduce") for op in ops)):
-            chosen += probes.uneven(max(len(fact.shape) for fact in facts))
-        if any(op.traits.recurs for op in ops):
-            chosen.append(probes.SHORT_LENGTHS)
-        if any(op.traits.ranks for op in ops):
-            chosen += [probes.TIED] * 2
+        chosen = [*probes.STANDARD, *self._for_limits_of_types(floats), *self._for_extremes(facts)]
+        chosen += [probes.SHORT_LENGTHS] * any(op.traits.recurs for op in ops)
+        chosen += [probes.TIED] * 2 * any(op.traits.ranks for op in ops)
         sizes = [fact.size for fact in facts]
         is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
         return chosen[:4] + self._sweeps(setting) + chosen[4:] + chosen * (3 * is_sparse)
@@ -101,6 +77,35 @@ class Prober:
             return probes.FOR_OTHER_SIZES + extra
         moves = all(map(_only_moves, ops))
         return probes.FOR_OTHER_SIZES[: 1 if moves or self._plan.is_attention else None]
+
+    def _for_limits_of_types(self, has_only_floats: bool) -> Iterator[Probe]:
+        """Lost digits, huge integers, and the NaN or infinity that the base may be ready for."""
+        plan = self._plan
+        if not all(op.traits.is_elementwise or op.traits.picks for op in self._computing):
+            yield probes.OFFSET
+        if not has_only_floats or any(valid.is_whole for valid in plan.ranges.values()):
+            yield from probes.HUGE_INTEGERS
+        inputs = list(enumerate(plan.ranges))
+        before, after = map(_guards, plan.region.sides)
+        if before - after or before & {"IsNaN", "IsInf"}:
+            yield from probes.not_finite(
+                n for n, v in inputs if v.dtype.is_float and v in self._read
+            )
+        scores = {op.operands[0] for op in plan.region.base if op.op == "Softmax"}  # may be masked
+        yield from (Probe(1, spoiled=(n, "-inf")) for n, value in inputs if value in scores)
+
+    def _for_extremes(self, facts: list[ShapeFact]) -> Iterator[Probe]:
+        """Noise seldom lets a fill, an end or one row decide a maximum."""
+        ops = self._computing
+        if any(op.traits.takes_extremes for op in ops):  # a fill must be beyond every value
+            spans = (span_of(array).magnitude for array in self._constants)
+            fills = [size for size in spans if size < _LARGEST_AIM]
+            yield from probes.beyond(max([*fills, *map(abs, self.aim.numbers)]))[1:]
+        if has_extremes := any(op.traits.takes_extremes or op.traits.ranks for op in ops):
+            yield from probes.SPIKES
+        is_grown = self._plan.manner.explains is not None
+        if has_extremes or (is_grown and any(op.op.startswith("Reduce") for op in ops)):
+            yield from probes.uneven(max(len(fact.shape) for fact in facts))
 
     def _for_attention(self) -> list[Probe]:
         levels = self._stated("f")

@@ -85,7 +85,10 @@ def _convict_all(
     verifier: Verifier, doubtful: list[Region], standard: Standard | None
 ) -> Witness | None:
     checker = verifier.checker
-    search, gross = Search(checker, doubtful, verifier.hints), list(filter(_is_gross, doubtful))
+    search, gross = (
+        Search(checker, doubtful, verifier.explainer.hints),
+        list(filter(_is_gross, doubtful)),
+    )
     if not (
         witness := search.by_shapes()
         or (search.by_values(standard) if gross and standard else None)
