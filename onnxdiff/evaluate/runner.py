@@ -175,5 +175,7 @@ def _rounded(values: Array, rounding: Rounding) -> Array:
             np.array(n, np.float32).reshape(shape) for n in (rounding.scale, rounding.zero)
         )
         return np.asarray((quantize(values, scale, zero, rounding.encoding.dtype) - zero) * scale)
+    if (kind := rounding.encoding.dtype).is_float and kind.bits >= 16:
+        return values.astype(kind.numpy)
     # float16 stands in for the others: it only has to show where the rounding happens.
     return values.astype(np.float16)

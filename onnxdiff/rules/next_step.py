@@ -43,7 +43,7 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
             return Step.COMPARE_IN_FULL, None
         has_run = any(report.run for report in reports)
         if not has_run and any(map(_shows_in_a_run, reports)):
-            return Step.RUN_ON_DATA if any(map(_is_calibrated, reports)) else Step.RUN, None
+            return Step.RUN_ON_DATA if any(map(_is_beyond_noise, reports)) else Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
         # A command that did not repeat the run would bring back what the run cleared.
@@ -92,10 +92,12 @@ def _shows_in_a_run(report: Report) -> bool:
     )
 
 
-def _is_calibrated(report: Report) -> bool:
-    """Noise settles nothing about activations that were calibrated on images or sound."""
-    is_signal = any(port.dtype.startswith(("FLOAT", "DOUBLE")) for port in report.base.inputs)
-    return is_signal and report.graph is not None and report.graph.is_calibrated
+def _is_beyond_noise(report: Report) -> bool:
+    if not (report.graph and report.graph.is_calibrated):
+        return False
+    from onnxdiff.runtime.accuracy import calibration  # slow to import, and often not needed
+
+    return calibration.needs_data(report.base, report.graph)
 
 
 def _needs_data(report: Report) -> bool:

@@ -87,3 +87,20 @@ def test_a_witness_does_not_rest_on_what_is_cut_off_on_the_way_into_a_loop():
 
     assert harm(looped("Identity"), looped("Abs"), {"x": normal(4, 8)}) is None
     assert notices(onnxdiff.compare(looped("Identity"), looped("Abs"))) == {"graph.different"}
+
+
+def test_a_witness_rounds_a_double_to_float32_and_no_further():
+    def signs(gain):
+        return model(
+            """(float[n, 64] x) => (bool[n, 64] y) {
+                m = Mul(x, gain) wide = Cast<to=11>(m) s = Add(wide, one) f = Cast<to=1>(s)
+                y = Greater(f, edge)
+            }""",
+            18,
+            gain=F(gain),
+            one=np.float64(1),
+            edge=F(1),
+        )
+
+    assert harm(signs(0.01), signs(0.05), {"x": normal(4, 64)}) is None
+    assert "graph.wrong" not in notices(onnxdiff.compare(signs(0.01), signs(0.05)))
