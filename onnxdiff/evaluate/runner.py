@@ -7,9 +7,11 @@ import numpy as np
 
 from onnxdiff.debugging import internal_error
 from onnxdiff.evaluate import control, kernels, large
+from onnxdiff.evaluate.kernels.quantization import dynamic_quantize
 from onnxdiff.evaluate.results import Failure, Refusal, Result
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.payloads import UnreadableError
+from onnxdiff.ir.encodings import Scales
 from onnxdiff.ir.graph import Kind, Op, Rounding, Value
 from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless
 from onnxdiff.ir.traits import ENTER, OUTPUT
@@ -175,6 +177,9 @@ def _rounded(values: Array, rounding: Rounding) -> Array:
             np.array(n, np.float32).reshape(shape) for n in (rounding.scale, rounding.zero)
         )
         return np.asarray((quantize(values, scale, zero, rounding.encoding.dtype) - zero) * scale)
+    if rounding.encoding.scales is Scales.DYNAMIC:
+        codes, scale, zero = dynamic_quantize(values)
+        return np.asarray((codes.astype(np.float32) - zero) * scale)
     if (kind := rounding.encoding.dtype).is_float and kind.bits >= 16:
         return values.astype(kind.numpy)
     # float16 stands in for the others: it only has to show where the rounding happens.

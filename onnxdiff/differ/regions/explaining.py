@@ -87,7 +87,7 @@ class Explainer:
             if not larger or (extent := (*larger.region.cuts, *larger.in_context.ops)) in tried:
                 continue
             tried.add(extent)
-            if _would_hide_a_difference(region, larger.region, bool(rare)):
+            if _would_hide_a_difference(region, larger.region):
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             explains = tuple(item for item in spans if item[0] not in larger.dropped)
@@ -126,16 +126,13 @@ def _may_be_explained_upstream(region: Region, rare: Probe | None) -> bool:
     return not any(n.ranks or n.attends or (has_fill and n.takes_extremes) for n in natures)
 
 
-def _would_hide_a_difference(region: Region, larger: Region, is_rare: bool) -> bool:
-    """Past a comparison, an ArgMax, a lookup or a selection, a difference would seldom show.
-
-    Nor would one that `is_rare` past an If, as its probes may all take the other branch.
-    """
+def _would_hide_a_difference(region: Region, larger: Region) -> bool:
+    """Past a comparison, an ArgMax, a lookup, a selection or an If, it would seldom show."""
 
     def hides(op: Op) -> bool:
         is_lookup = op.traits.indexes and op.operands[0].origin < op.origin
         is_computed_table = is_lookup and op.origin is Origin.DATA and not op.operands[0].constant
-        return op.traits.selects or is_computed_table or (is_rare and op.op == "If")
+        return op.traits.selects or is_computed_table or op.op == "If"
 
     before, after = (sum(map(hides, one.base)) for one in (region, larger))
     return after > before or (_ends_in_floats(region) and not _ends_in_floats(larger))

@@ -71,6 +71,8 @@ def is_size_sensitive(side: TracedOps) -> bool:
         if op.origin is Origin.SHAPES:
             is_exact = op.traits.is_smooth and not op.outputs[0].dtype.is_integer
             is_sensitive = not (op.traits.keeps_sizes or is_exact)
+        elif op.op in ("If", "Where"):
+            is_sensitive = op.operands[0].origin is Origin.SHAPES
         elif op.op == "Slice":
             is_sensitive = any(True for _ in side.slice_bounds(op))
         else:

@@ -162,9 +162,11 @@ class Chooser:
         reshapes = [[op for op in side.ops if op.op == "Reshape"] for side in own]
         if any(map(limits.is_size_sensitive, own)) or (reshapes[1] and self._hides_an_axis):
             yield from sizings.many
-        if len({sum(op.op == "Expand" for op in side.ops) for side in own}) > 1:
+        # An Expand may do nothing but at a size of 1, and a decision may be about another axis.
+        expands = {sum(op.op == "Expand" for op in side.ops) for side in own}
+        if len(expands) > 1 or any(limits.decides(op, side) for side in own for op in side.ops):
             ones = [sizings.resized(first, {axis: 1}) for axis in sizings.free_axes(first)]
-            yield from sizings.accepted([], ones)  # at any other size, an Expand may do nothing
+            yield from sizings.accepted([], ones)
         yield from sizings.decoding if plan.is_attention else sizings.with_empty_cache
         if any(fact and fact.is_assumed for fact in map(first.__getitem__, plan.ranges)):
             yield from sizings.with_odd_counts

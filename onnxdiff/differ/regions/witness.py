@@ -161,7 +161,7 @@ class Search:
     def _is_fair(self, attempt: Attempt) -> bool:
         """If a Sigmoid has moved past a TopK, loud inputs only show how it rounds to ties."""
         probe = attempt[1]
-        if probe.magnitude <= 1 and probe.is_smooth and not (probe.offset or probe.spike):
+        if probe._replace(padding=Padding.NONE) in probes.MODERATE:
             return True
         has_moved = any(
             len({any(op.traits.saturates for op in ops) for ops in region.sides}) > 1
@@ -216,8 +216,10 @@ class Search:
                 )
             if real is not None and axis and not real.all():
                 new = masks.as_before_at_padding(old, new, real, axis.size(base.shapes))
-            is_few = old.dtype.kind != "f" and np.sum(old != new) <= standard.flipped * old.size
-            if is_few or (error := _error(old, new)) <= standard.tolerance:
+            if (
+                _are_flipped_ties(old, new, standard)
+                or (error := _error(old, new)) <= standard.tolerance
+            ):
                 continue
             if probe.is_for_overflow and error < np.inf:
                 continue
@@ -245,6 +247,14 @@ class Search:
             for one in (value, self._match.values.get(value, value)):
                 given[one] = np.asarray(feed[name], one.dtype.computed_as)
         return self._runner.evaluate(ops, given, wanted, rounds=standard.rounds)
+
+
+def _are_flipped_ties(old: Array, new: Array, standard: Standard) -> bool:
+    """Whether few of some labels have changed, or some counts by little."""
+    if old.dtype.kind == "f" or not standard.flipped:
+        return False
+    is_few = np.sum(old != new) <= standard.flipped * old.size
+    return bool(is_few or _error(old.astype(float), new.astype(float)) <= standard.flipped)
 
 
 def _is_numeric(result: Result) -> bool:

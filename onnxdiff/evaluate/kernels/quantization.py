@@ -68,7 +68,7 @@ def _dequantize(
     return np.asarray((x.astype(scale.dtype) - zero.astype(scale.dtype)) * scale)
 
 
-def _dynamic_quantize(x: Array) -> list[Array]:
+def dynamic_quantize(x: Array) -> list[Array]:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray((high - low) / 255 or 1, x.dtype)
     zero = np.rint(-low / scale).clip(0, 255).astype(np.uint8)
@@ -77,6 +77,6 @@ def _dynamic_quantize(x: Array) -> list[Array]:
 
 KERNELS: Table = {
     "DequantizeLinear": _dequantize,
-    "DynamicQuantizeLinear": _dynamic_quantize,
+    "DynamicQuantizeLinear": dynamic_quantize,
     "QuantizeLinear": _quantize,
 }

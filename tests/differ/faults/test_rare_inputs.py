@@ -315,6 +315,25 @@ FAULTS = {
         k=4,
         pads=[0, 4, 0, 4],
     ),
+    "a decision about the other axis": Fault("graph.wrong", "output `y`").between(
+        PLANE,
+        *(f"{SIDES} c = Greater({side}, one) {NEGATED}" for side in "hw"),
+        normal(1, 2),
+        **NUMBERS,
+    ),
+    "a branch that only one column takes": Fault("graph.wrong", "Tanh")
+    .between(
+        "(float[2, w] x) => (float[?, ?] y)",
+        *(
+            f"""w = Shape<start=1>(x) c = Greater(w, one) y = If(c) <
+            then_branch = g() => (float[?, ?] a) {{ a = Neg(x) }},
+            else_branch = e() => (float[?, ?] b) {{ b = {last}(x) }}>"""
+            for last in ("Tanh", "Identity")
+        ),
+        normal(2, 1) + 2,
+        **NUMBERS,
+    )
+    ._replace(rule="graph.different"),
     "one iteration fewer": Fault("graph.wrong", "Loop").between(
         ROWS,
         *[

@@ -104,3 +104,23 @@ def test_a_witness_rounds_a_double_to_float32_and_no_further():
 
     assert harm(signs(0.01), signs(0.05), {"x": normal(4, 64)}) is None
     assert "graph.wrong" not in notices(onnxdiff.compare(signs(0.01), signs(0.05)))
+
+
+def test_a_witness_quantizes_dynamically_as_the_model_does():
+    def counted(scaling):
+        return model(
+            f"""(float[n, t, 8] x) => (int64[n] y) {{
+                q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) c = Cast<to=1>(p)
+                {scaling} up = Greater(r, nil) ones = Cast<to=7>(up)
+                y = ReduceSum<keepdims=0>(ones, axes)
+            }}""",
+            18,
+            w=np.rint(W * 2).astype(np.int8),
+            ws=F(0.01),
+            nil=F(0),
+            axes=[1, 2],
+        )
+
+    pair = counted("m = Mul(s, ws) r = Mul(c, m)"), counted("r = Mul(c, s)")
+    assert harm(*pair, {"x": normal(2, 7, 8)}) is None
+    assert "graph.wrong" not in notices(onnxdiff.compare(*pair))
