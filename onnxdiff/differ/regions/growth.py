@@ -115,6 +115,8 @@ def _is_light(match: Correspondence, value: Value, runner: Runner) -> bool:
     op = match.producers.get(value)
     if not op or op.traits.is_control or not runner.can_run(op):
         return False
+    if op.traits.selects:
+        return False  # probes from before it could select nothing
     has_weight = any(operand.constant for operand in op.operands[: 1 + op.traits.is_layer])
     # Probes would read few rows of a table, and a layer's outputs can be anything.
     return not (has_weight and (op.traits.indexes or op.traits.is_layer))

@@ -334,6 +334,24 @@ FAULTS = {
         **NUMBERS,
     )
     ._replace(rule="graph.different"),
+    "rows that are seldom selected, looked up on another axis": Fault(
+        "graph.wrong", "`axis` 1 -> 0"
+    ).between(
+        "(float[1, n, 4] x) => (float[?, ?] y)",
+        *(
+            "t = Tanh(x) m = ReduceMin(t, last) s = Transpose<perm=[0, 2, 1]>(m) "
+            "kept = NonMaxSuppression(t, s, k, iou, least) at = Gather<axis=1>(kept, two) "
+            f"g = Gather<axis={axis}>(t, at) y = Reshape(g, rows)"
+            for axis in (1, 0)
+        ),
+        np.full((1, 3, 4), 9, F),
+        last=[2],
+        k=[5],
+        iou=F([0.5]),
+        least=F([0.9]),
+        two=2,
+        rows=[-1, 4],
+    ),
     "one iteration fewer": Fault("graph.wrong", "Loop").between(
         ROWS,
         *[
