@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from typing import NoReturn
 
 from onnxdiff.errors import OnnxdiffError
@@ -21,6 +22,7 @@ def main() -> None:
     for stop in signal.Signals:  # Windows has no SIGHUP, and `nohup` ignores it
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
+    sys.unraisablehook = _signal_again
     try:
         from onnxdiff.cli.commands import app  # here, so that Ctrl-C is caught during it too
 
@@ -37,6 +39,20 @@ def main() -> None:
         if os.environ.get("ONNXDIFF_DEBUG"):
             raise
         _give_up(f"internal error: {error!r}. Set ONNXDIFF_DEBUG=1 for details, and report it.")
+
+
+def _signal_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a signal's handler raises inside a finalizer, as during any import."""
+    error = lost.exc_value
+    status = error.code if isinstance(error, SystemExit) else INTERRUPTED
+    if (
+        isinstance(error, SystemExit | KeyboardInterrupt)
+        and isinstance(status, int)
+        and status > 128
+    ):
+        threading.Timer(0.001, signal.raise_signal, [status - 128]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _give_up(message: str) -> NoReturn:

@@ -124,6 +124,26 @@ import onnxdiff.__main__
 
 
 @posix
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(name, status):
+    program = f"""
+import signal, time, onnxdiff.cli.commands
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+def app(prog_name):
+    Doomed()
+    for _ in range(3000):
+        time.sleep(0.01)
+onnxdiff.cli.commands.app = app
+onnxdiff.cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
+@posix
 @pytest.mark.usefixtures("repository")
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_is_no_verdict_and_leaves_no_file(scratch, name, status):
