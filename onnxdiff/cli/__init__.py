@@ -4,13 +4,16 @@ import gc
 import os
 import signal
 import sys
-import threading
 from typing import NoReturn
 
 from onnxdiff.errors import OnnxdiffError
 
 CANNOT_COMPARE = 2
 INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Stopped(BaseException):
+    """To SIGTERM and SIGHUP what KeyboardInterrupt is to Ctrl-C: it lets clean-up run."""
 
 
 def main() -> None:
@@ -21,8 +24,8 @@ def main() -> None:
     gc.disable()  # a large graph is millions of objects, and none of them is garbage
     for stop in signal.Signals:  # Windows has no SIGHUP, and `nohup` ignores it
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
-    sys.unraisablehook = _signal_again
+            signal.signal(stop, _stop)
+    sys.unraisablehook = _stop_at_next_call
     try:
         from onnxdiff.cli.commands import app  # here, so that Ctrl-C is caught during it too
 
@@ -33,6 +36,8 @@ def main() -> None:
         os._exit(end.code)  # all output is flushed, and freeing every object would only take time
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except _Stopped as stopped:
+        sys.exit(*stopped.args)
     except OnnxdiffError as error:
         _give_up(str(error))
     except Exception as error:  # a crash must not exit 1, which means that the model failed
@@ -41,18 +46,25 @@ def main() -> None:
         _give_up(f"internal error: {error!r}. Set ONNXDIFF_DEBUG=1 for details, and report it.")
 
 
-def _signal_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops what a signal's handler raises inside a finalizer, as during any import."""
-    error = lost.exc_value
-    status = error.code if isinstance(error, SystemExit) else INTERRUPTED
-    if (
-        isinstance(error, SystemExit | KeyboardInterrupt)
-        and isinstance(status, int)
-        and status > 128
-    ):
-        threading.Timer(0.001, signal.raise_signal, [status - 128]).start()
+def _stop(number: int, _frame: object) -> NoReturn:
+    raise _Stopped(128 + number)
+
+
+def _stop_at_next_call(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a signal's handler raises inside a finalizer, as during any import.
+
+    It drops what is raised in this hook too, so sending the signal again would be a race. A trace
+    function is first called after the hook has returned, and is removed once it raises.
+    """
+    error = dropped.exc_value
+    if isinstance(error, _Stopped | KeyboardInterrupt):
+
+        def raise_again(*_: object) -> NoReturn:
+            raise error
+
+        sys.settrace(raise_again)
     else:
-        sys.__unraisablehook__(lost)
+        sys.__unraisablehook__(dropped)
 
 
 def _give_up(message: str) -> NoReturn:

@@ -124,23 +124,40 @@ import onnxdiff.__main__
 
 
 @posix
+@pytest.mark.parametrize("later", ["", "Harmless()"])
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
-def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(name, status):
+def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(name, status, later):
     program = f"""
-import signal, time, onnxdiff.cli.commands
+import signal, onnxdiff.cli.commands
 signal.signal(signal.SIGINT, signal.default_int_handler)
 class Doomed:
     def __del__(self):
         signal.raise_signal(signal.{name})
+class Harmless:
+    def __del__(self):
+        pass
+def judge():
+    print("verdict")
 def app(prog_name):
-    Doomed()
-    for _ in range(3000):
-        time.sleep(0.01)
+    try:
+        Doomed()
+        {later}
+        judge()
+    finally:
+        print("cleaned up")
 onnxdiff.cli.commands.app = app
 onnxdiff.cli.main()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True)
-    assert (done.returncode, done.stderr) == (status, b"")
+    assert (done.returncode, done.stdout, done.stderr) == (status, b"cleaned up\n", b"")
+
+
+@posix
+def test_a_signal_is_not_blamed_on_the_users_code(cli, failing, tmp_path):
+    code = tmp_path / "feeds.py"
+    code.write_text("import signal\ndef feeds():\n    signal.raise_signal(signal.SIGTERM)\n")
+    done = cli(failing[0], failing[0], "--run", "--inputs", f"{code}:feeds")
+    assert (done.returncode, done.stdout, done.stderr) == (143, "", "")
 
 
 @posix
