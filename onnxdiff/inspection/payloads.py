@@ -15,6 +15,8 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.dtypes import Array
 
 _MOST_OPEN = 8
+_WORTH_A_SEEK = 8 << 10  # bytes between two rows: reading fewer takes less time than another call
+_MOST_READ_OVER = 4 << 20
 _open_files: ContextVar[dict[Path, FileIO] | None] = ContextVar("open_files", default=None)
 
 
@@ -47,6 +49,15 @@ class FileRange:
         self.path, self.label, self.offset = path, label, offset
 
     def read(self, offsets: Sequence[int], length: int) -> Array:
+        if len(offsets) > 2:
+            first, span = min(offsets), max(offsets) - min(offsets) + length
+            if span - len(offsets) * length <= min(len(offsets) * _WORTH_A_SEEK, _MOST_READ_OVER):
+                covering = self._rows([first], span)
+                windows = np.ndarray((span - length + 1, length), np.uint8, covering, 0, (1, 1))
+                return np.asarray(windows[np.subtract(offsets, first)])
+        return self._rows(offsets, length)
+
+    def _rows(self, offsets: Sequence[int], length: int) -> Array:
         rows = np.empty(len(offsets) * length, np.uint8)
         content = rows.data
         try:

@@ -56,9 +56,9 @@ def work(monkeypatch):
     """The work of each probe that was evaluated."""
     spent, sound = [], trial.Trial._try
 
-    def counted(self, setting, probe):
+    def counted(self, setting, *rest):
         spent.append(settings.work(self._plan, setting))
-        return sound(self, setting, probe)
+        return sound(self, setting, *rest)
 
     monkeypatch.setattr(trial.Trial, "_try", counted)
     return spent

@@ -12,6 +12,7 @@ from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
 from onnxdiff.evaluate.large import LowRank
+from onnxdiff.evaluate.runner import Operand
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.tensors import Shape
 from onnxdiff.ir.graph import Op, Origin, Value
@@ -119,7 +120,7 @@ class Constants:
             prod(self._shape(v, view, smaller)) for side in self.views for v, view in side.items()
         )
 
-    def arrays(self, smaller: Shrinking) -> list[dict[Value, Array | LowRank]]:
+    def arrays(self, smaller: Shrinking) -> list[dict[Value, Operand]]:
         old: dict[Hashable, Array] = {}
         for seed, (value, view) in enumerate(self.views[0].items()):
             if value.key not in self._free:

@@ -129,6 +129,12 @@ class Prober:
             v.dtype.is_integer and self._is_probed(v, f) for v in sized if (f := setting.base[v])
         )
 
+    def varying(self, setting: Setting) -> set[Value]:
+        """The inputs that differ from one probe to the next."""
+        facts = ((value, setting.base[value]) for value in self._plan.ranges)
+        probed = (value for value, fact in facts if fact and self._is_probed(value, fact))
+        return {*probed, *self._plan.masks}
+
     def draw(self, setting: Setting, probe: Probe) -> tuple[Drawn, Array | None]:
         """A value for each input, and which tokens are real if some are padding."""
         plan, trace, drawn = self._plan, setting.base, {}

@@ -123,7 +123,8 @@ def _drawn(pool: Array, shape: Shape, seed: int) -> Array:
     if start + count <= _POOL:
         return pool[start : start + count].reshape(shape)
     # Each lap starts somewhere else, so that the values have no period.
-    laps = [np.roll(pool, -start - lap * lap) for lap in range(count // _POOL + 1)]
+    turns = [(start + lap * lap) % _POOL for lap in range(count // _POOL + 1)]
+    laps = [part for turn in turns for part in (pool[turn:], pool[:turn])]
     return np.concatenate(laps)[:count].reshape(shape)
 
 
@@ -159,11 +160,12 @@ def draw(probe: Probe, shape: Shape, kind: DType, seed: int, valid: Range, aim: 
 
 
 def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
-    values = normal(shape, seed) * np.float32(probe.magnitude)
+    values = np.asarray(normal(shape, seed) * np.float32(probe.magnitude))
     if probe.sign:
-        return probe.sign * (np.abs(values) + np.float32(0.1 + probe.offset))
+        np.abs(values, out=values)
+        values += np.float32(0.1 + probe.offset)
+        return values if probe.sign > 0 else -values
     if probe.spike and values.size:
-        values = np.array(values)
         values.flat[probe.spike[0]] = probe.spike[1]
     if probe.is_tied:
         return np.asarray(values.round())

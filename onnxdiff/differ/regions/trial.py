@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.coverage import Coverage, Uncovered, span_of
+from onnxdiff.differ.regions.evaluation import Evaluation
 from onnxdiff.differ.regions.gaps import Gap, gap
 from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.prober import Drawn, Prober
@@ -21,7 +22,6 @@ from onnxdiff.evaluate import masks
 from onnxdiff.evaluate.feeds import Padding
 from onnxdiff.evaluate.ranges import ANY, Ranges
 from onnxdiff.evaluate.results import Failure, Refusal, Result
-from onnxdiff.evaluate.runner import Operand
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.graph import Origin, Value, producers_in
@@ -118,14 +118,21 @@ class Trial:
             return
         is_affordable = self._runner.afford(work(self._plan, setting) * len(chosen))
         decline_unless(is_affordable or not is_needed, "over the work budget")
-        for probe in chosen if is_affordable else ():
+        if not is_affordable:
+            return
+        varying = self._prober.varying(setting)
+        sides = [
+            Evaluation(self._plan, side, self._constants[side], varying, self._runner, seen.watch)
+            for side, seen in enumerate(self._coverage)
+        ]
+        for probe in chosen:
             if probe.padding in (Padding.LEFT, Padding.INSIDE):
-                run.oddly_padded = run.oddly_padded or self._try(setting, probe)
-            elif parting := self._try(setting, probe):
+                run.oddly_padded = run.oddly_padded or self._try(setting, probe, *sides)
+            elif parting := self._try(setting, probe, *sides):
                 run.parting = parting
                 return
 
-    def _try(self, setting: Setting, probe: Probe) -> Parting | None:
+    def _try(self, setting: Setting, probe: Probe, base: Evaluation, candidate: Evaluation) -> Parting | None:
         run, (drawn, real) = self._run, self._prober.draw(setting, probe)
 
         def parting(**how: Any) -> Parting:
@@ -134,11 +141,11 @@ class Trial:
                 setting, Lead(setting.base, probe, spans, tuple(self._prober.aim.numbers)), **how
             )
 
-        before = self._evaluate(0, drawn)
+        before = base.results(drawn)
         if failure := next((r for r in before if isinstance(r, Failure)), None):
             # The probe tells nothing, because the base does not accept it.
             return parting(failure=failure) if failure.refusal is Refusal.INTERNAL_ERROR else None
-        after = self._evaluate(1, drawn)
+        after = candidate.results(drawn)
         if failure := next((r for r in after if isinstance(r, Failure)), None):
             return parting(failure=failure)
         old, new = _tensors(before), _tensors(after)
@@ -151,8 +158,8 @@ class Trial:
         gaps = self._gaps(setting, old, new, probe, real)
         if probe.is_smooth and any(found.error for found in gaps):
             nudged = {value: probes.nudged(array) for value, array in drawn.items()}
-            gaps = self._gaps(setting, old, new, probe, real, _tensors(self._evaluate(0, nudged)))
-        if any(found.error for found in gaps) and self._base_is_less_exact(drawn, new, probe):
+            gaps = self._gaps(setting, old, new, probe, real, _tensors(base.results(nudged)))
+        if any(found.error for found in gaps) and _is_less_exact(base, drawn, new, probe):
             return None
         if (error := max((found.error for found in gaps), default=0)) > APPROXIMATE:
             return parting(error=error)
@@ -161,16 +168,6 @@ class Trial:
         if setting not in run.informed and (error or all(found.is_informative for found in gaps)):
             run.informed.append(setting)
         return None
-
-    def _base_is_less_exact(self, drawn: Drawn, new: list[Array], probe: Probe) -> bool:
-        """Whether on extreme values, the candidate gives what the base would in float64."""
-        if (probe.magnitude <= 1 and not probe.offset) or not probe.is_smooth:
-            return False
-        exact = _tensors(self._evaluate(0, drawn, is_wide=True))
-        if [array.shape for array in exact] != [array.shape for array in new]:
-            return False
-        gaps = [gap(was.astype(now.dtype), now, probe) for was, now in zip(exact, new, strict=True)]
-        return all(found.is_informative and found.error <= APPROXIMATE for found in gaps)
 
     def _gaps(
         self,
@@ -189,20 +186,6 @@ class Trial:
         return [
             gap(was, now, probe, noise) for was, now, noise in zip(old, new, noisy, strict=True)
         ]
-
-    def _evaluate(self, side: int, drawn: Drawn, is_wide: bool = False) -> list[Result]:
-        plan = self._plan
-        given: dict[Value, Operand] = dict(self._constants[side])
-        for value, source in plan.inputs.items():
-            kind = value.dtype.computed_as if value.dtype.bits else None
-            given[value] = (
-                drawn[source] if drawn[source].dtype == object else np.asarray(drawn[source], kind)
-            )
-        ops, wanted = plan.region.sides[side], plan.region.results(side)
-        if is_wide:
-            return self._runner.evaluate(ops, {v: _widened(x) for v, x in given.items()}, wanted)
-        watch = self._coverage[side].watch
-        return self._runner.evaluate(ops, given, wanted, rounds=plan.manner.rounds, watch=watch)
 
     def _ranges(self, side: int) -> Ranges:
         plan = self._plan
@@ -253,9 +236,15 @@ class Trial:
                     yield value
 
 
-def _widened(operand: Operand) -> Operand:
-    is_float = isinstance(operand, np.ndarray) and operand.dtype.kind == "f"
-    return np.asarray(operand, np.float64) if is_float else operand
+def _is_less_exact(base: Evaluation, drawn: Drawn, new: list[Array], probe: Probe) -> bool:
+    """Whether on extreme values, the candidate gives what the base would in float64."""
+    if (probe.magnitude <= 1 and not probe.offset) or not probe.is_smooth:
+        return False
+    exact = _tensors(base.in_float64(drawn))
+    if [array.shape for array in exact] != [array.shape for array in new]:
+        return False
+    gaps = [gap(was.astype(now.dtype), now, probe) for was, now in zip(exact, new, strict=True)]
+    return all(found.is_informative and found.error <= APPROXIMATE for found in gaps)
 
 
 def _tensors(results: Sequence[Result]) -> list[Array]:

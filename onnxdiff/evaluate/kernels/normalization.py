@@ -27,7 +27,8 @@ def _shifted(x: Array, axis: int) -> Array:
 
 
 def softmax(x: Array, *, axis: int) -> Array:
-    powers = np.asarray(np.exp(_shifted(x, axis)))
+    powers = _shifted(x, axis)
+    np.exp(powers, out=powers)
     powers /= powers.sum(axis, keepdims=True)
     return powers
 
