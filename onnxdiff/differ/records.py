@@ -52,6 +52,8 @@ class TensorDiff(msgspec.Struct, gc=False):
     base_grade: Grade = Grade.FULL
     candidate_grade: Grade = Grade.FULL
     candidate_element: str = ""  # the type alone, such as "int8"
+    candidate_bits: int = 32
+    has_one_scale: bool = False  # the candidate's codes share it
 
 
 class TensorNote(msgspec.Struct):

@@ -13,6 +13,7 @@ from onnxdiff.runtime.records import (
     Measure,
     Outcome,
     OutputDiff,
+    Precision,
     RunResult,
     Symptom,
     Trial,
@@ -66,19 +67,19 @@ def cause(facts: Facts, run: RunResult, outputs: list[OutputDiff]) -> Cause:
     where += layer
     graph, tensors = facts.diff.graph, facts.diff.weights.tensors if facts.diff.weights else []
     statuses = {rewrite.status for rewrite in graph.rewrites} if graph else set()
-    if Status.DIFFERENT in statuses or run.precision == "lossless":
+    if Status.DIFFERENT in statuses or run.precision is Precision.LOSSLESS:
         step = "rewrote that place" if where else "changed the graph or the weights"
         return Cause(where, f"No change of precision explains this. Undo the step that {step}.")
     if (
         Status.APPROXIMATE in statuses
-        and run.precision == "float16"
+        and run.precision is Precision.FLOAT16
         and not (graph and graph.precision)
     ):
         return Cause(where, "Turn the approximation off, or accept it in `[tolerances]`.")
     if any(tensor.fault in _WRONG for tensor in tensors):
         return Cause(where, "Repair the weights that the finding about them names.")
     # Rounding is everywhere, so the first tensor that it moves says nothing about the cause.
-    if run.precision == "float16" and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
+    if run.precision is Precision.FLOAT16 and any(t.fault in _LOST_IN_FLOAT16 for t in tensors):
         lost = (t.layer for t in tensors if t.fault in _LOST_IN_FLOAT16 and t.is_layer_named)
         return Cause(layer, float32_fix(facts), list(dict.fromkeys(lost)))
     remedy = remedies.for_rounding(facts.diff, run, outputs[0])

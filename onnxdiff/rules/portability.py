@@ -15,6 +15,8 @@ from onnxdiff.words import code, listing, names
 _VENDOR = "com.microsoft"
 _COMMON_RELEASE = (1, 20)
 _NAME_IT = "Say where the model will run, as with `--target onnxruntime`."
+# The dynamic quantizer has no other format for these.
+_DYNAMIC = ("com.microsoft::DynamicQuantizeMatMul", "com.microsoft::DynamicQuantizeLSTM")
 _REMEDIES = {"ConvInteger": "quantize with `weight_type=QuantType.QUInt8`"}
 
 
@@ -202,7 +204,7 @@ def vendor_operator(facts: Facts) -> Hits:
 def _portable_form(op: str) -> str:
     if not traits.of(op).is_quantized:
         return "turn off the optimizer's fusions"
-    if "Dynamic" in op:  # the dynamic quantizer has no other format
+    if op in _DYNAMIC:
         return f"keep {code(op)} out with `op_types_to_quantize`"
     is_blocked = not traits.of(op).rounds_activations  # DequantizeLinear takes blocks from 21 on
     return "quantize with `quant_format=QuantFormat.QDQ`" + ", from opset 21" * is_blocked

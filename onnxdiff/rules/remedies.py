@@ -1,13 +1,12 @@
 """How to lower an error that rounding explains: spare a few nodes, or round less everywhere."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Agreement
 from onnxdiff.ir.encodings import Grade
-from onnxdiff.runtime.records import Measure, OutputDiff, RunResult
+from onnxdiff.runtime.records import Measure, OutputDiff, Precision, RunResult
 
 _WORTH_A_LIST = 1 / 3  # of the error
 _SQUARED = (Measure.KL_DIVERGENCE, Measure.COSINE)  # their loss goes with the square of an error
@@ -22,7 +21,7 @@ class Remedy(NamedTuple):
 def for_rounding(diff: Diff, run: RunResult, output: OutputDiff) -> Remedy:
     """The list of nodes leads if it should be enough, and is left out if it would hardly help."""
     nodes, share = run.nodes_to_exclude, _share(run, output)
-    is_half, finer = run.precision == "float16", _finer_encoding(diff)
+    is_half, finer = run.precision is Precision.FLOAT16, _finer_encoding(diff)
     fewer = "Convert less of the model to float16." if is_half else "Quantize fewer operators."
     if not nodes:
         return Remedy(finer or fewer)
@@ -57,9 +56,9 @@ def _finer_encoding(diff: Diff) -> str:
         for tensor in (diff.weights.tensors if diff.weights else [])
         if tensor.candidate_grade is Grade.COARSE and tensor.agreement is Agreement.EXPLAINED
     ]
-    if any(re.match(r"\D+[24](?!\d)", tensor.candidate_element) for tensor in coded):
+    if any(tensor.candidate_bits < 8 for tensor in coded):
         return "Quantize to 8 bits (`bits=8`)."
-    one_scale = {t.op for t in coded if t.candidate_encoding == t.candidate_element and t.shape[1:]}
+    one_scale = {t.op for t in coded if t.has_one_scale and t.shape[1:]}
     if "Conv" in one_scale and "ConvInteger" in diff.candidate.needed_operators:  # it takes no more
         return "Leave convolutions in float (`op_types_to_quantize=['MatMul']`)."
     if not one_scale.isdisjoint(_PER_CHANNEL):

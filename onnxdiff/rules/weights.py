@@ -1,6 +1,7 @@
 """Rules for the values of weights."""
 
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff, TensorNote, WeightsDiff
+from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.ir import traits
 from onnxdiff.ir.encodings import Grade
 from onnxdiff.rules.report import Severity, Table
@@ -107,7 +108,7 @@ def bad_scale(facts: Facts) -> Hits:
 def unreadable(facts: Facts) -> Hits:
     candidate, notes = facts.diff.candidate, _weights(facts).unreadable
     is_reported = any(file.problem for file in candidate.external_files)
-    if notes and not is_reported and not any(p.flaw == "bad-data" for p in candidate.problems):
+    if notes and not is_reported and not any(p.flaw is Flaw.BAD_DATA for p in candidate.problems):
         causes = listing((code(note.note) for note in notes), 2, "; ")
         count = plural(len(notes), "weight")
         yield Hit([note.name for note in notes], f"Could not read {count}: {causes}.")

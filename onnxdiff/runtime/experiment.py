@@ -108,7 +108,7 @@ class Experiment:
             synthetic_inputs=is_synthetic,
             input_kind=InputKind.NOISE if is_synthetic else InputKind.DATA,
             input_ranges=quantized_ranges(*models) if is_synthetic else {},
-            precision=self._judge.tolerance.name,
+            precision=self._judge.tolerance.precision,
             tolerance=self._judge.tolerance.passes,
             unmeasured=self._bridge.unmeasured,
         )

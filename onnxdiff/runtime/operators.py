@@ -6,6 +6,7 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.ir import traits
 
 QUANTIZERS = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
+DEQUANTIZERS = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
 _GIVES_NO_TENSOR = {
     *("SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SequenceErase", "SplitToSequence"),
     *("Optional", "OptionalGetElement", "ZipMap"),

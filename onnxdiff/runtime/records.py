@@ -38,6 +38,14 @@ class InputKind(StrEnum):
     DATA = "real inputs"
 
 
+class Precision(StrEnum):
+    """The change whose tolerance applies."""
+
+    LOSSLESS = "lossless"
+    FLOAT16 = "float16"
+    INTEGER = "integer"
+
+
 class Measure(StrEnum):
     """What an output is judged by."""
 
@@ -199,7 +207,7 @@ class RunResult(msgspec.Struct, kw_only=True):
     synthetic_inputs: bool
     input_kind: InputKind = InputKind.NOISE
     feeds: int = 0
-    precision: str = "lossless"  # which tolerance applies
+    precision: Precision = Precision.LOSSLESS
     tolerance: float = 0.0
     base_failure: str | None = None
     candidate_failure: str | None = None

@@ -67,7 +67,7 @@ def obstacle(target: Target, usage: Usage, shortfall: Shortfall, is_refusal: boo
     lack, text = shortfall
     later = target.successors if is_refusal else []
     if remedy := next((t for t in later if not support(t, usage).is_refused), None):
-        text += f" before {str(remedy).rpartition(' ')[2]}"
+        text += f" before {remedy.version}"
     labels = [node.label for node in usage.nodes]
     is_confirmed = target.table.is_confirmed and lack is not Lack.LIBRARY
     return Obstacle(lack, usage.op, f"{code(usage.op)} {text}", labels, is_confirmed)

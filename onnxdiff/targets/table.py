@@ -85,7 +85,11 @@ class Target(NamedTuple):
     release: Version
 
     def __str__(self) -> str:
-        return f"{self.name} {'.'.join(map(str, self.release))}"
+        return f"{self.name} {self.version}"
+
+    @property
+    def version(self) -> str:
+        return ".".join(map(str, self.release))
 
     @property
     def table(self) -> Table:

@@ -22,6 +22,7 @@ DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
+SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
 [oauth2]
@@ -34,9 +35,7 @@ LEVEL = Error
 
 
 class Gitea:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+    def __init__(self, folder, port):
         (folder / "app.ini").write_text(SETTINGS.format(port=port))
         self.url = f"http://127.0.0.1:{port}/api/v1"
         self.command = [require("gitea"), "--work-path", folder, "--config", folder / "app.ini"]
@@ -68,8 +67,17 @@ class Gitea:
 
 
 @pytest.fixture
-def gitea(tmp_path):
-    server = Gitea(tmp_path)
+def port():
+    """Bound but not listened on, so that the server can take it and no other test is given it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
+def gitea(tmp_path, port):
+    server = Gitea(tmp_path, port)
     server.run("migrate")
     tokens = server.token_for("author"), server.token_for("ci")
     with subprocess.Popen([*server.command, "web"]) as process:

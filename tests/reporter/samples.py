@@ -47,6 +47,7 @@ from onnxdiff.runtime.records import (
     Outcome,
     OutputDiff,
     Performance,
+    Precision,
     RunResult,
     Timing,
 )
@@ -119,7 +120,7 @@ def quantized(*findings, **fields):
 def run(outcome=Outcome.WITHIN, error=0.02, **fields):
     output = OutputDiff(name="y", outcome=outcome, relative_error=error, cosine=0.9998)
     defaults = {"onnxruntime": "1.32.0", "provider": "CPUExecutionProvider", "feeds": 8}
-    defaults |= {"synthetic_inputs": True, "precision": "integer", "tolerance": 0.1}
+    defaults |= {"synthetic_inputs": True, "precision": Precision.INTEGER, "tolerance": 0.1}
     return RunResult(**defaults | {"outputs": [output], **fields})
 
 

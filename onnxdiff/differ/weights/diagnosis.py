@@ -9,7 +9,7 @@ from onnxdiff.differ.weights import stream
 from onnxdiff.differ.weights.errors import Errors
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection.tensors import tiles
-from onnxdiff.ir.encodings import Grade
+from onnxdiff.ir.encodings import Grade, Scales
 from onnxdiff.ir.graph import Op
 from onnxdiff.ir.views.basic import Scaled, Stored, Transposed, View
 from onnxdiff.ir.views.quantized import Dequantized, Grid
@@ -64,6 +64,8 @@ def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
         base_grade=base.encoding.grade,
         candidate_grade=candidate.encoding.grade,
         candidate_element=candidate.encoding.element,
+        candidate_bits=candidate.encoding.bits,
+        has_one_scale=candidate.encoding.scales is Scales.PER_TENSOR,
         base_bytes=_share_of_bytes(base, pair.base.whole),
         candidate_bytes=_share_of_bytes(candidate, pair.candidate.whole),
         relation=None if type(base) is type(candidate) is Stored else _relation(base, candidate),

@@ -41,7 +41,9 @@ def locate(
 ) -> Drift:
     if not (points := diff.checkpoints()):
         return Drift([], None, [])
-    narrowed = exclusions.narrowed_nodes(diff, points, pair.candidate.model, judge.tolerance)
+    narrowed = exclusions.narrowed_nodes(
+        diff, points, pair.candidate.model, judge.tolerance.precision
+    )
     expected, actual = _inner_values(
         base, pair, sorted(points, key=lambda p: p.node not in narrowed), feed
     )

@@ -4,19 +4,18 @@ from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Checkpoint
 from onnxdiff.inspection.model import Model
 from onnxdiff.ir.encodings import Grade
-from onnxdiff.runtime.accuracy.tolerance import INTEGER, Tolerance
 from onnxdiff.runtime.operators import QUANTIZERS
-from onnxdiff.runtime.records import LayerError
+from onnxdiff.runtime.records import LayerError, Precision
 
 _MOST = 12
 _SHARE = 0.8  # of the squared output error: independent errors add in squares
 
 
 def narrowed_nodes(
-    diff: Diff, points: list[Checkpoint], candidate: Model, tolerance: Tolerance
+    diff: Diff, points: list[Checkpoint], candidate: Model, precision: Precision
 ) -> set[str]:
     """The base's nodes that a quantizer or a converter can be told to leave alone."""
-    if tolerance.name != INTEGER.name:
+    if precision is not Precision.INTEGER:
         is_converted = diff.graph is not None and bool(diff.graph.precision)
         return {point.node for point in points if is_converted and point.node}
     tensors = diff.weights.tensors if diff.weights else []

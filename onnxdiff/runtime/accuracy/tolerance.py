@@ -10,19 +10,23 @@ from onnxdiff.inspection.profile import Profile
 from onnxdiff.ir import traits
 from onnxdiff.ir.encodings import Encoding, Grade
 from onnxdiff.runtime.options import OwnLevels, Tolerances
-from onnxdiff.runtime.records import Levels, Measure
+from onnxdiff.runtime.records import Levels, Measure, Precision
 
 
 class Tolerance(NamedTuple):
     """`passes` and `fails` are levels of relative L2 error."""
 
-    name: str
+    precision: Precision
     passes: float
     fails: float
     cosine: Levels
-    is_lossy: bool = True  # judged by the median feed and by its task, and else by the worst feed
     is_verified: bool = False  # the static comparison showed that only roundings can differ
     own: Tolerances = Tolerances()
+
+    @property
+    def is_lossy(self) -> bool:
+        """Judged by the median feed and by its task, and else by the worst feed."""
+        return self.precision is not Precision.LOSSLESS
 
     def levels(self, measure: Measure) -> Levels:
         default, own = {
@@ -35,9 +39,9 @@ class Tolerance(NamedTuple):
         return _replaced(default, own, measure)
 
 
-LOSSLESS = Tolerance("lossless", 1e-4, 1e-2, Levels(1, 1), is_lossy=False)
-FLOAT16 = Tolerance("float16", 1e-2, 0.1, Levels(0.9999, 0.99))
-INTEGER = Tolerance("integer", 0.1, 0.45, Levels(0.99, 0.8))
+LOSSLESS = Tolerance(Precision.LOSSLESS, 1e-4, 1e-2, Levels(1, 1))
+FLOAT16 = Tolerance(Precision.FLOAT16, 1e-2, 0.1, Levels(0.9999, 0.99))
+INTEGER = Tolerance(Precision.INTEGER, 0.1, 0.45, Levels(0.99, 0.8))
 
 
 def tolerance_for(diff: Diff, own: Tolerances) -> Tolerance:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from onnxdiff.errors import OnnxdiffError
@@ -70,12 +71,12 @@ def decoding(base: Model, processor: Path | None) -> Callable[[list[int]], str] 
     """For a run that can do without a tokenizer. One that the user named must load all the same."""
     try:
         folder = processors.folder_for(processors.TEXT, base, processor)
-        with suppress(Exception):  # this one file needs no transformers, which is slow to import
-            from tokenizers import Tokenizer as Plain
+        if not ((file := folder / "tokenizer.json").is_file() and find_spec("tokenizers")):
+            return Tokenizer(folder, base).decode
+        with processors.blaming(f"{file}: does not load"):
+            from tokenizers import Tokenizer as Plain  # transformers is slow to import
 
-            plain = Plain.from_file(str(folder / "tokenizer.json"))
-            return partial(plain.decode, skip_special_tokens=False)
-        return Tokenizer(folder, base).decode
+            return partial(Plain.from_file(str(file)).decode, skip_special_tokens=False)
     except OnnxdiffError:
         if processor:
             raise

@@ -31,7 +31,7 @@ _ENVIRONMENT = {
 }
 # glibc then gives large blocks back at once, or else a loaded model keeps up to twice its size.
 # It takes them in huge pages, which halves the time that loading spends in the kernel.
-_THRIFTY = {"GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={1 << 18}:glibc.malloc.hugetlb=1"}
+_THRIFTY = f"glibc.malloc.mmap_threshold={1 << 18}:glibc.malloc.hugetlb=1"
 _LONGEST_MESSAGE = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?|"
@@ -61,7 +61,6 @@ class Child:
 
     def __init__(self, thrifty: bool = True) -> None:
         """Time and memory are measured without `thrifty`, as in a user's own program."""
-        environment = _ENVIRONMENT | (_THRIFTY if thrifty else {})
         self.is_thrifty = thrifty
         self._poll_seconds = _POLL_SECONDS if thrifty else _FINE_POLL_SECONDS
         self.peak_bytes = self.idle_bytes = self._unanswered = 0
@@ -74,7 +73,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pipesize=_PIPE_BYTES,
-                env=os.environ | environment | {"PYTHONPATH": _import_path()},
+                env=_environment(thrifty),
             )
         except OSError as error:
             raise OnnxdiffError(f"cannot start a process for onnxruntime: {error}") from None
@@ -198,6 +197,10 @@ def _tidied(message: str) -> str:
     return " ".join(_NOISE.sub("", text).split())[:_LONGEST_MESSAGE].rstrip(".")
 
 
-def _import_path() -> str:
+def _environment(thrifty: bool) -> dict[str, str]:
     """The worker finds the packages that this process found."""
-    return os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
+    found = os.environ | _ENVIRONMENT
+    found["PYTHONPATH"] = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
+    if thrifty:  # of two values for one tunable, glibc takes the later: the user's
+        found["GLIBC_TUNABLES"] = ":".join(filter(None, [_THRIFTY, found.get("GLIBC_TUNABLES")]))
+    return found

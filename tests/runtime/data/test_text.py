@@ -71,6 +71,13 @@ def test_no_tokenizer_is_an_error_only_where_one_is_needed(base, feeds, tmp_path
         tokens.decoding(bare, type(tmp_path)("org/repo"))
 
 
+def test_a_broken_tokenizer_is_an_error_only_if_the_user_named_it(base, tmp_path):
+    (tmp_path / "tokenizer.json").write_text("{")
+    assert tokens.decoding(model := base(BERT), None) is None
+    with pytest.raises(OnnxdiffError, match=r"tokenizer\.json: does not load"):
+        tokens.decoding(model, tmp_path)
+
+
 def test_a_repositorys_code_is_not_run(base, feeds, tmp_path):
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", None]}}

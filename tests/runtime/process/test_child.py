@@ -9,10 +9,11 @@ import numpy as np
 import psutil
 import pytest
 from models import finding, model, saved
+from msgspec.structs import replace
 from runs import run, run_rules, scaled, unary
 
 from onnxdiff.runtime.process import session
-from onnxdiff.runtime.process.child import Child, OutOfMemoryError
+from onnxdiff.runtime.process.child import Child, OutOfMemoryError, _environment
 
 ENDLESS = """y = Loop<body = step (int64 i, bool go, float[n, 8] a) => (bool on, float[n, 8] b) {
     on = Identity(go)  b = Neg(a) }>(never, yes, x)"""
@@ -29,8 +30,16 @@ def new_children():
     return lambda: set(psutil.Process().children()) - before
 
 
-def test_a_candidate_that_hangs_is_an_error(new_children):
-    report = run(scaled(1), endless(), timeout=2)
+def test_a_candidate_that_hangs_is_an_error(monkeypatch, new_children):
+    start_taking = session.Session.start_taking
+
+    def impatiently(self, *arguments):
+        if self.rival:  # only the step that never ends gets a short limit, however busy the machine
+            self.options = replace(self.options, timeout=0.01)
+        return start_taking(self, *arguments)
+
+    monkeypatch.setattr(session.Session, "start_taking", impatiently)
+    report = run(scaled(1), endless(), timeout=1e6)
     assert "no answer in" in finding(report, "outputs.candidate-fails").message
     assert not new_children()
 
@@ -93,6 +102,12 @@ def test_a_busy_worker_is_watched_while_another_is_waited_for(monkeypatch):
         monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
         waited_for._watch_memory()
         assert waited_for.is_alive and not other.is_alive
+
+
+def test_the_users_tunables_come_after_ours_and_so_prevail(monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", own := "glibc.malloc.hugetlb=0")
+    assert _environment(thrifty=False)["GLIBC_TUNABLES"] == own
+    assert _environment(thrifty=True)["GLIBC_TUNABLES"].endswith(f"hugetlb=1:{own}")
 
 
 @pytest.mark.parametrize("is_refused", [False, True])
