@@ -1,8 +1,10 @@
 """The Python API."""
 
+from __future__ import annotations  # so that `inspect.signature` needs no late import
+
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, cast
 
 from onnxdiff.pipeline.opening import Source, open_model
 from onnxdiff.progress import Progress, silent
@@ -13,10 +15,10 @@ if TYPE_CHECKING:
     from onnxdiff.rules.report import DirectoryReport, Report, VariantsReport
     from onnxdiff.runtime.options import RunOptions
 
-PathName: TypeAlias = "str | os.PathLike[str]"
+type PathName = str | os.PathLike[str]
 
 
-def inspect(model: Source, *, costs: bool | Mapping[str, int] = False) -> "Profile":
+def inspect(model: Source, *, costs: bool | Mapping[str, int] = False) -> Profile:
     """Describes one model without reading its weights. Raises OnnxdiffError on a bad file.
 
     With `costs`, which may be the sizes of its dynamic axes, the profile also has a `cost`.
@@ -32,15 +34,15 @@ def compare(
     candidate: Source,
     *,
     quick: bool = False,
-    run: "bool | RunOptions" = False,
-    policy: "PathName | None" = None,
+    run: bool | RunOptions = False,
+    policy: PathName | None = None,
     select: Sequence[str] = (),
     target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
-    save_inputs: "PathName | None" = None,
+    save_inputs: PathName | None = None,
     hashes: bool = True,
     progress: Progress = silent,
-) -> "Report":
+) -> Report:
     """Tells whether `candidate` can replace `base`. Raises OnnxdiffError if it cannot tell.
 
     Each is a path, git's `REV:path`, an hf:// address or a ModelProto. `base` may be a snapshot.
@@ -62,18 +64,18 @@ def compare(
 
 def compare_variants(
     base: Source,
-    candidates: "Candidates",
+    candidates: Candidates,
     *,
     quick: bool = False,
-    run: "bool | RunOptions" = False,
-    policy: "PathName | None" = None,
+    run: bool | RunOptions = False,
+    policy: PathName | None = None,
     select: Sequence[str] = (),
     target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
-    save_inputs: "PathName | None" = None,
+    save_inputs: PathName | None = None,
     hashes: bool = True,
     progress: Progress = silent,
-) -> "VariantsReport":
+) -> VariantsReport:
     """Compares one base with each of a folder's models, of a list, or of a dict by name.
 
     A candidate that cannot be compared is a row with no verdict, and an error among `findings`.
@@ -91,15 +93,15 @@ def compare_directories(
     *,
     changed_only: bool = False,
     quick: bool = False,
-    run: "bool | RunOptions" = False,
-    policy: "PathName | None" = None,
+    run: bool | RunOptions = False,
+    policy: PathName | None = None,
     select: Sequence[str] = (),
     target: Sequence[str] = (),
     costs: bool | Mapping[str, int] = False,
-    save_inputs: "PathName | None" = None,
+    save_inputs: PathName | None = None,
     hashes: bool = True,
     progress: Progress = silent,
-) -> "DirectoryReport":
+) -> DirectoryReport:
     """Pairs the models of two folders, on disk or as `REV:folder`, and compares each pair.
 
     With `changed_only`, both are in git, and models whose files are the same are left out.

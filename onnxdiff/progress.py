@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, int, int], None]  # the task, the work done, and the work in all
+type Progress = Callable[[str, int, int], None]  # the task, the work done, and the work in all
 
 
 def silent(task: str, done: int, total: int) -> None:

@@ -50,7 +50,7 @@ def _stop(number: int, _frame: object) -> NoReturn:
     raise _Stopped(128 + number)
 
 
-def _stop_at_next_call(dropped: "sys.UnraisableHookArgs") -> None:
+def _stop_at_next_call(dropped: sys.UnraisableHookArgs) -> None:
     """Python drops what a signal's handler raises inside a finalizer, as during any import.
 
     It drops what is raised in this hook too, so sending the signal again would be a race. A trace

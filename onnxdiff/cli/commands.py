@@ -6,6 +6,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from onnxdiff.cli import comment, diff, git_diff, inspect, ops, output, rules, schema, script
+from onnxdiff.cli.conversion import convert_plainly
 from onnxdiff.version import VERSION
 
 
@@ -14,21 +15,25 @@ def _print_and_exit(text: str) -> NoReturn:
     raise typer.Exit
 
 
-class _OwnHelp:
-    """Writes `--help` like any other output. Typer's own exits 1 when the pipe is closed."""
+class _Shared:
+    def parse_args(self: Any, ctx: Any, args: list[str]) -> Any:
+        for parameter in self.get_params(ctx):
+            convert_plainly(parameter)
+        return super().parse_args(ctx, args)  # type: ignore[misc]
 
     def get_help_option(self, ctx: Any) -> Any:
+        """Writes `--help` like any other output. Typer's own exits 1 when the pipe is closed."""
         option = super().get_help_option(ctx)  # type: ignore[misc]
         option.callback = lambda context, _, wanted: wanted and _print_and_exit(context.get_help())
         return option
 
 
-class _Command(_OwnHelp, TyperCommand):
+class _Command(_Shared, TyperCommand):
     pass
 
 
-class _Root(_OwnHelp, TyperGroup):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+class _Root(_Shared, TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> Any:
         if args and args[0] not in (*self.commands, "--help", "-h", "--version"):
             args = ["diff", *args]
         return super().parse_args(ctx, args)

@@ -147,7 +147,7 @@ def _given(options: dict[str, object]) -> dict[str, list[str]]:
 
 def _comparison(
     base: str, candidates: list[str], changed: bool
-) -> "Callable[..., Report | DirectoryReport]":
+) -> Callable[..., Report | DirectoryReport]:
     if changed or is_folder(base):
         if len(candidates) > 1:
             raise OnnxdiffError(f"{base}: a folder is compared with one folder, not several")

@@ -60,7 +60,7 @@ def inspect(
     if views:
         from onnxdiff.inspection import queries
 
-        def query(opened: "Model") -> queries.Answer:
+        def query(opened: Model) -> queries.Answer:
             if node is not None:
                 return queries.find_node(opened, node)
             if uses is not None:

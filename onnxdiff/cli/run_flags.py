@@ -54,7 +54,7 @@ def run_options(
     provider_library: str | None = None,
     custom_ops: list[Path] | None = None,
     save_inputs: Path | None = None,
-) -> "RunOptions | None":
+) -> RunOptions | None:
     chosen = {
         "--dim": ("dims", sizes(dims) or None),
         "--inputs": ("inputs", inputs),

@@ -45,7 +45,7 @@ def compare(
     with np.errstate(all="ignore"), files_kept_open():
         try:
             return _compare(flatten(base), flatten(candidate), ports, progress)
-        except (MalformedError, UnreadableError):
+        except MalformedError, UnreadableError:
             return None
         except Exception as error:
             if any(validity.check(model).problems for model in (base, candidate)):
@@ -96,7 +96,7 @@ def _compare(
     return Contents(graph, weights, partial(checkpoints, match), usages, witness)
 
 
-def _standing(match: Correspondence, regions: "list[Region]") -> list[WeightPair]:
+def _standing(match: Correspondence, regions: list[Region]) -> list[WeightPair]:
     """The pairs of weights that the report may speak of.
 
     A weight that changed inside an equivalent region changed as a part of that rewrite. And where
@@ -117,7 +117,7 @@ def _standing(match: Correspondence, regions: "list[Region]") -> list[WeightPair
     return list(filter(stands, match.weights + match.strays))
 
 
-def _unverified(regions: "list[Region]") -> coverage.Unverified:
+def _unverified(regions: list[Region]) -> coverage.Unverified:
     chosen = [region for region in regions if region.status is Status.UNVERIFIED]
     doubtful = [r for r in regions if r.status not in (Status.EQUIVALENT, Status.APPROXIMATE)]
     return coverage.Unverified(

@@ -10,7 +10,7 @@ import msgspec
 from onnxdiff.inspection.ports import Dim, Port
 from onnxdiff.inspection.profile import Profile
 
-Side = Literal["input", "overridable input", "output"]
+type Side = Literal["input", "overridable input", "output"]
 
 
 class Change(StrEnum):

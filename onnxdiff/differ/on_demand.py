@@ -22,10 +22,10 @@ class Aligned:
         self.match = align(base, candidate, ports, lambda graph: self._sized(graph).usual[0])
 
     @property
-    def sizings(self) -> "Sizings":
+    def sizings(self) -> Sizings:
         return self._sized(self.match.base)
 
-    def _sized(self, base: FlatGraph) -> "Sizings":
+    def _sized(self, base: FlatGraph) -> Sizings:
         """No edit changes a shape, so the first form of the base that is asked about serves all."""
         from onnxdiff.evaluate.shapes.facts import Tracer
         from onnxdiff.evaluate.shapes.sizing import Sizings
@@ -36,13 +36,13 @@ class Aligned:
         return self._sizings
 
     @cached_property
-    def ranges(self) -> "Ranges":
+    def ranges(self) -> Ranges:
         from onnxdiff.evaluate.ranges import Ranges
 
         return Ranges.of_graph(self.match.base, lambda: self.sizings.usual)
 
     @cached_property
-    def verifier(self) -> "Verifier":
+    def verifier(self) -> Verifier:
         from onnxdiff.differ.regions.checker import Checker
         from onnxdiff.differ.regions.verify import Verifier
 

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from onnxdiff.differ.regions.region import Region
 
 _RESCALED, _ELSEWHERE = "on another scale", "rounded at another place"
-_Roundings = tuple[Rounding, ...]
-_Change = tuple[Encoding, Encoding, str]
+type _Roundings = tuple[Rounding, ...]
+type _Change = tuple[Encoding, Encoding, str]
 
 
 class Precision:
     """`changed` are the base's ops that read or write such an activation."""
 
-    def __init__(self, aligned: Aligned, regions: "list[Region]") -> None:
+    def __init__(self, aligned: Aligned, regions: list[Region]) -> None:
         self._aligned, match = aligned, aligned.match
         self.changed: set[Op] = set()
         self._exact_up_to: dict[Encoding, int] = {}
@@ -126,7 +126,7 @@ class Precision:
         ):  # else the other side is that narrow already
             self._note(value, first, second, _ELSEWHERE)
 
-    def _compare_region(self, region: "Region") -> None:
+    def _compare_region(self, region: Region) -> None:
         place = region.cuts[0].base
         old, new = (_float_types(ops) for ops in region.sides)
         around = {place.dtype} if place.dtype.is_float else old or new

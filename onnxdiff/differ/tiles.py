@@ -16,7 +16,7 @@ _MOST_MODULES = 48
 _MOST_TENSORS = 150
 _LONGEST_WAY = 8  # from a weight to its layer
 
-ModulePath = tuple[str, ...]
+type ModulePath = tuple[str, ...]
 
 
 class Tile(msgspec.Struct):

@@ -19,7 +19,7 @@ from onnxdiff.ir.traits import ENTER
 
 MOST_ITERATIONS = 4096  # a probe can ask for billions
 
-Step = Callable[[Sequence[Array]], list[Result]]
+type Step = Callable[[Sequence[Array]], list[Result]]
 
 
 class Body(NamedTuple):

@@ -23,7 +23,7 @@ class LowRank(NamedTuple):
     right: Array
 
 
-Weight = View | LowRank
+type Weight = View | LowRank
 
 # The elements that an op makes from the numbers in its operands, which a probe may make huge.
 _DEMANDS: dict[str, Callable[..., Any]] = {

@@ -27,7 +27,7 @@ _LOWEST_PLACEHOLDER = -1000  # as an id that stands for an image, in a model tha
 _LARGEST_READ = 1 << 16  # elements of a constant
 
 
-Traces = Callable[[], Iterable["Trace"]]  # asked for only if a sum needs them
+type Traces = Callable[[], Iterable[Trace]]  # asked for only if a sum needs them
 
 
 class Range(NamedTuple):
@@ -35,11 +35,11 @@ class Range(NamedTuple):
     high: float = inf
     is_whole: bool = False
 
-    def __or__(self, other: "Range") -> "Range":
+    def __or__(self, other: Range) -> Range:
         is_whole = self.is_whole and other.is_whole
         return Range(min(self.low, other.low), max(self.high, other.high), is_whole)
 
-    def __and__(self, other: "Range") -> "Range":
+    def __and__(self, other: Range) -> Range:
         is_whole = self.is_whole or other.is_whole
         return Range(max(self.low, other.low), min(self.high, other.high), is_whole)
 
@@ -79,7 +79,7 @@ class Ranges:
         self._traces, self._first_range = traces, first_range
 
     @staticmethod
-    def of_graph(graph: FlatGraph, traces: Traces) -> "Ranges":
+    def of_graph(graph: FlatGraph, traces: Traces) -> Ranges:
         def promised(value: Value) -> Range:
             return _as_index(graph, value) & _as_input(graph, value)
 

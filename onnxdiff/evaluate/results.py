@@ -35,4 +35,4 @@ class Failure(NamedTuple):
         return f"{self.operator} node {code(self.op.label)} {verb}: {self.reason}"
 
 
-Result = Array | Failure  # a sequence is an array of objects, each an array
+type Result = Array | Failure  # a sequence is an array of objects, each an array

@@ -22,8 +22,8 @@ TOTAL_WORK = 8_000_000_000  # about half a minute
 WORK_PER_OP = 10_000  # what calling a kernel costs, whatever the size
 MULTIPLY_ADDS_PER_ELEMENT = 32
 
-Operand = Result | large.Weight
-Watcher = Callable[[Op, Sequence[Operand | None], Sequence[Result]], None]
+type Operand = Result | large.Weight
+type Watcher = Callable[[Op, Sequence[Operand | None], Sequence[Result]], None]
 
 
 class Runner:

@@ -32,7 +32,7 @@ def publish(comment: Comment, env: Environment, number: int | None) -> str:
             raise
         _append(Path(summary), _fitted(comment.text, _LONGEST_SUMMARY))
         return f"Wrote the report to the step summary, as it could not be a comment: {error}"
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         raise OnnxdiffError("the server's answer is not that of a GitHub or GitLab API") from None
 
 

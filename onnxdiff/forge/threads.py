@@ -9,7 +9,7 @@ from urllib.parse import quote
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.forge.http import Client
 
-Environment = Mapping[str, str]
+type Environment = Mapping[str, str]
 
 
 class NowhereToCommentError(OnnxdiffError):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 _SUB_BYTE = {"INT2": 2, "INT4": 4, "FLOAT4": 4, "FLOAT6": 6}
 

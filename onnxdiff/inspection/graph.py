@@ -14,7 +14,9 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 from onnxdiff.inspection.storage import Storage
 from onnxdiff.inspection.tensors import Tensor
 
-Attributes = Mapping[str, Any]  # numbers, bytes, Tensors, Graphs, tuples of those, or References
+type Attributes = Mapping[
+    str, Any
+]  # numbers, bytes, Tensors, Graphs, tuples of those, or References
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
 
 _PLAIN_FIELDS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f", AttributeProto.STRING: "s"}
@@ -58,7 +60,7 @@ class Node(msgspec.Struct, eq=False, gc=False):
         """The name that a user would search for."""
         return self.name or next(filter(None, self.outputs), self.op)
 
-    def subgraphs(self) -> list["Graph"]:
+    def subgraphs(self) -> list[Graph]:
         graphs = []
         for value in self.attributes.values():
             if type(value) is Graph:
@@ -82,7 +84,7 @@ class Graph(msgspec.Struct, eq=False):
     initializers: dict[str, Tensor]
     proto: GraphProto | FunctionProto
 
-    def walk(self) -> Iterator["Graph"]:
+    def walk(self) -> Iterator[Graph]:
         """This graph and every subgraph inside it."""
         yield self
         for node in self.nodes:

@@ -9,7 +9,7 @@ from onnx import FunctionProto, GraphProto, ValueInfoProto
 from onnxdiff.inspection.graph import Graph, Node, named_subgraphs
 from onnxdiff.inspection.tensors import Tensor
 
-Located = tuple["GraphIndex", Node]
+type Located = tuple[GraphIndex, Node]
 
 _CARRIERS = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"}
 
@@ -27,7 +27,7 @@ class GraphIndex:
     """
 
     def __init__(
-        self, graph: Graph, path: tuple[str, ...] = (), parent: "GraphIndex | None" = None
+        self, graph: Graph, path: tuple[str, ...] = (), parent: GraphIndex | None = None
     ) -> None:
         self.graph, self.path, self.parent = graph, path, parent
         self.children = {
@@ -39,7 +39,7 @@ class GraphIndex:
             if node.attributes and (subgraphs := named_subgraphs(node.attributes))
         }
 
-    def walk(self) -> Iterator["GraphIndex"]:
+    def walk(self) -> Iterator[GraphIndex]:
         yield self
         for children in self.children.values():
             for child in children:
@@ -67,7 +67,7 @@ class GraphIndex:
     def defines(self, name: str) -> bool:
         return name in self.given or name in self.producers
 
-    def home_of(self, name: str) -> "GraphIndex":
+    def home_of(self, name: str) -> GraphIndex:
         """The graph that defines `name`, or the outermost if none does."""
         return self.parent.home_of(name) if self.parent and not self.defines(name) else self
 
@@ -84,9 +84,7 @@ class GraphIndex:
             return value if isinstance(value := node.attributes.get("value"), Tensor) else None
         return self.home_of(name).graph.initializers.get(name)
 
-    def origin(
-        self, name: str, through: Callable[[str], bool] = carries
-    ) -> tuple["GraphIndex", str]:
+    def origin(self, name: str, through: Callable[[str], bool] = carries) -> tuple[GraphIndex, str]:
         """The tensor that `name` comes from, as the first operand of such operators alone."""
         home, seen = self.home_of(name), set[Node]()
         while (node := home.producers.get(name)) and through(node.op) and node.inputs:

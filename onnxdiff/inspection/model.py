@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from onnx import ValueInfoProto
 
@@ -23,8 +23,7 @@ from onnxdiff.inspection.parse import parse
 from onnxdiff.inspection.storage import Storage
 from onnxdiff.sources.file import ModelFile
 
-T = TypeVar("T")
-FunctionKey = tuple[str, str]  # the operator, and its overload
+type FunctionKey = tuple[str, str]  # the operator, and its overload
 
 
 class Model:
@@ -62,7 +61,7 @@ class Model:
         stubbed = self.storage.external_protos
         self.skeleton = self.proto.SerializeToString() if stubbed else skeleton.content
 
-    def derived(self, function: Callable[["Model"], T]) -> T:
+    def derived[T](self, function: Callable[[Model], T]) -> T:
         """`function(self)`, worked out once and kept for as long as the model."""
         if function not in self._derived:
             self._derived[function] = function(self)

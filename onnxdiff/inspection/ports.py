@@ -7,7 +7,7 @@ from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from onnxdiff.inspection import dtypes
 
-Dim = int | str | None  # a size, a symbol, or an unnamed dynamic axis
+type Dim = int | str | None  # a size, a symbol, or an unnamed dynamic axis
 
 _INVENTED_SYMBOL = re.compile(r"unk__\d+|\?|None|")
 
@@ -36,7 +36,7 @@ class Port(msgspec.Struct, frozen=True):
     def type_text(self) -> str:
         return f"{self.dtype} {self.shape_text}"
 
-    def contradicts(self, other: "Port") -> bool:
+    def contradicts(self, other: Port) -> bool:
         """Whether no value fits both."""
         if self.dtype != other.dtype and dtypes.UNDEFINED.name not in self.dtype + other.dtype:
             return True

@@ -12,7 +12,7 @@ from onnxdiff.words import dtype_name
 if TYPE_CHECKING:
     from onnxdiff.inspection.model import Model
 
-Version = tuple[int, ...]
+type Version = tuple[int, ...]
 
 ADDITIONS = Path(__file__).with_name("additions.json")
 VENDOR = "com.microsoft::"
@@ -103,7 +103,7 @@ def first_releases() -> dict[str, str]:
     return {name: release for release, names in added.items() for name in names}
 
 
-def late_features(model: "Model") -> dict[str, str]:
+def late_features(model: Model) -> dict[str, str]:
     """Those of `first_releases` that the model uses, and that came after the records start."""
     known = {name: r for name, r in first_releases().items() if r != VENDOR_RECORDS_START}
     dated = model.operators_everywhere.intersection(map(operator_of, known))
@@ -111,7 +111,7 @@ def late_features(model: "Model") -> dict[str, str]:
     return {name: known[name] for name in sorted(used & known.keys())}
 
 
-def _features(model: "Model", operators: set[str]) -> Iterator[str]:
+def _features(model: Model, operators: set[str]) -> Iterator[str]:
     graphs = [*model.graphs, *model.function_graphs]
     weights = {name: t.dtype for graph in graphs for name, t in graph.initializers.items()}
     for node in (node for graph in graphs for node in graph.nodes if node.op in operators):

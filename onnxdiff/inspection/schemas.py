@@ -19,7 +19,7 @@ def schema(op: str, opset: int) -> defs.OpSchema | None:
     domain, _, op_type = op.rpartition("::")
     try:
         return defs.get_schema(op_type, opset, domain)
-    except (defs.SchemaError, TypeError):  # TypeError: the opset does not fit an int32
+    except defs.SchemaError, TypeError:  # TypeError: the opset does not fit an int32
         return None
 
 

@@ -11,8 +11,8 @@ from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.payloads import InMemory, Missing, Payload, UnreadableError
 
-Shape = tuple[int, ...]
-Box = tuple[slice, ...]  # one slice per axis, each with a start, a stop and no step
+type Shape = tuple[int, ...]
+type Box = tuple[slice, ...]  # one slice per axis, each with a start, a stop and no step
 
 TILE = 1 << 17  # elements read at a time: a few tiles of float32 fit a core's cache
 _DECODED_WHOLE = 1024  # elements, which take less time than finding a part of them
@@ -59,7 +59,7 @@ class Tensor:
         self.nbytes = self.stored_bytes = (self.size * kind.bits + 7) // 8
 
     @staticmethod
-    def of(name: str, array: Array) -> "Tensor":
+    def of(name: str, array: Array) -> Tensor:
         if array.dtype == object:
             return StringTensor(name, array.shape, list(array.flat))
         return Tensor(name, dtypes.of_array(array), array.shape, InMemory(array.tobytes()))
@@ -132,7 +132,7 @@ class SparseTensor(Tensor):
             flat = np.asarray(np.ravel_multi_index(tuple(places), self.shape))
             order = np.argsort(flat)
             return flat[order], entries[order]
-        except (ValueError, IndexError, TypeError):
+        except ValueError, IndexError, TypeError:
             raise UnreadableError(f"sparse tensor {self.name} has invalid indices") from None
 
     def has_valid_indices(self) -> bool:

@@ -16,7 +16,7 @@ from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views.basic import View, of_array
 
 # Returns the node's outputs, or None if the node is canonical already. It may decline.
-Lowering = Callable[["Builder", Call], Sequence[Value] | None]
+type Lowering = Callable[[Builder, Call], Sequence[Value] | None]
 
 
 class Builder:

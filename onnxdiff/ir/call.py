@@ -1,15 +1,14 @@
 """A node on its way into the flat graph, which notes what a lowering reads of it."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from onnxdiff.inspection import schemas
 from onnxdiff.ir.graph import Kind, Value
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.views.basic import View
 
-T = TypeVar("T")
-Operands = Sequence[Value | None]
+type Operands = Sequence[Value | None]
 
 
 class Call:
@@ -43,7 +42,7 @@ class Call:
         self._read.update(range(len(self._inputs)))
         return self._inputs
 
-    def attribute(self, name: str, default: T) -> T:
+    def attribute[T](self, name: str, default: T) -> T:
         self._read.add(name)
         value = self._kind.attributes.get(name, default)
         if type(value) is not type(default):

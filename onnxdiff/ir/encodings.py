@@ -16,7 +16,7 @@ class Grade(StrEnum):
     COARSE = "coarse"  # integer codes, and floats of 8 bits or fewer
 
     @staticmethod
-    def coarsest(*grades: "Grade") -> "Grade":
+    def coarsest(*grades: Grade) -> Grade:
         return max(grades, key=list(Grade).index, default=Grade.FULL)
 
 

@@ -55,7 +55,7 @@ def _flatten(model: Model) -> FlatGraph:
 class _Names(dict[str, Value]):
     """The values that a graph can read: its own, and those of the graphs around it."""
 
-    def __init__(self, values: dict[str, Value], outer: "_Names | None" = None) -> None:
+    def __init__(self, values: dict[str, Value], outer: _Names | None = None) -> None:
         super().__init__(values)
         self._outer = outer
 

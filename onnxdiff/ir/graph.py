@@ -65,7 +65,7 @@ class Value(msgspec.Struct, eq=False, frozen=True, gc=False):
     origin: Origin = Origin.DATA
     constant: View | None = None
     key: Hashable = None  # equal for constants, and for edges, that are sure to be equal
-    root: "Value | None" = None
+    root: Value | None = None
     roundings: tuple[Rounding, ...] = ()
 
     def __repr__(self) -> str:
@@ -174,10 +174,10 @@ class FlatGraph:
     def members(self) -> frozenset[Op]:
         return frozenset(self.ops)
 
-    def with_ops(self, ops: Sequence[Op]) -> "FlatGraph":
+    def with_ops(self, ops: Sequence[Op]) -> FlatGraph:
         return FlatGraph(self.model, self.inputs, ops, self.notes, self.usages)
 
-    def needed_for(self, wanted: Iterable[Op]) -> "FlatGraph":
+    def needed_for(self, wanted: Iterable[Op]) -> FlatGraph:
         """The graph without the ops that the `wanted` ones do not depend on."""
         needed: set[Value | None] = {op.outputs[0] for op in wanted}
         kept = []

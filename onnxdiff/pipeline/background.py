@@ -7,15 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar, cast
-
-T = TypeVar("T")
+from typing import cast
 
 _OWN_THREADS = Path("/proc/self/task")
 
 
 @contextmanager
-def started(work: Callable[[], T], is_long: bool) -> Iterator[Callable[[], T]]:
+def started[T](work: Callable[[], T], is_long: bool) -> Iterator[Callable[[], T]]:
     """Yields a function that waits for the result of `work`, which must have no other effect.
 
     If it `is_long`, it runs in a forked process where that is safe. If that process gives no
@@ -41,7 +39,7 @@ def started(work: Callable[[], T], is_long: bool) -> Iterator[Callable[[], T]]:
         def result() -> T:
             try:
                 return cast(T, pickle.load(answer))
-            except (EOFError, pickle.UnpicklingError):
+            except EOFError, pickle.UnpicklingError:
                 return work()
 
         try:

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 class View(NamedTuple):
-    answer: "Profile | Answer"
-    custom_nodes: "list[NodeInfo]"
+    answer: Profile | Answer
+    custom_nodes: list[NodeInfo]
     files_read: list[Path]
-    costed: "Profile | None" = None  # the answer with its cost
+    costed: Profile | None = None  # the answer with its cost
 
 
 def profile_view(
@@ -44,7 +44,7 @@ def profile_view(
         return view
 
 
-def _with_cost(profile: "Profile", model: "Model", dims: Mapping[str, int]) -> "Profile":
+def _with_cost(profile: Profile, model: Model, dims: Mapping[str, int]) -> Profile:
     from msgspec.structs import asdict
 
     from onnxdiff.evaluate.cost.counting import count
@@ -53,14 +53,14 @@ def _with_cost(profile: "Profile", model: "Model", dims: Mapping[str, int]) -> "
     return CostedProfile(**asdict(profile), cost=count([model], dims)[0])
 
 
-def query_view(source: str, query: "Callable[[Model], Answer]") -> View:
+def query_view(source: str, query: Callable[[Model], Answer]) -> View:
     """Hashes nothing, so that only what the query needs is read."""
     with ExitStack() as stack:
         model = _whole_model(source, stack)
         return View(query(model), [], [model.source.path, *model.storage.external_paths.values()])
 
 
-def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
+def script_plan(source: str, base: str | None = None) -> ScriptPlan:
     from onnxdiff.repair import plan_script
 
     if is_revision(source) or is_on_hub(source):
@@ -69,7 +69,7 @@ def script_plan(source: str, base: str | None = None) -> "ScriptPlan":
         return plan_script(_whole_model(source, stack), _whole_model(base, stack) if base else None)
 
 
-def _whole_model(source: str, stack: ExitStack) -> "Model":
+def _whole_model(source: str, stack: ExitStack) -> Model:
     if is_snapshot(source):
         raise OnnxdiffError(f"{source}: a snapshot holds no nodes or tensors. Give the model.")
     return read_model(stack.enter_context(open_model(source)))

@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.pipeline.opening import Source
 from onnxdiff.sources.folder import files_in, is_folder, member, other_families
 from onnxdiff.sources.names import PROTO_LABEL, is_model, label_of
 
-Candidates: TypeAlias = "str | os.PathLike[str] | Sequence[Source] | Mapping[str, Source]"
+type Candidates = str | os.PathLike[str] | Sequence[Source] | Mapping[str, Source]
 
 
 class Lineup(NamedTuple):

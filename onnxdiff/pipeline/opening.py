@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from onnxdiff.sources.file import ModelFile
 from onnxdiff.sources.names import is_on_hub, is_revision
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from onnxdiff.inspection.model import Model
     from onnxdiff.inspection.profile import Profile
 
-Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
+type Source = str | os.PathLike[str] | ModelProto
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def open_model(source: Source, hashes: bool = False) -> Iterator[ModelFile]:
         file.require_unchanged()
 
 
-def read_model(file: ModelFile) -> "Model":
+def read_model(file: ModelFile) -> Model:
     from onnxdiff.inspection.model import Model
 
     model = Model(file)
@@ -44,7 +44,7 @@ def read_model(file: ModelFile) -> "Model":
     return model
 
 
-def profile_of(model: "Model", infer: bool = True) -> "Profile":
+def profile_of(model: Model, infer: bool = True) -> Profile:
     """With its hash, if the file was opened for one."""
     from onnxdiff.inspection.profile import characterize
 

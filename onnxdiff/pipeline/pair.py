@@ -110,7 +110,9 @@ class _Base:
                 counts.name_nodes(diff.operators, old, new)
             if is_full:
                 differ.compare_contents(diff, old, new, plan.progress)
-            diff.base, diff.candidate = map(with_validity, (diff.base, diff.candidate), checked())
+            diff.base, diff.candidate = map(
+                with_validity, (diff.base, diff.candidate), checked(), strict=True
+            )
         return diff
 
     def _validities(self, new: Model, diff: differ.Diff) -> tuple[Validity, Validity]:

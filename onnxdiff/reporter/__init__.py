@@ -1,5 +1,7 @@
 """A Report or a Profile becomes text for a person or a program. No analysis happens here."""
 
+from __future__ import annotations  # so that `inspect.signature` needs no late import
+
 from typing import TYPE_CHECKING
 
 from onnxdiff.errors import OnnxdiffError
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def render(
-    result: "Report | DirectoryReport | Profile",
+    result: Report | DirectoryReport | Profile,
     format: str = "text",
     *,
     verbose: bool = False,
@@ -56,7 +58,7 @@ def render(
 
 
 def render_document(
-    document: "Document", format: str = "text", *, verbose: bool = False, color: bool = False
+    document: Document, format: str = "text", *, verbose: bool = False, color: bool = False
 ) -> str:
     match format:
         case Format.TEXT:

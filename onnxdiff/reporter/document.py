@@ -45,7 +45,7 @@ class Details(NamedTuple):
     """Folded away in Markdown. A terminal shows it with --verbose, or if it is `brief`."""
 
     summary: str
-    blocks: "Document"
+    blocks: Document
     brief: bool = False
 
 
@@ -54,7 +54,7 @@ class Section(NamedTuple):
 
     label: str
     text: str
-    blocks: "Sequence[Block]" = ()
+    blocks: Sequence[Block] = ()
     tone: str | None = None
     aside: str = ""  # a second line
     folded: bool = False  # in Markdown
@@ -81,8 +81,8 @@ class Listing(NamedTuple):
         return repr(list(self.names)).replace("`", "\\x60").replace("##", "#\\x23")
 
 
-Block = Heading | Paragraph | Grid | Details | Section | Command | Listing
-Document = list[Block]
+type Block = Heading | Paragraph | Grid | Details | Section | Command | Listing
+type Document = list[Block]
 
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _CODE = re.compile("`([^`]+)`")

@@ -2,16 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TypeVar
 
 from onnxdiff.reporter.document import Grid
 
 ALL = sys.maxsize - 1
 CHANGES = ["Before", "After", "Change"]
-_Row = TypeVar("_Row")
 
 
-def cut(rows: Sequence[_Row], most: int) -> tuple[Sequence[_Row], Sequence[_Row]]:
+def cut[Row](rows: Sequence[Row], most: int) -> tuple[Sequence[Row], Sequence[Row]]:
     """The rows to show and the rest. A remainder never stands in for a single row."""
     return (rows, []) if len(rows) <= most + 1 else (rows[:most], rows[most:])
 

@@ -118,13 +118,13 @@ class Screen:
             yield from _records(rows, width)
             return
         for index, row in enumerate(rows):
-            cells = list(map(wrapped, row, widths))
+            cells = list(map(wrapped, row, widths, strict=False))
             for line in range(max(map(len, cells))):
                 parts = (
                     padded(cell[line] if line < len(cell) else "", room, grid.is_numeric(column))
                     for column, (cell, room) in enumerate(zip(cells, widths, strict=True))
                 )
-                text = "  ".join(map(self._toned, parts, source[index]))
+                text = "  ".join(map(self._toned, parts, source[index], strict=False))
                 yield self._paint(text.rstrip(), "" if index else _DIM)
 
     def _toned(self, text: str, cell: str) -> str:

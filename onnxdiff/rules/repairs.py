@@ -31,13 +31,13 @@ def mark(findings: list[Finding], base: Model, candidate: Model) -> None:
             finding.is_repairable = _answers(repair, finding)
 
 
-def _answers(repair: "Repair", finding: Finding) -> bool:
+def _answers(repair: Repair, finding: Finding) -> bool:
     if finding.rule in _VERSION_RULES:
         return not repair.opsets.keys().isdisjoint(finding.subjects)
     return any(getattr(repair, edit) for edit in _EDITS[finding.rule])
 
 
-def _planned(rules: set[str], base: Model, candidate: Model) -> "Repair | None":
+def _planned(rules: set[str], base: Model, candidate: Model) -> Repair | None:
     """An unused import is common, and is found without the time that a whole plan takes."""
     from onnxdiff.repair import plan_script, restore_versions
     from onnxdiff.repair.records import Repair

@@ -31,8 +31,8 @@ class Hit(NamedTuple):
     nodes: Sequence[str] = ()  # of the base, which the fix asks to leave in full precision
 
 
-Hits = Iterator[Hit]
-Check = Callable[[Facts], Hits]
+type Hits = Iterator[Hit]
+type Check = Callable[[Facts], Hits]
 
 
 class Rule(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 _MOST_BYTES = 256 << 20  # of outputs to remember
 _ENTRY_BYTES = 4096  # charged for each step, so that many tiny outputs are bounded too
 _ROOMY = 4  # times a worker's memory: with so much free, it may wait for the next candidate
-
-_T = TypeVar("_T")
 
 
 class Baseline:
@@ -84,11 +82,11 @@ class Baseline:
         for session in filter(None, [self._session, self._timed and self._timed[1]]):
             session.child.stop()
 
-    def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
+    def once[T](self, key: Hashable, work: Callable[[], T]) -> T:
         """For work that depends on the base alone."""
         if key not in self._results:
             self._results[key] = work()
-        result: _T = self._results[key]
+        result: T = self._results[key]
         return result
 
     def play(self, steps: list[Step]) -> Iterator[Values]:
@@ -104,7 +102,7 @@ class Baseline:
                 self._answers[key], self._room = outputs, self._room - size
             yield outputs
 
-    def first_success(self, tries: Iterable[Callable[[], _T | None]]) -> _T | None:
+    def first_success[T](self, tries: Iterable[Callable[[], T | None]]) -> T | None:
         """The result of the first that has one. The base may refuse the others."""
         self._refusal = None
         for attempt in tries:
@@ -119,14 +117,14 @@ class Baseline:
                 self._refusal, self.session.failed = self._refusal or error, False
         return None
 
-    def any_accepted(self, ladder: Iterable["Script"]) -> "Script | None":
-        def played(script: "Script") -> "Script":
+    def any_accepted(self, ladder: Iterable[Script]) -> Script | None:
+        def played(script: Script) -> Script:
             deque(self.play(script.steps()), maxlen=0)
             return script
 
         return self.first_success(partial(played, script) for script in ladder)
 
-    def first_accepted(self, ladder: Iterable["Script"]) -> "Script":
+    def first_accepted(self, ladder: Iterable[Script]) -> Script:
         """Raises the first script's error if the base accepts none."""
         if script := self.any_accepted(ladder):
             return script

@@ -31,7 +31,7 @@ class Bench:
     """Measures any number of candidates against one base, whose work is done once."""
 
     def __init__(
-        self, base: "Model", options: RunOptions, tolerances: Tolerances, is_shared: bool
+        self, base: Model, options: RunOptions, tolerances: Tolerances, is_shared: bool
     ) -> None:
         """`is_shared` says that there are several candidates."""
         from onnxdiff.runtime.baseline import Baseline
@@ -46,7 +46,7 @@ class Bench:
         self._baseline.stop()
 
     @contextmanager
-    def started(self, candidate: "Model") -> Iterator[Callable[["Diff", Progress], RunResult]]:
+    def started(self, candidate: Model) -> Iterator[Callable[[Diff, Progress], RunResult]]:
         """Lets the workers load both models while the caller works out the diff."""
         from onnxdiff.runtime.process.child import Child
         from onnxdiff.runtime.process.session import Session

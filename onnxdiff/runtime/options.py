@@ -8,8 +8,8 @@ import msgspec
 
 CPU = "CPUExecutionProvider"
 
-Feeds = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
-Metric = Callable[..., float]  # of both models' outputs on one feed: from 0, ruined, to 1
+type Feeds = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
+type Metric = Callable[..., float]  # of both models' outputs on one feed: from 0, ruined, to 1
 
 _Level = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 

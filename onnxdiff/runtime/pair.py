@@ -26,7 +26,7 @@ from onnxdiff.runtime.records import Measure
 _SPOILED = 1e30  # a new NaN or infinity is worse than any error
 _MOST_MOMENTS = 8
 
-Player = Callable[[list[Step]], Iterator[Values]]
+type Player = Callable[[list[Step]], Iterator[Values]]
 
 
 class Moment(NamedTuple):
@@ -85,7 +85,7 @@ class Pair:
             if each.name in bridge.outputs
         ]
 
-    def against(self, base: Session) -> "Pair":
+    def against(self, base: Session) -> Pair:
         """With another session of the base."""
         player = partial(play, base)
         return Pair(self.model, player, self.candidate, self.bridge, self._decisions, self._metric)

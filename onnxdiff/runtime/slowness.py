@@ -7,7 +7,7 @@ from typing import Any
 from onnxdiff.ir import traits
 from onnxdiff.runtime.records import OperatorTime
 
-Times = defaultdict[str, list[float]]
+type Times = defaultdict[str, list[float]]
 
 _MOST = 5
 _LEAST_SHARE = 0.05  # of the time that all slower operators lose

@@ -29,8 +29,8 @@ _PROFILED_RUNS = 3
 _BUSY = 0.25  # of all cores, taken by other programs
 _UNSTEADY = 1.5  # the upper quartile of a model's turns over the lower
 
-Turns = list[list[float]]
-Call = tuple[Step, list[str]]
+type Turns = list[list[float]]
+type Call = tuple[Step, list[str]]
 
 
 class _Record:

@@ -19,7 +19,7 @@ _WORSE = 3  # times the control's loss: few values differ by less than this from
 _UNMOVED = 0.01  # of an output's spread
 
 
-Judged = Callable[[Comparison], list[OutputDiff]]
+type Judged = Callable[[Comparison], list[OutputDiff]]
 
 
 class Attempt(NamedTuple):

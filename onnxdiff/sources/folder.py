@@ -9,7 +9,7 @@ from typing import NoReturn
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.sources.names import is_model, is_on_hub, is_revision, is_snapshot
 
-Pair = tuple[str | None, str | None]
+type Pair = tuple[str | None, str | None]
 
 
 def is_folder(source: str) -> bool:

@@ -31,7 +31,7 @@ class GitPath(NamedTuple):
     path: str
 
     @classmethod
-    def parse(cls, source: str) -> "GitPath":
+    def parse(cls, source: str) -> GitPath:
         """Reads `REV:path` as git does: from the root, or from here if it starts with a dot."""
         revision, _, path = source.partition(":")
         try:

@@ -30,7 +30,7 @@ class HubPath(NamedTuple):
     path: str
 
     @classmethod
-    def parse(cls, source: str) -> "HubPath":
+    def parse(cls, source: str) -> HubPath:
         if not (parts := _ADDRESS.fullmatch(source)) or ".." in re.split(r"[/\\]", source):
             raise OnnxdiffError(f"{source}: is not of the form hf://ORG/REPO[@REVISION]/PATH")
         if find_spec("huggingface_hub") is None:

@@ -28,7 +28,7 @@ def scratch_folder(label: str) -> Iterator[Path]:
 
 
 @contextmanager
-def spooled(proto: "ModelProto") -> Iterator[ModelFile]:
+def spooled(proto: ModelProto) -> Iterator[ModelFile]:
     from google.protobuf.message import EncodeError
 
     with scratch_folder(PROTO_LABEL) as folder:

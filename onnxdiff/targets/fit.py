@@ -18,7 +18,7 @@ from onnxdiff.targets.support import merged, obstacle, support
 from onnxdiff.targets.table import Target, target_named
 from onnxdiff.words import code
 
-Side = tuple[Model, Profile]
+type Side = tuple[Model, Profile]
 
 
 def compare_targets(

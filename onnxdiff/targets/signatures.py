@@ -12,9 +12,9 @@ from onnxdiff.targets.records import Lack
 from onnxdiff.targets.table import ONNXRUNTIME, Signature, Target, newest
 from onnxdiff.words import code, dtype_name, names
 
-Binding = list[tuple[str, str]]  # a type parameter, and the type of an operand that has it
-Types = tuple[DType | None, ...]
-Shortfall = tuple[Lack, str]  # the text follows the operator's name
+type Binding = list[tuple[str, str]]  # a type parameter, and the type of an operand that has it
+type Types = tuple[DType | None, ...]
+type Shortfall = tuple[Lack, str]  # the text follows the operator's name
 
 
 def signature(target: Target, op: str, opset: int) -> Signature | None:

@@ -96,7 +96,7 @@ class Target(NamedTuple):
         return _table(self.name)
 
     @property
-    def fallback(self) -> "Target | None":
+    def fallback(self) -> Target | None:
         return Target(name, self.release) if (name := self.table.falls_back_to) else None
 
     @property
@@ -105,7 +105,7 @@ class Target(NamedTuple):
         return self.release >= parsed(self.table.releases[0])
 
     @property
-    def successors(self) -> list["Target"]:
+    def successors(self) -> list[Target]:
         later = (release for release in map(parsed, self.table.releases) if release > self.release)
         return [Target(self.name, release) for release in later]
 

@@ -22,7 +22,7 @@ WEB_PACKAGE = "1.31.1"
 OPENVINO_WHEEL = "2026.5.1"
 
 _HERE = Path(__file__).parent
-Registry = dict[str, list[dict[str, Any]]]  # as `dump_registry.py` prints it
+type Registry = dict[str, list[dict[str, Any]]]  # as `dump_registry.py` prints it
 
 
 class Loader(NamedTuple):

@@ -27,7 +27,8 @@ def openvino_loader(compiles: bool = True) -> Callable[[str], object]:
     core = openvino.Core()
     if not compiles:
         return lambda path: core.read_model(path)
-    return lambda path: core.compile_model(core.read_model(path), "CPU")
+    alike_on_each_cpu = {"INFERENCE_PRECISION_HINT": "f32"}  # else some compute in bfloat16
+    return lambda path: core.compile_model(core.read_model(path), "CPU", alike_on_each_cpu)
 
 
 LOADERS: dict[str, Callable[[], Callable[[str], object]]] = {

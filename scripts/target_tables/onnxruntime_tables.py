@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -22,11 +22,12 @@ OPEN_END = 2**31 - 1  # of a kernel's versions
 FLAWS = [Flaw.UNDEFINED, Flaw.BAD_DATA, Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE]
 _LAST_OPSET = 999
 
-Fact = TypeVar("Fact", bound=Dated)
-Facts = Sequence[tuple[str, Fact]]  # each with its operator
-Schema = dict[str, Any]
-Types = dict[str, frozenset[str]]
-Spans = dict[str, dict[int, tuple[int, int]]]  # by operator and version, the opsets that mean it
+type Facts[Fact: Dated] = Sequence[tuple[str, Fact]]  # each with its operator
+type Schema = dict[str, Any]
+type Types = dict[str, frozenset[str]]
+type Spans = dict[
+    str, dict[int, tuple[int, int]]
+]  # by operator and version, the opsets that mean it
 
 
 def cpu(work: Path) -> Table:
@@ -204,7 +205,7 @@ def _preference(kind: str) -> tuple[bool, bool, bool, str]:
     return kind != "float32", kind != "int64", kind != "uint8", kind
 
 
-def _dated(by_release: Mapping[str, Facts[Fact]]) -> Facts[Fact]:
+def _dated[Fact: Dated](by_release: Mapping[str, Facts[Fact]]) -> Facts[Fact]:
     """Each fact once for each run of releases that have it."""
     releases = list(by_release)
     facts: dict[tuple[str, bytes], Fact] = {}

@@ -13,8 +13,8 @@ from onnxdiff.words import dtype_name
 from target_tables.installs import Loader
 
 CODES = {dtype_name(dtypes.dtype(code).name): code for code in helper.get_all_tensor_dtypes()}
-Choices = Mapping[tuple[str, str], tuple[Sequence[Any], Callable[[Any], ModelProto]]]
-Operand = str | np.ndarray[Any, Any] | None  # the type of an input, a weight, or nothing
+type Choices = Mapping[tuple[str, str], tuple[Sequence[Any], Callable[[Any], ModelProto]]]
+type Operand = str | np.ndarray[Any, Any] | None  # the type of an input, a weight, or nothing
 
 
 def one_node(

@@ -92,7 +92,7 @@ def test_the_skeleton_and_its_payloads_are_the_model_that_protobuf_reads(seeds):
             skeleton = skeleton_of(content)
             ours = ModelProto.FromString(skeleton.content)
             restore(ours, skeleton.spans, content)
-        except (wire.WireError, DecodeError):
+        except wire.WireError, DecodeError:
             continue
         theirs = ModelProto.FromString(content)
         restore(theirs, {}, content)

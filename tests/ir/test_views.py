@@ -45,7 +45,7 @@ def test_any_box_of_stacked_views_matches_numpy(data):
     view, array, step = stack_views(data.draw, decoded, codes * step, step)
     starts = [data.draw(st.integers(0, size - 1)) for size in array.shape]
     stops = [data.draw(st.integers(a + 1, b)) for a, b in zip(starts, array.shape, strict=True)]
-    box = tuple(map(slice, starts, stops))
+    box = tuple(map(slice, starts, stops, strict=True))
     np.testing.assert_array_equal(view.read(box), array[box])
     np.testing.assert_array_equal(np.broadcast_to(view.slack(box), step[box].shape), step[box])
 

@@ -20,7 +20,7 @@ def align(
     base: FlatGraph,
     candidate: FlatGraph,
     ports: list[PortDiff],
-    traced: "Callable[[FlatGraph], Trace]",
+    traced: Callable[[FlatGraph], Trace],
 ) -> Correspondence:
     """Spreads matches from the inputs. Where that stops short, shapes rule out wrong guesses.
 

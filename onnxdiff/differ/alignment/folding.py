@@ -125,9 +125,9 @@ def edits(
         return []
     try:
         best = _best_prefixes(*layers)
-    except (UnreadableError, DeclinedError):
+    except UnreadableError, DeclinedError:
         return []
-    return list(filter(None, map(_edit, layers, best)))
+    return list(filter(None, map(_edit, layers, best, strict=False)))
 
 
 def _weight(op: Op) -> View | None:

@@ -52,7 +52,7 @@ def moved(match: Correspondence, base: Op, candidate: Op) -> Edit | None:
         scaled = Scaled(weight, factor[:, None], [gain])
         before, after = (likeness.distance(sample(w), sample(other)) for w in (weight, scaled))
         return _edit(match, old, new, target, factor) if 2 * after < before else None
-    except (UnreadableError, DeclinedError):
+    except UnreadableError, DeclinedError:
         return None
 
 

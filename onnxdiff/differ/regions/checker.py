@@ -79,7 +79,7 @@ class Checker:
         for ops in region.sides if any(op.traits.is_control for op in region.ops) else ():
             loops = Loops(ops)
             is_whole = loops.are_whole and all(op in loops.bodies for op in ops if is_loop(op))
-            is_whole &= loops.inside.keys().isdisjoint(map(self.match.producers.get, ends))
+            is_whole &= not any(self.match.producers.get(end) in loops.inside for end in ends)
             decline_unless(is_whole, "it holds only a part of a loop")
 
     def _has_bounds(self, plan: Plan) -> bool:

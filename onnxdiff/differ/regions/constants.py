@@ -23,7 +23,7 @@ _RANK = 32
 _MASKING = -1e4
 _WORTH_READING = 1 << 16  # elements
 
-PairsByKey = dict[Hashable, list[WeightPair]]
+type PairsByKey = dict[Hashable, list[WeightPair]]
 
 
 def agreeing(pairs: Iterable[WeightPair]) -> PairsByKey:

@@ -162,12 +162,12 @@ class Coverage:
             if seen.high < possible.high:
                 yield Uncovered(op, "to true")
 
-    def has_twin_of(self, op: Op, own: "Coverage") -> bool:
+    def has_twin_of(self, op: Op, own: Coverage) -> bool:
         """Whether this side has the same op, with the same constants, on the same values."""
         return any(
             other.kind is op.kind
             and own._footprint(op) == self._footprint(other)
-            and all(map(_are_close, own._spans_at(op), self._spans_at(other)))
+            and all(map(_are_close, own._spans_at(op), self._spans_at(other), strict=True))
             for other in (*self._thresholds, *self._flags.values())
         )
 

@@ -10,7 +10,7 @@ from onnxdiff.evaluate.results import Result
 from onnxdiff.evaluate.runner import Operand, Runner, Watcher
 from onnxdiff.ir.graph import Op, Value
 
-Given = dict[Value, Operand]
+type Given = dict[Value, Operand]
 
 
 class Evaluation:

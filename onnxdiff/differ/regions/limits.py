@@ -25,7 +25,7 @@ _SHIFTS: dict[str, Callable[[float], list[float]]] = {
     "Mul": lambda number: [round(1 / part)] if (part := remainder(number, 1)) else [],
 }
 
-Extent = Callable[[Trace], float | None]  # the quantity that a limit applies to, at some sizes
+type Extent = Callable[[Trace], float | None]  # the quantity that a limit applies to, at some sizes
 
 
 class Limit(NamedTuple):

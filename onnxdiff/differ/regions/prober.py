@@ -25,7 +25,7 @@ _MOST_SWEEPS = 64
 _MOST_AIMS = 4
 _LARGEST_AIM = 1e9  # a larger constant stands for infinity
 
-Drawn = dict[Value, Array]
+type Drawn = dict[Value, Array]
 
 
 class Prober:

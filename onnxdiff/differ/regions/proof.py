@@ -42,7 +42,7 @@ def prove(
         extra = [r for r in verifier.changed_settings if standard and r.judgement.lead]
         witness = _convict_all(verifier, doubtful + extra, standard) if doubtful or extra else None
         _name_culprits(doubtful, checker)
-    except (DeclinedError, UnreadableError):
+    except DeclinedError, UnreadableError:
         return regions, None
     except Exception as error:
         for region in doubtful:

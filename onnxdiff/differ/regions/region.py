@@ -21,13 +21,13 @@ _MOST_OVERLAP = 8  # how often each op may be visited, on average, by regions th
 class Lead(msgspec.Struct, eq=False, frozen=True):
     """Where a region's sides parted, for growth and the search for a witness to aim at."""
 
-    trace: "Trace"  # of the base, at those sizes
-    probe: "Probe | None" = None  # None if the shapes alone showed it
-    spans: "tuple[Range, ...]" = ()  # of the values that the probe gave each input
+    trace: Trace  # of the base, at those sizes
+    probe: Probe | None = None  # None if the shapes alone showed it
+    spans: tuple[Range, ...] = ()  # of the values that the probe gave each input
     numbers: tuple[float, ...] = ()  # the constants that probes aim at
     rejected: str | None = None  # the operator of the candidate that failed
 
-    def at(self, trace: "Trace") -> "Lead":
+    def at(self, trace: Trace) -> Lead:
         return msgspec.structs.replace(self, trace=trace)
 
 

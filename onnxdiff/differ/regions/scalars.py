@@ -14,7 +14,9 @@ def as_regions(checker: Checker) -> list[Region]:
     for op, other in dict.fromkeys((pair.op, pair.reader) for pair in changed):
         operands = zip(op.operands, other.operands, strict=True)
         if all(old.constant or match.values.get(old) is new for old, new in operands):
-            regions.append(Region(list(map(Cut, op.outputs, other.outputs)), [op], [other]))
+            regions.append(
+                Region(list(map(Cut, op.outputs, other.outputs, strict=False)), [op], [other])
+            )
             regions[-1].judgement = checker.check(regions[-1])
     return regions
 

@@ -132,7 +132,9 @@ class Trial:
                 run.parting = parting
                 return
 
-    def _try(self, setting: Setting, probe: Probe, base: Evaluation, candidate: Evaluation) -> Parting | None:
+    def _try(
+        self, setting: Setting, probe: Probe, base: Evaluation, candidate: Evaluation
+    ) -> Parting | None:
         run, (drawn, real) = self._run, self._prober.draw(setting, probe)
 
         def parting(**how: Any) -> Parting:

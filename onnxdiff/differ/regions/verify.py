@@ -60,7 +60,7 @@ class Verifier:
             if pair := computed.as_weight(region, self.checker):
                 self._match.weights.append(pair)
                 return EQUIVALENT
-        except (DeclinedError, UnreadableError):
+        except DeclinedError, UnreadableError:
             pass  # the checker says what stands in the way
         except Exception as error:
             return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)

@@ -38,7 +38,7 @@ _FALLBACKS = [
     probes.OVERFLOWING,
 ]
 
-Attempt = tuple[Trace, Probe, tuple[float, ...]]  # sizes, a probe and its constants
+type Attempt = tuple[Trace, Probe, tuple[float, ...]]  # sizes, a probe and its constants
 
 
 class Witness(NamedTuple):

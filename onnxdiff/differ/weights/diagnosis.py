@@ -20,7 +20,7 @@ _FLOOR_DB = -99.0
 _OUTLIER = 10.0  # times the RMS. A million normal values reach 5.
 _NOTICEABLE = 1e-3  # a share of a tensor's energy
 
-Verdict = tuple[Fault | None, str | None]
+type Verdict = tuple[Fault | None, str | None]
 
 
 def describe(pair: WeightPair, base: View, candidate: View, errors: Errors) -> TensorDiff:

@@ -29,7 +29,7 @@ class Errors(msgspec.Struct, gc=False):
     new_positive_infinite: int = 0
     not_finite_in_both: int = 0
 
-    def add(self, other: "Errors") -> None:
+    def add(self, other: Errors) -> None:
         for name in self.__struct_fields__:
             mine, theirs = getattr(self, name), getattr(other, name)
             setattr(self, name, max(mine, theirs) if "largest" in name else mine + theirs)

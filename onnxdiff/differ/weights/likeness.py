@@ -3,7 +3,6 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from math import sqrt
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,14 +10,11 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
 
-T = TypeVar("T")
-
 SCALAR = 4  # a constant of at most this many elements is no fingerprint
 ALIKE = 0.4  # unrelated values are 0.7 apart, and the coarsest sound quantization 0.3
 _AS_NEAR = 2.0  # times the least distance
 _NEIGHBOURS = 512  # in a longer list, only this many are searched at a time
 _LINES = 2
-_NEVER_EMPTY = np.zeros(1)
 
 
 def distance(first: Array, second: Array) -> float:
@@ -33,7 +29,7 @@ def are_near(first: View, second: View) -> bool:
 
 
 def fingerprint(views: Sequence[View]) -> Array:
-    return np.concatenate([_NEVER_EMPTY, *(_unscaled(sample(view)) for view in views)])
+    return np.concatenate([_unscaled(sample(view)) for view in views])
 
 
 def _unscaled(values: Array) -> Array:
@@ -45,7 +41,7 @@ def _unscaled(values: Array) -> Array:
     return values.ravel() / (_norm(values) or 1) if values.size > SCALAR else values.ravel()
 
 
-class Pool(Generic[T]):
+class Pool[T]:
     """Items with one weight each, all of one shape, to be searched many times."""
 
     def __init__(self, items: list[T], weight: Callable[[T], View]) -> None:
@@ -61,7 +57,7 @@ class Pool(Generic[T]):
         return self._items[best]
 
 
-def equal_by(
+def equal_by[T](
     before: list[T], after: list[T], key: Callable[[T], Hashable]
 ) -> Iterator[tuple[T, T]]:
     """Pairs items with equal keys in order, and takes them off both lists."""
@@ -76,7 +72,7 @@ def equal_by(
     yield from _taken(before, after, pairs)
 
 
-def alike(
+def alike[T](
     before: list[T], after: list[T], weights: Callable[[T], Sequence[View]], margin: float = 1.0
 ) -> Iterator[tuple[T, T]]:
     """Pairs items whose weights look alike, and takes them off both lists.
@@ -143,7 +139,7 @@ def _shortlist(old: Array, new: Array) -> Array:
         for first in range(0, len(new), step):
             rows, middle = turns[first : first + step], np.median(asked[first : first + step])
             start = max(
-                0, min(places.searchsorted(middle) - _NEIGHBOURS // 2, len(old) - _NEIGHBOURS)
+                0, min(int(places.searchsorted(middle)) - _NEIGHBOURS // 2, len(old) - _NEIGHBOURS)
             )
             window = order[start : start + _NEIGHBOURS]
             found[rows, number] = window[_two_nearest(old[window], new[rows])]
@@ -174,7 +170,7 @@ def _distances(old: Array, lengths: Array, new: Array) -> Array:
     return np.asarray(np.sqrt(squared.clip(0)) / (lengths + others + 1e-30))
 
 
-def _taken(before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple[T, T]]:
+def _taken[T](before: list[T], after: list[T], pairs: dict[int, int]) -> list[tuple[T, T]]:
     found, used = [(before[old], after[new]) for new, old in pairs.items()], set(pairs.values())
     before[:] = [item for index, item in enumerate(before) if index not in used]
     after[:] = [item for index, item in enumerate(after) if index not in pairs]

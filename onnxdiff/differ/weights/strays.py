@@ -19,8 +19,8 @@ _PERMS: dict[int, list[tuple[int, ...]]] = {
 _MOST_PIECES = 64
 _MOST_SHAPES = 8
 
-_Readers = dict[Value, Op]
-_Matches = Iterator[tuple[Part, Part]]
+type _Readers = dict[Value, Op]
+type _Matches = Iterator[tuple[Part, Part]]
 
 
 def pair_strays(base: list[Op], candidate: list[Op]) -> list[WeightPair]:

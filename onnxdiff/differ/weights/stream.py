@@ -15,8 +15,8 @@ from onnxdiff.ir.views import layout
 from onnxdiff.ir.views.basic import View
 from onnxdiff.progress import Progress, silent
 
-Job = tuple[int, Box]  # which pair, and which part of it
-Outcome = Errors | UnreadableError
+type Job = tuple[int, Box]  # which pair, and which part of it
+type Outcome = Errors | UnreadableError
 
 _SMALL = TILE // 2  # threads would spend longer on the interpreter lock than on such a tensor
 _TILE = 4 * TILE  # smaller ones suit the cache, but numpy's overhead outweighs that
@@ -58,7 +58,7 @@ def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent)
     return outcomes
 
 
-def _on_all_cores(run: Callable[[Job], Outcome], jobs: list[Job]) -> Generator[Outcome, None, None]:
+def _on_all_cores(run: Callable[[Job], Outcome], jobs: list[Job]) -> Generator[Outcome]:
     from concurrent.futures import ThreadPoolExecutor
 
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives
@@ -81,10 +81,10 @@ def blocks(base: View, candidate: View) -> Iterator[Box]:
     elements = _HELD_BYTES * 8 // layout.held_bits(narrow)
     side = 1 << isqrt(elements).bit_length() - 1
     runs = tile_shape(shape, wide.order, side), tile_shape(shape, narrow.order, elements // side)
-    block = tuple(map(max, *runs))
+    block = tuple(map(max, *runs, strict=True))
     counts = tuple(-(-size // length) for size, length in zip(shape, block, strict=True))
     more = tile_shape(counts, wide.order, elements // prod(block))
-    return tiles(shape, tuple(map(mul, block, more)))
+    return tiles(shape, tuple(map(mul, block, more, strict=True)))
 
 
 def _by_width(base: View, candidate: View) -> list[View]:

@@ -107,7 +107,7 @@ def _macs(op: Op, trace: Trace, is_steady: bool) -> int | None:
     shapes = [fact.shape if fact else () for fact in operands] + [()] * _MOST_OPERANDS
     try:
         return work.FORMULAS[op.op](shapes, result.shape, op.kind.attributes)
-    except (LookupError, ValueError):  # the ranks are wrong, which validity reports
+    except LookupError, ValueError:  # the ranks are wrong, which validity reports
         return None
 
 

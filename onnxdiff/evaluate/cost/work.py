@@ -10,7 +10,7 @@ from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.traits import PROJECTED_ATTENTION
 
 # From the shapes of the operands, where an absent one is (), and of the first result.
-Formula = Callable[[Sequence[Shape], Shape, Attributes], int]
+type Formula = Callable[[Sequence[Shape], Shape, Attributes], int]
 
 
 def _matmul(operands: Sequence[Shape], result: Shape, attributes: Attributes) -> int:

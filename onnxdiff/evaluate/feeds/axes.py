@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onnxdiff.inspection.ports import Port
 
-Shapes = dict[str, tuple[int, ...]]
+type Shapes = dict[str, tuple[int, ...]]
 
 _CACHE = re.compile(r"past|(key|value|kv|[kv])_?cache|cache_?(key|value|[kv]\b)", re.I)
 _CROSS_ATTENTION = re.compile(r"encoder|cross", re.I)

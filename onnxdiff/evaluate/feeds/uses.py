@@ -23,7 +23,7 @@ class Use(NamedTuple):
     position: int
     gain: float
     shift: float
-    call: "Use | None"  # of the function that the node is in
+    call: Use | None  # of the function that the node is in
 
     @property
     def operand(self) -> tuple[str, int]:

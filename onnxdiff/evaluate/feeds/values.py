@@ -15,7 +15,7 @@ from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Shape
 
-Feed = dict[str, Array]
+type Feed = dict[str, Array]
 
 _WORDS = ["the", "Quick", "brown fox", "jumps", "over", "a", "lazy dog.", "42"]
 _SETTING = 4  # a float input this small is a speed, a temperature or a scale
@@ -79,7 +79,7 @@ class _Drawer:
         self._flags = 0
 
     @cached_property
-    def _rng(self) -> "np.random.Generator":
+    def _rng(self) -> np.random.Generator:
         """Masks need none, and it is slow to import."""
         return np.random.default_rng(self._seed)
 

@@ -13,7 +13,7 @@ from onnxdiff.inspection.graph import Attributes
 from onnxdiff.ir import traits
 from onnxdiff.ir.refusals import DeclinedError, RejectedError, decline_unless, reject_unless
 
-Kernel = Callable[[Sequence[Array | None]], list[Array]]
+type Kernel = Callable[[Sequence[Array | None]], list[Array]]
 
 # How onnxruntime reads a flag that is neither 0 nor 1. It takes those not listed for set.
 _SET_BY_ONE_ONLY = {

@@ -16,7 +16,7 @@ from onnxdiff.evaluate.kernels.operands import (
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.refusals import DeclinedError, decline_unless, reject_unless
 
-Places = tuple[Array, ...]  # one array of indices per leading axis
+type Places = tuple[Array, ...]  # one array of indices per leading axis
 
 REDUCTIONS = {b"add": np.add, b"mul": np.multiply, b"max": np.maximum, b"min": np.minimum}
 

@@ -10,8 +10,8 @@ from typing import Any
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.refusals import RejectedError, decline_unless, reject_unless
 
-Table = dict[str, Callable[..., Any]]
-Ints = tuple[int, ...]
+type Table = dict[str, Callable[..., Any]]
+type Ints = tuple[int, ...]
 
 _LARGEST_RESULT = 1 << 27  # elements: half a gigabyte of floats
 

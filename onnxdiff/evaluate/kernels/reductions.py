@@ -24,7 +24,7 @@ from onnxdiff.evaluate.kernels.operands import (
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.refusals import DeclinedError, decline_unless, reject_unless
 
-Reducer = Callable[..., Any]  # takes an array, `axis` and `keepdims`
+type Reducer = Callable[..., Any]  # takes an array, `axis` and `keepdims`
 
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 

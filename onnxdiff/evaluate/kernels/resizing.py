@@ -63,7 +63,7 @@ _INTERPOLATED = {
 
 def _cubic(d: Array, a: float) -> Array:
     far = np.where(d < 2, a * (((d - 5) * d + 8) * d - 4), 0)
-    return np.where(d < 1, ((a + 2) * d - a - 3) * d * d + 1, far)
+    return np.asarray(np.where(d < 1, ((a + 2) * d - a - 3) * d * d + 1, far))
 
 
 def _interpolated(

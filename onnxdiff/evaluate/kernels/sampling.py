@@ -16,7 +16,7 @@ from onnxdiff.evaluate.kernels.operands import (
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.refusals import DeclinedError, decline_unless, reject_unless
 
-Taps = list[tuple[Array, Array]]  # indices along one axis, and their weights
+type Taps = list[tuple[Array, Array]]  # indices along one axis, and their weights
 
 
 def _linear(at: Array) -> Taps:

@@ -36,7 +36,7 @@ class _Axis(NamedTuple):
     def span(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    def padded_by(self, total: int, auto_pad: bytes) -> "_Axis":
+    def padded_by(self, total: int, auto_pad: bytes) -> _Axis:
         before = total // 2 if auto_pad == b"SAME_UPPER" else total - total // 2
         return self._replace(before=before, after=total - before)
 

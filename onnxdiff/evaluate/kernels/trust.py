@@ -10,7 +10,9 @@ from onnxdiff.inspection.graph import Attributes
 _TYPES = "FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 _PLAIN_TYPES = tuple(map(TensorProto.DataType.Value, _TYPES.split()))
 
-Choices = dict[str, tuple[object, ...]]  # the values that an attribute may have, if it is there
+type Choices = dict[
+    str, tuple[object, ...]
+]  # the values that an attribute may have, if it is there
 
 _PADDING: Choices = {"auto_pad": (b"NOTSET", b"SAME_UPPER", b"SAME_LOWER")}
 _STASH: Choices = {"stash_type": (TensorProto.FLOAT,)}

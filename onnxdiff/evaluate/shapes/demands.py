@@ -19,7 +19,7 @@ _WELL_BEYOND = 64  # times a size: no stride hides such a change
 _FRAMES = 4
 _A_TREND = 2  # by less, a ratio only wavers with the remainders
 
-Sizes = Mapping[Axis, int]
+type Sizes = Mapping[Axis, int]
 
 
 class Demand(NamedTuple):
@@ -35,7 +35,7 @@ class Demand(NamedTuple):
         return self.is_excused or self.has == self.needs
 
 
-Measure = Callable[[Sizes], Demand | None]
+type Measure = Callable[[Sizes], Demand | None]
 
 
 def of(op: Op, trace: Trace, graph: FlatGraph) -> list[Demand]:

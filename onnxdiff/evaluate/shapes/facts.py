@@ -33,7 +33,7 @@ class ShapeFact(msgspec.Struct, eq=False, frozen=True):
     dtype: DType
     contents: Array | None
     is_assumed: bool
-    items: "tuple[ShapeFact, ...] | None" = None  # of a sequence
+    items: tuple[ShapeFact, ...] | None = None  # of a sequence
 
     @property
     def size(self) -> int:
@@ -52,8 +52,8 @@ class ShapeFact(msgspec.Struct, eq=False, frozen=True):
         return np.broadcast_to(np.zeros((), self.dtype.computed_as), self.shape)
 
 
-Operands = Sequence[ShapeFact | None]
-Inferred = tuple[tuple[int | None, ...], DType]
+type Operands = Sequence[ShapeFact | None]
+type Inferred = tuple[tuple[int | None, ...], DType]
 
 
 class Tracer:

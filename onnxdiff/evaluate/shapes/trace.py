@@ -20,7 +20,7 @@ from onnxdiff.inspection.tensors import Shape
 from onnxdiff.ir.graph import FlatGraph, Op, Value
 from onnxdiff.ir.traits import OUTPUT
 
-Shapes = Mapping[str, Shape]  # by input name
+type Shapes = Mapping[str, Shape]  # by input name
 MADE_UP = 6
 _FEW = 8  # elements, as in a shape
 _CHEAP_ATTENTION = 20_000_000  # work, beyond which a kernel is not run just for its shapes
@@ -34,7 +34,7 @@ def trace(
     contents: Mapping[str, Array] = MappingProxyType({}),
     gives_up: bool = False,
     counts_differ: bool = False,
-) -> "Trace":
+) -> Trace:
     """The whole graph at these sizes, or if it `gives_up`, only as far as a conflict.
 
     `contents` are those of inputs such as masks and flags.
@@ -49,7 +49,7 @@ def trace(
     return found
 
 
-def _with_own_counts(ops: Iterable[Op], found: "Trace") -> Iterator[Op]:
+def _with_own_counts(ops: Iterable[Op], found: Trace) -> Iterator[Op]:
     """Makes up another size for each selection, so that one cannot pass for the next."""
     first, conditions = found.made_up, dict[Value, int]()
     for op in ops:

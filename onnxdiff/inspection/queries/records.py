@@ -8,7 +8,7 @@ from onnxdiff.inspection.ports import Dim
 
 SCHEMA_VERSION = 1
 
-Value = bool | int | float | str  # JSON has no NaN or infinity, so those are text
+type Value = bool | int | float | str  # JSON has no NaN or infinity, so those are text
 
 
 class Operand(msgspec.Struct):

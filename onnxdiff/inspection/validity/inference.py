@@ -45,7 +45,7 @@ def conflicts(model: Model, is_well_formed: bool) -> Iterator[Problem]:
         yield from (problem for problem in hidden if problem.flaw is Flaw.TYPE_CONFLICT)
 
 
-def _rounds(model: Model, copy: "_Copy", with_shapes: bool) -> Iterator[Problem]:
+def _rounds(model: Model, copy: _Copy, with_shapes: bool) -> Iterator[Problem]:
     for _ in range(_MOST_ROUNDS):
         text = complaints(copy.serialized(with_shapes))
         found = [(copy.culprit(match[0]), match) for match in _COMPLAINT.finditer(text)]

@@ -27,7 +27,7 @@ _MOST_SYMBOLS = 16
 # Before onnx 1.24, following the values of shapes can take memory for each element of a vector.
 _FOLLOWS_VALUES = defs.onnx_opset_version() >= 29
 
-_Types = dict[Graph, dict[str, TypeProto]]
+type _Types = dict[Graph, dict[str, TypeProto]]
 
 
 class _Tie(NamedTuple):

@@ -78,7 +78,7 @@ def _folded(op: str, views: list[View]) -> View | None:
     error = sum(slacks) if op in ("Add", "Sub") else np.abs(shaken - result)
     if op in ("Mul", "Div"):
         error = error + np.abs(_FUNCTIONS[op](arrays[0], arrays[1] + slacks[1]) - result)
-    return Derived(result, [largest, *others], np.nan_to_num(error, posinf=0))
+    return Derived(result, [largest, *others], np.asarray(np.nan_to_num(error, posinf=0)))
 
 
 LOWERINGS: dict[str, Lowering] = dict.fromkeys(_FUNCTIONS, arithmetic)

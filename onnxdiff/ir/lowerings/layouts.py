@@ -20,7 +20,7 @@ from onnxdiff.ir.views import basic as views
 from onnxdiff.ir.views.basic import Derived, Sliced, Stored, View
 from onnxdiff.ir.views.quantized import Codebook, Dequantized, Grid, LookedUp
 
-Operand = Callable[[Builder, Call], Value | None]
+type Operand = Callable[[Builder, Call], Value | None]
 
 _FP4 = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
 _NF4 = (

@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
     block: int = 0
 
     @staticmethod
-    def of(call: Call) -> "Scaling":
+    def of(call: Call) -> Scaling:
         """That of a QuantizeLinear or DequantizeLinear."""
         axis, block = call.attribute("axis", 1), call.attribute("block_size", 0)
         scale = call.input(1)

@@ -12,11 +12,11 @@ from onnxdiff.inspection.tensors import TILE, Box, Shape, Tensor, extent, whole
 from onnxdiff.ir.encodings import Encoding
 from onnxdiff.ir.refusals import DeclinedError, decline_unless
 
-Slack = Array | float
+type Slack = Array | float
 FOLD_ERROR = 2.0**-21  # a few float32 roundings, in whatever order an optimizer made them
 
 
-def float_info(kind: DType) -> "np.finfo[np.floating]":
+def float_info(kind: DType) -> np.finfo[np.floating]:
     return ml_dtypes.finfo(kind.numpy)  # type: ignore[no-untyped-call]
 
 
@@ -37,10 +37,10 @@ class View:
     dtype: DType
     identity: Hashable
     sampled: Array  # set by `sample`, when it is first asked for
-    pieces: "dict[Hashable, View]"  # likewise, by the comparison of weights
+    pieces: dict[Hashable, View]  # likewise, by the comparison of weights
     relation: str | None = None
 
-    def __init__(self, inner: "View", shape: Shape, how: Hashable, kind: DType | None = None):
+    def __init__(self, inner: View, shape: Shape, how: Hashable, kind: DType | None = None):
         self.inner, self.shape, self.size = inner, shape, prod(shape)
         self.dtype = kind or inner.dtype
         self.identity = (type(self).__name__, inner.identity, shape, how)
@@ -87,7 +87,7 @@ class View:
         return self.tensors[0].name
 
     @property
-    def layers(self) -> list["View"]:
+    def layers(self) -> list[View]:
         return [self, *self.inner.layers]
 
 
@@ -123,7 +123,7 @@ class Stored(Encoded):
             self.same_as if content is None else content,
         )
 
-    def reinterpreted(self, kind: DType, shape: Shape) -> "Stored":
+    def reinterpreted(self, kind: DType, shape: Shape) -> Stored:
         if (
             not (kind.bits and is_shape(shape))
             or kind.byte_count(prod(shape)) != self.tensor.nbytes

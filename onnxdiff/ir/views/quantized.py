@@ -31,7 +31,7 @@ class Grid:
         self._values: Array | None = None
 
     @staticmethod
-    def along(view: View, shape: Shape, axes: tuple[int, ...], block: int = 0) -> "Grid":
+    def along(view: View, shape: Shape, axes: tuple[int, ...], block: int = 0) -> Grid:
         """One entry for the tensor, for each index of `axes`, or for each `block` along them."""
         decline_unless(view.dtype.is_number, "a scale or zero point is not a number")
         decline_unless(is_shape([block]), "the block size is not valid")
@@ -125,7 +125,7 @@ class Dequantized(View):
     def _slack_at(self, scales: Array, box: Box) -> Array:
         slack = np.asarray(np.abs(scales) * self._step(box))
         if underflow := float_error(self.scale.view.dtype)[1]:  # of a scale kept in float16
-            return slack + underflow * 2.0 ** min(self.inner.dtype.bits, 8)
+            return np.asarray(slack + underflow * 2.0 ** min(self.inner.dtype.bits, 8))
         return slack
 
     @property

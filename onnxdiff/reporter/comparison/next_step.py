@@ -8,7 +8,7 @@ from onnxdiff.reporter.document import Command
 from onnxdiff.rules.next_step import Step, choose
 from onnxdiff.runtime.options import CPU
 
-Options = dict[str, list[str] | None]  # each flag with its values, or None to leave it out
+type Options = dict[str, list[str] | None]  # each flag with its values, or None to leave it out
 
 _LONGEST = 1000  # a longer argument is absurd, and one that is cut would not work
 

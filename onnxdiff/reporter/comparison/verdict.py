@@ -19,7 +19,7 @@ from onnxdiff.rules.report import (
 from onnxdiff.rules.summary import counts, group
 from onnxdiff.words import code, listing, names, plural
 
-Result = Report | DirectoryReport
+type Result = Report | DirectoryReport
 
 _TITLES = {Verdict.PASS: "Ready to ship", Verdict.WARN: "Needs review", Verdict.FAIL: "Do not ship"}
 CHECKED = {Checked.YES: "checked", Checked.PARTLY: "partly checked", Checked.NO: "not checked"}

@@ -13,7 +13,7 @@ _ROW = 34  # pixels, as are those below
 _LETTER = 6.7
 _GAP = 8
 
-_Slot = tuple[int, int]  # a node and a row: the node itself, or its value passing through
+type _Slot = tuple[int, int]  # a node and a row: the node itself, or its value passing through
 
 
 class Shape(NamedTuple):

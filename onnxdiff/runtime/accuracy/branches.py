@@ -9,7 +9,7 @@ from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.process.requests import Values
 
-Branch = tuple[str, bool] | None
+type Branch = tuple[str, bool] | None
 
 
 def taken(model: Model, feed: Values) -> Branch:

@@ -18,7 +18,7 @@ from onnxdiff.runtime.records import Clipping
 
 _NOTABLE = 0.02  # relative error: about what rounding to 8 bits adds anyway
 
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 
 def find(base: Session, candidate: Model, diff: Diff, feeds: Iterable[Values]) -> list[Clipping]:

@@ -90,7 +90,7 @@ def _inner_values(
     """Both under the base's names. If they are too many to keep, the first points are kept."""
     sides = (base, feed), (pair.candidate, pair.bridge.feed(feed))
     taken = [branches.taken(session.model, values) for session, values in sides]
-    old, new = map(branches.computed, (base.model, pair.candidate.model), taken)
+    old, new = map(branches.computed, (base.model, pair.candidate.model), taken, strict=True)
     names = {p.base: p.candidate for p in points if p.base in old and p.candidate in new}
     base.start_loading(Edit(tuple(names), branch=taken[0]), optimized=False)
     pair.candidate.load(Edit(tuple(names.values()), branch=taken[1]), optimized=False)

@@ -57,7 +57,7 @@ def _feed(path: Path, prepare: Any, intake: Intake) -> Values:
     return intake.feed(arrays, str(path))
 
 
-def _opened(path: Path, mode: str) -> "Image":
+def _opened(path: Path, mode: str) -> Image:
     from PIL import Image, ImageOps
 
     with Image.open(path) as stored:
@@ -67,6 +67,6 @@ def _opened(path: Path, mode: str) -> "Image":
     return image.convert(mode)
 
 
-def _prepared(image: "Image", prepare: Any, **options: bool) -> dict[str, Array]:
+def _prepared(image: Image, prepare: Any, **options: bool) -> dict[str, Array]:
     pixels = np.atleast_3d(np.asarray(image))
     return dict(prepare(pixels, input_data_format="channels_last", return_tensors="np", **options))

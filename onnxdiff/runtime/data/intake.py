@@ -57,10 +57,11 @@ class Intake:
             return arrays.get("input_ids" if role.tables == self.main.tables else "token_type_ids")
         if (mask := next((arrays[name] for name in _MASKS if name in arrays), None)) is None:
             return None
+        lengths = mask.sum(-1)
         return {
             Meaning.MASK: mask,
             Meaning.PADDING_MASK: 1 - mask,
-            Meaning.LENGTHS: mask.sum(-1, keepdims=len(role.port.shape or ()) == 2),
+            Meaning.LENGTHS: lengths[:, None] if len(role.port.shape or ()) == 2 else lengths,
             Meaning.POSITIONS: np.arange(mask.shape[-1])[None],
         }.get(role.kind)
 

@@ -11,7 +11,9 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.runtime.data.functions import UserFunction
 from onnxdiff.runtime.process.requests import Values
 
-MetricFunction = Callable[..., float]  # (base, candidate), and `name` and `inputs` if it has them
+type MetricFunction = Callable[
+    ..., float
+]  # (base, candidate), and `name` and `inputs` if it has them
 
 
 class Metric:
@@ -22,7 +24,7 @@ class Metric:
             parameters = signature(self._function.call)
             self._extras = parameters.parameters.keys() & {"name", "inputs"}
             parameters.bind({}, {}, **dict.fromkeys(self._extras))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise OnnxdiffError(
                 f"{self._function.label}: a metric takes the outputs of both models, as "
                 "`(base, candidate)`, and may also take `name` and `inputs`"

@@ -13,7 +13,7 @@ from onnxdiff.runtime.data.intake import Intake
 from onnxdiff.runtime.data.sample import FeedFunction, Sample
 from onnxdiff.sources.names import printable
 
-Source = Path | FeedFunction
+type Source = Path | FeedFunction
 
 _ARRAYS = ("[!.]*.[nN][pP][yYzZ]", "test_data_set_*", "input_*.pb")
 _FILES = text.SUFFIXES | table.SUFFIXES | images.SUFFIXES | audio.SUFFIXES

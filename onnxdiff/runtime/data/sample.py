@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from onnxdiff.runtime.process.requests import Values
 
-FeedFunction = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
+type FeedFunction = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
 
 
 class Sample(NamedTuple):

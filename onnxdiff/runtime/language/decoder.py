@@ -51,7 +51,7 @@ def vocabulary(model: Model) -> Vocabulary | None:
     return None
 
 
-def recognized(model: Model) -> "Decoder | None":
+def recognized(model: Model) -> Decoder | None:
     """A model of tokens that scores the next one or keeps a cache. Its own caches come back."""
     words = vocabulary(model)
     if not (ids := words.ids if words else next(_token_inputs(model), None)):
@@ -85,7 +85,7 @@ class Decoder:
         self._blanks = 0  # masked places that the first cache holds
         self._shifts = False  # a cache of fixed size has its newest token last
 
-    def ways(self) -> Iterator["Decoder"]:
+    def ways(self) -> Iterator[Decoder]:
         """To call it, the usual one first.
 
         An export that only continues may take one token at a time though it declares any number,

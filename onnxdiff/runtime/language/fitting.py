@@ -11,7 +11,7 @@ from onnxdiff.runtime.language.decoder import Decoder
 from onnxdiff.runtime.process.requests import Step
 from onnxdiff.runtime.records import Measure
 
-Logits = Callable[[Step], Array]  # takes the step in one of the models
+type Logits = Callable[[Step], Array]  # takes the step in one of the models
 
 _LEAK = 0.1  # of what other tokens do at their own positions
 _SPREADS = (1 / 32, 4)

@@ -41,7 +41,7 @@ _NOISE = re.compile(
 )
 _NODE = re.compile(r"Non-zero status code returned while running (\w+) node\. Name:'(.*?)' ")
 
-_children: "WeakSet[Child]" = WeakSet()
+_children: WeakSet[Child] = WeakSet()
 
 
 class ModelError(Exception):
@@ -152,7 +152,7 @@ class Child:
             with cast(IO[bytes], self._process.stdout) as replies:
                 while True:
                     self._replies.put(pickle.load(replies))
-        except (EOFError, pickle.UnpicklingError, MemoryError):
+        except EOFError, pickle.UnpicklingError, MemoryError:
             self._replies.put(None)
 
     def _note_memory(self) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-Values = dict[str, Any]  # arrays, lists of arrays for sequences, and None for an empty optional
+type Values = dict[
+    str, Any
+]  # arrays, lists of arrays for sequences, and None for an empty optional
 
 
 class Step(NamedTuple):

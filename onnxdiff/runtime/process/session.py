@@ -28,7 +28,7 @@ _WORTH_MAPPING = 64 << 20  # bytes of a file
 _providers: WeakKeyDictionary[Child, str] = WeakKeyDictionary()
 
 
-_Source = str | Skeleton | Callable[[], Skeleton]
+type _Source = str | Skeleton | Callable[[], Skeleton]
 
 
 class Session:
@@ -48,7 +48,7 @@ class Session:
         files = model.storage.external_files
         self._unusable_data = [_why_unusable(file) for file in files if file.problem]
 
-    def moved_to(self, child: Child) -> "Session":
+    def moved_to(self, child: Child) -> Session:
         """The same model in another worker, whose own session it will replace."""
         twin = Session(child, self.model, self.options)
         twin._skeleton = self._skeleton

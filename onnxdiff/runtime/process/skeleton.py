@@ -22,7 +22,7 @@ from onnxdiff.runtime.process.requests import Skeleton
 
 _MOST_DECODED = 1 << 20  # bytes: enough for the zero points of a quantized model
 
-_Stored = Iterator[tuple[TensorProto, Tensor]]
+type _Stored = Iterator[tuple[TensorProto, Tensor]]
 
 
 def is_light(model: Model) -> bool:

@@ -197,7 +197,7 @@ def _is_narrow(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes"
 
 
-def _listen(requests: "queue.SimpleQueue[tuple[str, tuple[Any, ...]]]") -> None:
+def _listen(requests: queue.SimpleQueue[tuple[str, tuple[Any, ...]]]) -> None:
     """Ends the process when the parent goes, even in the middle of an endless Loop."""
     try:
         while True:

@@ -12,7 +12,9 @@ from onnxdiff.runtime.saturation.products import Slots
 
 _PREFIX = "onnxdiff/saturation/"
 
-Branches = tuple[tuple[int, str], ...]  # the position of each If around a graph, and its branch
+type Branches = tuple[
+    tuple[int, str], ...
+]  # the position of each If around a graph, and its branch
 
 
 class Place(NamedTuple):

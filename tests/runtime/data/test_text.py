@@ -73,7 +73,8 @@ def test_no_tokenizer_is_an_error_only_where_one_is_needed(base, feeds, tmp_path
 
 def test_a_broken_tokenizer_is_an_error_only_if_the_user_named_it(base, tmp_path):
     (tmp_path / "tokenizer.json").write_text("{")
-    assert tokens.decoding(model := base(BERT), None) is None
+    model = base(BERT)
+    assert tokens.decoding(model, None) is None
     with pytest.raises(OnnxdiffError, match=r"tokenizer\.json: does not load"):
         tokens.decoding(model, tmp_path)
 
