@@ -16,7 +16,8 @@ def failing(
     """A new spare op that fails at sizes which the whole base accepts, and such inputs."""
     match = aligned.match
     new = _spare(candidate, match.candidate)
-    if not new or Counter(map(_key, new)) <= Counter(map(_key, _spare(base, match.base))):
+    old = _spare(base, match.base) if new else []
+    if Counter(map(_key, new)) <= Counter(map(_key, old)):
         return None
     from onnxdiff.differ.alignment.misfits import candidate_trace
     from onnxdiff.evaluate import feeds
@@ -24,7 +25,7 @@ def failing(
 
     for usual in aligned.sizings.usual:
         before = trace(base, usual.shapes, usual.tracer, usual.made_up)
-        if before.conflict or any(map(before.rejection, _spare(base, match.base))):
+        if before.conflict or any(map(before.rejection, old)):
             continue
         after = candidate_trace(match, usual, candidate)
         failures = [after.conflict, *(after.rejection(op) for op in new if not op.is_conditional)]
@@ -43,9 +44,7 @@ def _spare(whole: FlatGraph, compared: FlatGraph) -> list[Op]:
     left = {value: op for op in whole.ops if op.outputs[0] not in used for value in op.outputs}
     if not left:
         return []
-    model = whole.model
-    read = {name for graph in model.graphs for name in graph.outputs}
-    read.update(name for node in model.nodes for name in node.inputs)
+    read = whole.model.read_names
     ends = [
         value
         for value, op in left.items()

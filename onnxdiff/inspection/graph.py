@@ -132,6 +132,11 @@ class Function(NamedTuple):
     opsets: dict[str, int]
 
 
+def names_read_in(graphs: Sequence[Graph]) -> set[str]:
+    read = {name for graph in graphs for node in graph.nodes for name in node.inputs}
+    return read.union(*(graph.outputs for graph in graphs))
+
+
 def operator_key(domain: str, op_type: str) -> str:
     return f"{domain}::{op_type}" if domain and domain != "ai.onnx" else op_type
 

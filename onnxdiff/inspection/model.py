@@ -15,6 +15,7 @@ from onnxdiff.inspection.graph import (
     Node,
     index_function,
     index_graph,
+    names_read_in,
     operator_key,
     opset_versions,
 )
@@ -76,6 +77,11 @@ class Model:
     def nodes(self) -> list[Node]:
         """The nodes of the main graph and its subgraphs, but not those of function bodies."""
         return [node for graph in self.graphs for node in graph.nodes]
+
+    @cached_property
+    def read_names(self) -> set[str]:
+        """The tensors that a node reads or a graph returns, outside function bodies."""
+        return names_read_in(self.graphs)
 
     @cached_property
     def function_graphs(self) -> list[Graph]:

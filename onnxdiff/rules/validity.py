@@ -104,7 +104,7 @@ def off_spec(facts: Facts) -> Hits:
     if portability.targets_onnxruntime_alone(facts):
         return
     problems = [problem for problem in _split(facts)[0] if problem.flaw is Flaw.OFF_SPEC]
-    is_unsorted = all(problem.message.endswith("not sorted") for problem in problems)
+    is_unsorted = all(problem.is_unsorted for problem in problems)
     for hit in _hit(problems, "The model is off-spec, so strict runtimes may refuse it"):
         yield hit._replace(fix=_SORT if is_unsorted else None)
 

@@ -10,13 +10,13 @@ from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.regions.sides import TracedOps
 from onnxdiff.differ.weights import summary
 from onnxdiff.differ.weights.pairs import Part, WeightPair
+from onnxdiff.evaluate.feeds import HIDDEN
 from onnxdiff.evaluate.shapes.trace import MADE_UP, Trace
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.ir.graph import Origin, Value
 from onnxdiff.ir.views.basic import Derived
 
 _FOLDING_ERROR = 1e-5  # relative to the typical value: an optimizer may have summed in any order
-_MASKING = 1e4  # a larger value is a mask, and not typical
 
 
 def as_weight(region: Region, checker: Checker) -> WeightPair | None:
@@ -44,7 +44,7 @@ def as_weight(region: Region, checker: Checker) -> WeightPair | None:
         return None
     if not all(other is not None and np.array_equal(other, values) for other in at_other_sizes):
         return None
-    ordinary = np.abs(values[np.abs(values) < _MASKING])
+    ordinary = np.abs(values[np.abs(values) < -HIDDEN])
     parts.sort(key=lambda part: (not part.dtype.is_float, -part.size))
     error = _FOLDING_ERROR * float(ordinary.sum()) / max(ordinary.size, 1)
     reader = dependents(checker.match, region.cuts[0])[0]

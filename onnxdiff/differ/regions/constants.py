@@ -11,6 +11,7 @@ from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.regions.shrinking import Shrinking
 from onnxdiff.differ.weights import likeness
 from onnxdiff.differ.weights.pairs import WeightPair, is_parameter
+from onnxdiff.evaluate.feeds import HIDDEN
 from onnxdiff.evaluate.large import LowRank
 from onnxdiff.evaluate.runner import Operand
 from onnxdiff.inspection.dtypes import Array
@@ -20,7 +21,6 @@ from onnxdiff.ir.views.basic import View
 from onnxdiff.ir.views.samples import sample
 
 _RANK = 32
-_MASKING = -1e4
 _WORTH_READING = 1 << 16  # elements
 
 type PairsByKey = dict[Hashable, list[WeightPair]]
@@ -208,7 +208,7 @@ def _whose_size_matters(op: Op) -> Sequence[Value]:
 
 
 def _is_mask(view: View) -> bool:
-    return bool(sample(view).min(initial=0) <= _MASKING)
+    return bool(sample(view).min(initial=0) <= HIDDEN)
 
 
 def _is_positive(view: View) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.region import Region
+from onnxdiff.evaluate.feeds import HIDDEN
 from onnxdiff.evaluate.kernels.signatures import signature
 from onnxdiff.ir.graph import Op, Origin
 from onnxdiff.ir.kinds import kind_of
@@ -46,7 +47,7 @@ def _alternatives(region: Region, checker: Checker) -> Iterator[tuple[Op, str, A
     scalars = [f.contents.item() for f in facts if f.contents is not None and f.size == 1]
     scalars += [value for op in region.base for value in op.kind.attributes.values()]
     whole = [*region.judgement.lengths, *(n for f in facts for n in f.shape[1:])]
-    factors = [n for n in scalars if type(n) is float and 0 < n < 1e4]
+    factors = [n for n in scalars if type(n) is float and 0 < n < -HIDDEN]
     fills = [n for n in scalars if type(n) is float and n < -1]
     choices: dict[type, list[Any]] = {
         int: [n for n in dict.fromkeys(whole) if n > 1],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.evaluate.feeds import Padding
+from onnxdiff.evaluate.feeds import HIDDEN, Padding
 from onnxdiff.evaluate.ranges import Range, of_type
 from onnxdiff.inspection.dtypes import Array, DType
 from onnxdiff.inspection.tensors import Shape
@@ -17,7 +17,7 @@ from onnxdiff.inspection.tensors import Shape
 _POOL = 32749  # a prime, so that no axis lines up with the period
 _NUDGE = 1 + 3 * np.finfo(np.float32).eps
 _LARGEST_WHOLE = 2.0**52  # up to here, float64 holds every whole number
-_USUAL_SCORE, _HIDING_SCORE = 50, 1e4  # of an attention. Minus the latter counts as infinite.
+_USUAL_SCORE = 50  # of an attention
 
 
 class Probe(NamedTuple):
@@ -94,7 +94,7 @@ def for_scores_beyond(levels: Sequence[float], padding: Padding) -> list[Probe]:
 
     Scores grow with the square of the inputs, and queries, keys and values in proportion.
     """
-    level = max((abs(n) for n in levels if _USUAL_SCORE < abs(n) < _HIDING_SCORE), default=0)
+    level = max((abs(n) for n in levels if _USUAL_SCORE < abs(n) < -HIDDEN), default=0)
     sizes = np.geomspace(level**0.5 / 4, 4 * level, 10).tolist() if level else []
     return [Probe(size, padding=padding) for size in sizes]
 

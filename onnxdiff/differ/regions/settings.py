@@ -79,7 +79,8 @@ class Chooser:
         cheap = (s for s in self._long(plan, tried, own) if work(plan, s) <= _WORTH_A_TRY)
         tried += cheap
         for corner in self._corners(plan, tried, own):
-            to_cross |= dict.fromkeys(filter(None, [corner.beyond]), True)
+            assert corner.beyond
+            to_cross[corner.beyond] = True
             tried.append(corner)
         return Settings(tried, to_cross)
 

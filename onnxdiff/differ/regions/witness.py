@@ -5,6 +5,7 @@ never reach an output.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,6 @@ class Search:
         self._leads = list(dict.fromkeys(filter(None, (r.judgement.lead for r in regions))))
         self._leads[:0] = filter(None, map(hints.get, self._leads[:]))
         self._checker = checker
-        self._candidate_at = checker.candidate_at
 
     def by_shapes(self) -> Witness | None:
         """Sizes that the base accepts, at which the candidate fails or gives another shape."""
@@ -102,7 +102,7 @@ class Search:
         """These sizes, or else one row of them, which may hold larger tensors."""
 
         def fits(base: Trace, largest: int) -> bool:
-            both = zip((base, self._candidate_at(base)), sides, strict=True)
+            both = zip((base, self._checker.candidate_at(base)), sides, strict=True)
             return self._runner.afford(sum(at.work(ops, largest=largest) for at, ops in both))
 
         if fits(wanted, LARGEST_TENSOR):
@@ -111,7 +111,7 @@ class Search:
         return one_row if not one_row.conflict and fits(one_row, _LARGEST_IN_ONE_ROW) else None
 
     def _misfit(self, base: Trace) -> tuple[Op, str] | None:
-        candidate = self._candidate_at(base)
+        candidate = self._checker.candidate_at(base)
         suspects = (op for r in self._regions if r.judgement.lead for op in r.candidate)
         rejections = map(candidate.rejection, _distinct(candidate, suspects))
         if failure := candidate.conflict or next(filter(None, rejections), None):
@@ -159,16 +159,17 @@ class Search:
                     yield self._sizings.at(longer), probe, ()
 
     def _is_fair(self, attempt: Attempt) -> bool:
+        return attempt[1]._replace(padding=Padding.NONE) in probes.MODERATE or not self._may_tie
+
+    @cached_property
+    def _may_tie(self) -> bool:
         """If a Sigmoid has moved past a TopK, loud inputs only show how it rounds to ties."""
-        probe = attempt[1]
-        if probe._replace(padding=Padding.NONE) in probes.MODERATE:
-            return True
         has_moved = any(
             len({any(op.traits.saturates for op in ops) for ops in region.sides}) > 1
             for region in self._regions
         )
         ranks = (op.traits.ranks or op.traits.selects for op in self._match.base.ops)
-        return not (has_moved and any(ranks))
+        return has_moved and any(ranks)
 
     def _feed(self, base: Trace, probe: Probe, aim: Aim, seed: int) -> Feed:
         feed = feeds.generate(base.model, base.shapes, seed, padding=probe.padding)

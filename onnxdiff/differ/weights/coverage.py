@@ -64,11 +64,9 @@ def _new_waste(
 
 
 def _unused(graph: FlatGraph) -> list[TensorNote]:
-    graphs = graph.model.graphs
-    large = [t for g in graphs for t in g.initializers.values() if t.nbytes >= _WORTH_A_NOTE]
-    read = {name for node in graph.model.nodes for name in node.inputs} if large else set()
-    read.update(name for graph in graphs for name in graph.outputs)
-    return [note(tensor, "is never read") for tensor in large if tensor.name not in read]
+    model = graph.model
+    large = (t for g in model.graphs for t in g.initializers.values() if t.nbytes >= _WORTH_A_NOTE)
+    return [note(t, "is never read") for t in large if t.name not in model.read_names]
 
 
 def _duplicated(graph: FlatGraph) -> list[TensorNote]:

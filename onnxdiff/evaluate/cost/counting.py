@@ -55,7 +55,7 @@ def _count(
     model: Model, wanted: Mapping[str, int], tracer: Tracer
 ) -> tuple[Cost, Mapping[str, Sequence[int]]]:
     try:
-        graph = model.derived(flatten)
+        graph = flatten(model)
     except MalformedError:
         return Cost(uncounted=[Uncounted(reason="its graph is not valid")]), {}
     graph = graph.needed_for(graph.outputs.values())

@@ -19,7 +19,7 @@ type Feed = dict[str, Array]
 
 _WORDS = ["the", "Quick", "brown fox", "jumps", "over", "a", "lazy dog.", "42"]
 _SETTING = 4  # a float input this small is a speed, a temperature or a scale
-_MASKED = -10_000.0
+HIDDEN = -10_000.0  # a score this low hides a token, and counts as minus infinity
 
 
 class Padding(Enum):
@@ -92,7 +92,7 @@ class _Drawer:
             case Meaning.PADDING_MASK:
                 return ~self._mask(role, shape)
             case Meaning.ADDITIVE_MASK:
-                return np.where(self._mask(role, shape), 0.0, _MASKED)
+                return np.where(self._mask(role, shape), 0.0, HIDDEN)
             case Meaning.LENGTHS:
                 return self._lengths(prod(shape), self._steps(prod(shape))).reshape(shape)
             case Meaning.LAST_POSITIONS:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from onnxdiff.evaluate.control import MOST_ITERATIONS, scan_order
 from onnxdiff.evaluate.feeds.axes import Axis
 from onnxdiff.evaluate.shapes.facts import ShapeFact
+from onnxdiff.evaluate.shapes.needs import matched_axis
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import FlatGraph, Op
 from onnxdiff.ir.traits import ENTER
@@ -72,9 +73,8 @@ def _demands(op: Op, facts: Sequence[ShapeFact], iteration: int | None) -> Itera
         scanned = [(s, scan_order(op, "input", i)[0]) for i, s in enumerate(shapes[-count:]) if s]
         steps = [shape[position % len(shape)] for shape, position in scanned]
         yield from (Demand(length, steps[0]) for length in steps[1:])
-    elif (axes := op.traits.matched_axes) and data[1:] and -len(second) <= axes[1] < len(second):
-        needs = second[axes[1]] * (attributes["group"] if op.op == "Conv" else 1)
-        yield Demand(data[axes[0]], needs, needs == 1 and "axis" in attributes)
+    elif matched := matched_axis(op, data, second):
+        yield Demand(*matched)
         if op.traits.recurs and (lengths := op.input(4)):  # one for each sequence
             yield Demand(facts[op.operands.index(lengths)].size, data[1])
         if op.op == "Conv" and not any(attributes.get("pads", ())):

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxdiff.evaluate import kernels, large, runner
 from onnxdiff.evaluate.results import Failure, Refusal
-from onnxdiff.evaluate.shapes import through_control
+from onnxdiff.evaluate.shapes import needs, through_control
 from onnxdiff.evaluate.shapes.facts import SMALL, Operands, ShapeFact, Tracer
 from onnxdiff.inspection import dtypes, ports
 from onnxdiff.inspection.dtypes import Array, DType
@@ -115,7 +115,7 @@ class Trace:
         if op.traits.is_control or not evaluator.can_run(op):
             return None
         if any(large.is_streamed(op, value) for value in op.operands):
-            return None  # `_misfit` has checked all that a large weight demands
+            return None  # `needs.unmet` has checked all that a large weight demands
         if not evaluator.afford(self.work([op])):
             return None
         result = evaluator.run(op, [fact.stand_in() if fact else None for fact in operands])[0]
@@ -135,7 +135,7 @@ class Trace:
         if op.op == OUTPUT or len(given) < len(op.operands):
             return unknown
         is_assumed = any(fact.is_assumed for fact in given)
-        if complaint := self._misfit(op, given):
+        if complaint := needs.unmet(op, given):
             self._note(Failure(op, Refusal.REJECTED, complaint), is_assumed)
             return unknown
         if _is_size_arithmetic(op, given) and (
@@ -155,30 +155,6 @@ class Trace:
         if has_contents or not any(results):
             return self._evaluated(op, operands, has_contents, is_assumed) or results
         return [self._with_made_up_count(fact) for fact in results]
-
-    def _misfit(self, op: Op, operands: Sequence[ShapeFact]) -> str | None:
-        """What weights and tables demand of sizes, which onnx's inference does not check."""
-        if len(operands) < 2:
-            return None
-        data, second = operands[:2]
-        if op.op == "Gather" and second.contents is not None and data.shape:
-            rows = data.shape[op.kind.attributes["axis"] % len(data.shape)]
-            if (last := second.contents.max(initial=-1)) >= rows:
-                return f"index {last} is beyond its {rows} rows"
-        if op.op == "STFT" and operands[2:] and data.shape[1:]:
-            stated = operands[-1]  # the length of a frame, or else its window
-            frame = stated.stand_in().max(initial=0) if stated.dtype.is_integer else stated.size
-            if frame > data.shape[1]:
-                return f"a frame has {frame} samples, and the signal {data.shape[1]}"
-        if not op.traits.matched_axes or not op.operands[1].constant or len(data.shape) < 2:
-            return None
-        axis, weight_axis = op.traits.matched_axes
-        if not -len(second.shape) <= weight_axis < len(second.shape):
-            return None
-        needed = second.shape[weight_axis] * (op.kind.attributes["group"] if op.op == "Conv" else 1)
-        if data.shape[axis] == needed or (needed == 1 and "axis" in op.kind.attributes):
-            return None  # a normalization's scale can be broadcast
-        return f"an axis has size {data.shape[axis]}, and the weight needs {needed}"
 
     def _note(self, failure: Failure, is_assumed: bool) -> None:
         if failure.is_rejection:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.index import GraphIndex
-from onnxdiff.inspection.validity.problem import Flaw, Problem, repeated
+from onnxdiff.inspection.validity.problem import UNSORTED, Flaw, Problem, repeated
 
 
 def problems(index: GraphIndex, done: set[Node], is_main: bool = False) -> Iterator[Problem]:
@@ -30,8 +30,7 @@ def problems(index: GraphIndex, done: set[Node], is_main: bool = False) -> Itera
         first = next(node for node in graph.nodes if node in stuck)
         yield Problem(Flaw.UNLOADABLE, first.label, "is on a cycle, or after one")
     else:
-        message = "is read before the node that produces it: the nodes are not sorted"
-        yield from (Problem(flaw, name, message) for name, flaw in late.items())
+        yield from (Problem(flaw, name, UNSORTED) for name, flaw in late.items())
 
 
 def _redefinitions(graph: Graph) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ from onnxdiff.words import code
 
 # The subjects that are no name in the model.
 THE_FILE, THE_MODEL, THE_GRAPH = "The file", "The model", "The graph"
+UNSORTED = "is read before the node that produces it: the nodes are not sorted"
 
 
 class Flaw(StrEnum):
@@ -26,6 +27,10 @@ class Problem(msgspec.Struct, frozen=True):
     flaw: Flaw
     subject: str
     message: str
+
+    @property
+    def is_unsorted(self) -> bool:
+        return self.message == UNSORTED
 
     @property
     def where(self) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from onnx import GraphProto
 
 from onnxdiff.inspection import limits, runtimes
-from onnxdiff.inspection.graph import Graph, operator_key
+from onnxdiff.inspection.graph import Graph, names_read_in, operator_key
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.ports import port
 from onnxdiff.inspection.tensors import SparseTensor
@@ -115,6 +115,5 @@ def _sparse_indices(model: Model) -> Iterator[Problem]:
 def _unused_weights(model: Model) -> set[str]:
     """onnxruntime drops these unread."""
     graphs = model.graphs + model.function_graphs
-    used = {name for graph in graphs for node in graph.nodes for name in node.inputs}
-    used.update(name for graph in graphs for name in graph.outputs + graph.inputs)
+    used = names_read_in(graphs).union(*(graph.inputs for graph in graphs))
     return {name for graph in graphs for name in graph.weight_names()} - used
