@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from onnxdiff.evaluate.cost.records import Cost
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.document import Document, Grid, Paragraph, Section
@@ -29,7 +31,7 @@ def of_one(cost: Cost, most: int) -> Section:
 def of_candidate(cost: Cost) -> Section:
     """Where the base is a snapshot, which has no graph to count."""
     section = of_one(cost, len(cost.costliest))
-    return section._replace(label="Cost", text=f"the candidate has {section.text}", folded=True)
+    return replace(section, label="Cost", text=f"the candidate has {section.text}", folded=True)
 
 
 def of_both(base: Cost, candidate: Cost) -> Section:

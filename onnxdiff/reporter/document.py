@@ -5,15 +5,17 @@ Every string is plain text, in which only `backticks` have a meaning. Renderers 
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Self
+
+import msgspec
 
 
-class Heading(NamedTuple):
+class Heading(msgspec.Struct, frozen=True):
     text: str
     tone: str | None = None  # a verdict or a severity
 
 
-class Paragraph(NamedTuple):
+class Paragraph(msgspec.Struct, frozen=True):
     text: str
     tone: str | None = None
 
@@ -29,7 +31,7 @@ class State(str):
         return state
 
 
-class Grid(NamedTuple):
+class Grid(msgspec.Struct, frozen=True):
     columns: list[str]
     rows: list[list[str]]
     numeric_from: int | None = None  # this column and those after it are aligned right
@@ -41,7 +43,7 @@ class Grid(NamedTuple):
         return self.numeric_from is not None and column >= self.numeric_from
 
 
-class Details(NamedTuple):
+class Details(msgspec.Struct, frozen=True):
     """Folded away in Markdown. A terminal shows it with --verbose, or if it is `brief`."""
 
     summary: str
@@ -49,7 +51,7 @@ class Details(NamedTuple):
     brief: bool = False
 
 
-class Section(NamedTuple):
+class Section(msgspec.Struct, frozen=True):
     """A labelled line, and the blocks that bear it out."""
 
     label: str
@@ -61,7 +63,7 @@ class Section(NamedTuple):
     gist: str = ""  # the blocks in a few words, for a screen that has no room for them
 
 
-class Command(NamedTuple):
+class Command(msgspec.Struct, frozen=True):
     """A line to copy, so it is never wrapped."""
 
     label: str
@@ -69,7 +71,7 @@ class Command(NamedTuple):
     line: str
 
 
-class Listing(NamedTuple):
+class Listing(msgspec.Struct, frozen=True):
     """Names as a Python list to paste, so it is never wrapped or cut."""
 
     purpose: str

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from onnxdiff.reporter.document import Grid
 
 ALL = sys.maxsize - 1
@@ -29,7 +31,8 @@ def with_columns(grid: Grid, used: Sequence[int]) -> Grid:
     def kept(row: list[str]) -> list[str]:
         return [row[index] for index in used]
 
-    return grid._replace(
+    return replace(
+        grid,
         columns=kept(grid.columns),
         rows=list(map(kept, grid.rows)),
         numeric_from=sum(not grid.is_numeric(index) for index in used),

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from rich.cells import cell_len, chop_cells
-
 OPEN, CLOSE = "\x01", "\x02"  # around code: they take no room, and no name can hold them
 _WORD = re.compile(f"(?:{OPEN}[^{CLOSE}]{{,40}}{CLOSE}|[^ ])+ *")  # short code is one word
 _STEP = re.compile(r"[^ /.:]*[ /.:]*")
@@ -59,11 +57,17 @@ def column_widths(rows: list[list[str]], width: int) -> list[int] | None:
 
 
 def _length(text: str) -> int:
-    return cell_len(text.rstrip(" ").replace(OPEN, "").replace(CLOSE, ""))
+    if (text := text.rstrip(" ").replace(OPEN, "").replace(CLOSE, "")).isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _pieces(text: str, width: int) -> Iterator[str]:
     """Words. One that is too long falls into the steps of its path, and those into letters."""
+    from rich.cells import chop_cells
+
     for word in _WORD.findall(text):
         for step in [word] if _length(word) <= width else _STEP.findall(word):
             yield from [step] if _length(step) <= width else chop_cells(step, width)

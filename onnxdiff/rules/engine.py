@@ -8,7 +8,7 @@ from pkgutil import iter_modules
 
 from onnxdiff.differ.records import WeightsDiff
 from onnxdiff.errors import OnnxdiffError
-from onnxdiff.rules import evidence, selection, waivers
+from onnxdiff.rules import evidence, selection, summary, waivers
 from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Finding, Report, Scope, Severity, Verdict
 from onnxdiff.rules.rule import CATALOGUE, Facts, Hit, Rule
@@ -75,6 +75,8 @@ def judge(facts: Facts) -> Report:
         if rule.check
         for hit in rule.check(facts)
     ]
+    if facts.run and facts.run.outputs:
+        _tell_once(findings)
     if verdict(findings) is Verdict.PASS:
         findings += [finding(evidence.MISSING, hit, policy, model) for hit in evidence.gaps(facts)]
     return Report(
@@ -113,6 +115,18 @@ def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = F
         cleared_by_run=cleared_by_run,
     )
     return waivers.waived(found, policy.waivers, model) if policy.waivers else found
+
+
+def _tell_once(findings: list[Finding]) -> None:
+    """A lossy change only asks for a measurement, so beside a finding of that it is a note.
+
+    This never changes the verdict.
+    """
+    counted = list(filter(summary.counts, findings))
+    for found in counted if "outputs" in map(summary.group, counted) else ():
+        is_asking = found.rule == "precision.lossy" and found.cleared_by_run
+        if is_asking and found.severity is Severity.WARNING:
+            found.severity = Severity.INFO
 
 
 def _severity(rule: Rule, policy: Policy) -> Severity:

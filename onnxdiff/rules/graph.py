@@ -6,6 +6,8 @@ from onnxdiff.rules.report import Scope, Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.words import code, listing, names, plural
 
+RIGHT_PADDING = "Keep padding batches on the right, as the base already requires."
+
 
 def rewrites(facts: Facts, status: Status) -> list[Rewrite]:
     lines = facts.diff.graph.rewrites if facts.diff.graph else []
@@ -105,9 +107,7 @@ def right_padding(facts: Facts) -> Hits:
     lines = facts.diff.graph.rewrites if facts.diff.graph else []
     is_measured = facts.run and any(trial.is_excused for trial in facts.run.trials)  # and so told
     if (lines := [line for line in lines if line.needs_right_padding]) and not is_measured:
-        count = plural(sum(line.count for line in lines), "rewrite")
-        message = f"Padding must be on the right for {count}, as it must for the base."
-        yield Hit([name for line in lines for name in line.tensors], message)
+        yield Hit([name for line in lines for name in line.tensors], RIGHT_PADDING)
 
 
 @rule(

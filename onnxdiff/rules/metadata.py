@@ -52,12 +52,14 @@ def added(facts: Facts) -> Hits:
 @rule(
     "metadata.provenance",
     Severity.INFO,
-    why="The producer or the doc string changed.",
+    why="The doc string or the producer changed. Every tool sets the producer, so that counts only "
+    "if the policy gives this rule a severity, or it is selected by name.",
     fix="Nothing to do.",
 )
 def provenance(facts: Facts) -> Hits:
     base, candidate = facts.diff.base, facts.diff.candidate
-    if base.producer != candidate.producer:
+    is_asked = "metadata.provenance" in (*facts.policy.severity, *facts.policy.select)
+    if is_asked and base.producer != candidate.producer:
         old, new = (code(side.producer) if side.producer else "none" for side in (base, candidate))
         yield Hit(["producer"], f"Producer: {old} -> {new}.")
     if base.doc_string != candidate.doc_string:

@@ -30,6 +30,7 @@ class Step(Enum):
     NAME_TARGET = auto()
     REPAIR = auto()
     LOCATE = auto()  # look at the place in the base where the graphs part
+    FIX = auto()  # as the finding says, and compare again
     READ = auto()  # about the rule
 
 
@@ -38,16 +39,16 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
     reports, findings = _in_play(result)
     reasons = summary.decisive(findings)
     is_certain = any(finding.severity is Severity.ERROR for finding in reasons)
+    has_run = any(report.run for report in reports)
+    # A command that did not repeat the run would bring back what the run cleared.
+    is_repeatable = not has_run or "--run" in result.options
     if has_paths and not is_certain:
         if any(report.scope is Scope.QUICK for report in reports):
             return Step.COMPARE_IN_FULL, None
-        has_run = any(report.run for report in reports)
         if not has_run and any(map(_shows_in_a_run, reports)):
             return Step.RUN_ON_DATA if any(map(_is_beyond_noise, reports)) else Step.RUN, None
         if any(map(_needs_data, reports)):
             return Step.RUN_ON_DATA, None
-        # A command that did not repeat the run would bring back what the run cleared.
-        is_repeatable = not has_run or "--run" in result.options
         answered = [f.rule in _ASK_FOR_A_TARGET and not f.is_repairable for f in reasons]
         asks = any(answered) and (all(answered) or not has_run)  # a run is slow to repeat in vain
         if asks and is_repeatable and not any(report.targets for report in reports):
@@ -62,6 +63,9 @@ def choose(result: Report | DirectoryReport, has_paths: bool) -> tuple[Step, Fin
                 return Step.LOCATE, finding
     if isinstance(result, VariantsReport):
         return None  # the table is the answer
+    for finding in reasons if has_paths and is_repeatable else ():
+        if finding.nodes or summary.group(finding) == "outputs":  # its fix says more than its rule
+            return Step.FIX, finding
     if reasons and not any(finding.nodes for finding in reasons):  # that list is the next step
         return Step.READ, reasons[0]
     return None

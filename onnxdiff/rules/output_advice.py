@@ -1,7 +1,8 @@
 """Why the outputs went astray, and the one thing to do about it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from onnxdiff.differ.records import Fault, Status
 from onnxdiff.rules import remedies
@@ -31,7 +32,7 @@ _WRONG = (Fault.ZERO_SCALE, Fault.WRONG_AXIS, Fault.UNRELATED)
 _LOST_IN_FLOAT16 = (Fault.CLAMPED, Fault.FLUSHED, Fault.NOT_FINITE)
 
 
-class Cause(NamedTuple):
+class Cause(msgspec.Struct, frozen=True):
     sentence: str  # with a space before it, or empty
     fix: str
     nodes: Sequence[str] = ()

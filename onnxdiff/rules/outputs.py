@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.rules import output_advice as advice
+from onnxdiff.rules.graph import RIGHT_PADDING
 from onnxdiff.rules.report import Severity, Table
 from onnxdiff.rules.rule import Facts, Hit, Hits, rule
-from onnxdiff.runtime.records import Outcome, OutputDiff, RunResult, Symptom, Trial
+from onnxdiff.runtime.records import Outcome, OutputDiff, RunResult, Symptom
 from onnxdiff.words import code, listing, names, plural
 
 _STOPS_LOADING = {Flaw.UNDEFINED, Flaw.BAD_DATA, Flaw.TYPE_CONFLICT, Flaw.UNLOADABLE}
@@ -52,12 +53,8 @@ def _trials(facts: Facts, outcome: Outcome) -> Hits:
     for trial in facts.run.trials if facts.run else ():
         worst = max((o.outcome for o in trial.outputs), key=lambda o: o.rank, default=None)
         if worst is outcome and not trial.is_excused:
-            yield _trial_hit(trial)._replace(fix=advice.for_trial(trial))
-
-
-def _trial_hit(trial: Trial, ending: str = "") -> Hit:
-    message = f"With {trial.condition}, {_sentences(trial.outputs)}.{ending}"
-    return Hit([output.name for output in trial.outputs], message)
+            message = f"With {trial.condition}, {_sentences(trial.outputs)}."
+            yield Hit([o.name for o in trial.outputs], message, fix=advice.for_trial(trial))
 
 
 @rule(
@@ -205,7 +202,7 @@ def clipped(facts: Facts) -> Hits:
 def right_padding_only(facts: Facts) -> Hits:
     for trial in facts.run.trials if facts.run else ():
         if trial.is_excused:
-            yield _trial_hit(trial, " The base needs padding on the right as well.")
+            yield Hit([output.name for output in trial.outputs], RIGHT_PADDING)
 
 
 @rule(

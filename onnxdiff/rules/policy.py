@@ -11,7 +11,7 @@ from onnxdiff.rules.report import Severity
 from onnxdiff.runtime.options import Tolerances
 
 _UNITS = {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KIB": 2**10, "MIB": 2**20, "GIB": 2**30}
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([A-Z]+)")
+
 
 Positive = Annotated[float, Meta(gt=0, le=1e18)]  # the bounds keep out nan and inf
 Decibels = Annotated[float, Meta(ge=-1000, le=1000)]
@@ -41,7 +41,7 @@ class Budgets(_Section, frozen=True):
     def max_bytes(self) -> int | None:
         if not isinstance(self.max_size, str):
             return self.max_size
-        parts = _SIZE.fullmatch(self.max_size.strip().upper())
+        parts = re.fullmatch(r"(\d+(?:\.\d+)?) *([A-Z]+)", self.max_size.strip().upper())
         return round(float(parts[1]) * _UNITS[parts[2]]) if parts and parts[2] in _UNITS else None
 
 

@@ -20,7 +20,7 @@ _DYNAMIC = ("com.microsoft::DynamicQuantizeMatMul", "com.microsoft::DynamicQuant
 _REMEDIES = {"ConvInteger": "quantize with `weight_type=QuantType.QUInt8`"}
 
 
-def _domain(op: str) -> str:
+def domain_of(op: str) -> str:
     return op.rpartition("::")[0]
 
 
@@ -28,18 +28,18 @@ def _new_operators(facts: Facts) -> list[str]:
     """Those of a domain that the policy allows are no news, unless the base defined them."""
     base, allowed = facts.diff.base, set(facts.policy.allowed_domains or ()) - {""}
     new = facts.diff.candidate.needed_operators - base.needed_operators
-    return sorted(op for op in new if _domain(op) not in allowed or op in base.functions)
+    return sorted(op for op in new if domain_of(op) not in allowed or op in base.functions)
 
 
 def _is_vendor(op: str) -> bool:
-    return _domain(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
+    return domain_of(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
 
 
 def custom_operators(facts: Facts) -> list[str]:
     """The new operators that no runtime brings with it."""
     tied = facts.diff.candidate.hardware_operators
     new = [op for op in _new_operators(facts) if not _is_vendor(op) and op not in tied]
-    return [op for op in new if _domain(op) not in runtimes.STANDARD_DOMAINS]
+    return [op for op in new if domain_of(op) not in runtimes.STANDARD_DOMAINS]
 
 
 def oldest_runtime(profile: Profile) -> runtimes.Oldest:
@@ -76,7 +76,7 @@ def _raised_opsets(base: Profile, candidate: Profile) -> dict[str, str]:
 
 
 def used_domains(profile: Profile) -> set[str]:
-    return {_domain(op) or "ai.onnx" for op in profile.needed_operators}
+    return {domain_of(op) or "ai.onnx" for op in profile.needed_operators}
 
 
 def oldest_without(profile: Profile, domains: Container[str]) -> runtimes.Oldest:

@@ -1,7 +1,8 @@
 """How to lower an error that rounding explains: spare a few nodes, or round less everywhere."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Agreement
@@ -13,7 +14,7 @@ _SQUARED = (Measure.KL_DIVERGENCE, Measure.COSINE)  # their loss goes with the s
 _PER_CHANNEL = ("MatMul", "Gemm", "Conv")
 
 
-class Remedy(NamedTuple):
+class Remedy(msgspec.Struct, frozen=True):
     fix: str
     nodes: Sequence[str] = ()
 
@@ -22,7 +23,7 @@ def for_rounding(diff: Diff, run: RunResult, output: OutputDiff) -> Remedy:
     """The list of nodes leads if it should be enough, and is left out if it would hardly help."""
     nodes, share = run.nodes_to_exclude, _share(run, output)
     is_half, finer = run.precision is Precision.FLOAT16, _finer_encoding(diff)
-    fewer = "Convert less of the model to float16." if is_half else "Quantize fewer operators."
+    fewer = "Convert less of the model to float16." if is_half else _last_resort(diff)
     if not nodes:
         return Remedy(finer or fewer)
     percent = f"{min(round(share * 20) * 5, 95) or 5}%"
@@ -47,6 +48,14 @@ def _share(run: RunResult, output: OutputDiff) -> float:
     listed = sum(square for node, square in squares if node in run.nodes_to_exclude)
     whole = max(sum(square for _, square in squares), (output.worst_error or 0) ** 2)
     return listed / whole if 0 < whole < float("inf") else 1.0
+
+
+def _last_resort(diff: Diff) -> str:
+    """In a calibrated model, a node that is left out still reads and gives rounded values."""
+    changes = diff.graph.precision if diff.graph and diff.graph.is_calibrated else []
+    if any(change.element in ("int8", "uint8") for change in changes):
+        return "Give activations 16 bits (`activation_type=QuantType.QUInt16`, in the QDQ format)."
+    return "Quantize fewer operators."
 
 
 def _finer_encoding(diff: Diff) -> str:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from onnxdiff.differ.diff import Diff
 from onnxdiff.rules.policy import Policy
 from onnxdiff.rules.report import Scope, Severity, Table
 from onnxdiff.runtime.records import RunResult
 
 
-class Facts(NamedTuple):
+class Facts(msgspec.Struct, frozen=True):
     diff: Diff
     scope: Scope = Scope.FULL
     run: RunResult | None = None
@@ -35,7 +37,7 @@ type Hits = Iterator[Hit]
 type Check = Callable[[Facts], Hits]
 
 
-class Rule(NamedTuple):
+class Rule(msgspec.Struct, frozen=True):
     id: str
     severity: Severity
     explanation: str

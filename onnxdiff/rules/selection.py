@@ -1,6 +1,6 @@
 """What work the selected rules need."""
 
-from typing import NamedTuple
+import msgspec
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.rules.policy import Budgets, Policy
@@ -14,7 +14,7 @@ _PROFILES_SUFFICE = {"validity", "storage", "portability", "metadata", "target"}
 _ONLY_CONTENTS = {"graph", "weights", "precision", "loading", "contract.axis-frozen"}
 
 
-class Needs(NamedTuple):
+class Needs(msgspec.Struct, frozen=True):
     inference: bool
     contents: bool
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import NamedTuple
+
+import msgspec
 
 from onnxdiff.differ.contract import Change, PortDiff
 from onnxdiff.differ.records import Agreement, Status
@@ -17,7 +18,7 @@ from onnxdiff.words import dtype_name
 _UNFELT = {Change.WIDENED, Change.STATED, Change.RELABELLED, Change.OPTIONAL}
 _FLOATS = ("DOUBLE", "FLOAT", "FLOAT16", "BFLOAT16")
 _CLEAR_SPEEDUP = 1.1  # a smaller change does not carry over to another machine
-_NOTABLE_SHARE = 0.1  # of a model's weight bytes
+NOTABLE_SHARE = 0.1  # of a model's weight bytes
 
 
 class Contract(StrEnum):
@@ -26,7 +27,7 @@ class Contract(StrEnum):
     BROKEN = "broken"
 
 
-class Leftover(NamedTuple):
+class Leftover(msgspec.Struct, frozen=True):
     """The weights that are still in one float type, after others were narrowed."""
 
     dtype: str
@@ -101,7 +102,7 @@ def missing_bytes(profile: Profile) -> int:
 
 def main_dtypes(profile: Profile) -> list[str]:
     """The stored types that hold a notable share of the weight bytes, the largest first."""
-    sizes, least = profile.initializer_bytes_by_dtype, _NOTABLE_SHARE * profile.weight_bytes
+    sizes, least = profile.initializer_bytes_by_dtype, NOTABLE_SHARE * profile.weight_bytes
     return [name for name, size in Counter(sizes).most_common() if size >= least > 0]
 
 

@@ -159,7 +159,7 @@ def domain(facts: Facts) -> Hits:
     if (allowed := facts.policy.allowed_domains) is None:
         return
     operators = sorted(facts.diff.candidate.needed_operators)
-    domains = {op: op.rpartition("::")[0] or _DEFAULT_DOMAIN for op in operators}
+    domains = {op: portability.domain_of(op) or _DEFAULT_DOMAIN for op in operators}
     if barred := [op for op in operators if domains[op] not in (_DEFAULT_DOMAIN, *allowed)]:
         which = names(domains[op] for op in barred)
         yield Hit(barred, f"The policy does not allow {which}, used by {names(barred)}.")

@@ -7,10 +7,9 @@ from onnxdiff.inspection.profile import Profile
 from onnxdiff.rules.portability import oldest_runtime
 from onnxdiff.rules.report import Finding, Report, Severity, Variant, Verdict
 from onnxdiff.rules.rule import Hit, declare
+from onnxdiff.rules.summary import NOTABLE_SHARE
 from onnxdiff.runtime.records import Timing
 from onnxdiff.words import dtype_name, names, plural
-
-_NOTABLE_SHARE = 0.1  # of the weights
 
 NOT_COMPARED = declare(
     "variants.not-compared",
@@ -79,7 +78,7 @@ def _cause(report: Report) -> Finding | None:
 
 
 def _figures(name: str, profile: Profile, types: Counter[str], timing: Timing | None) -> Variant:
-    least = _NOTABLE_SHARE * types.total()
+    least = NOTABLE_SHARE * types.total()
     return Variant(
         name=name,
         verdict=None,

@@ -17,6 +17,7 @@ from onnxdiff.runtime.accuracy import calibration, clipping, decisions, drift, o
 from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.accuracy.tolerance import tolerance_for
 from onnxdiff.runtime.baseline import Baseline
+from onnxdiff.runtime.data import reading
 from onnxdiff.runtime.data.metric import Metric
 from onnxdiff.runtime.inputs import recorded, supplied
 from onnxdiff.runtime.inputs.bridge import Bridge
@@ -91,7 +92,7 @@ class Experiment:
         if not (target := self._options.save_inputs) or not Path(target).exists():
             return
         read = [*self._diff.base.files, *self._diff.candidate.files]
-        read += supplied.files(self._source) if self._source else []
+        read += reading.files(self._source) if self._source else []
         if any(file.exists() and file.samefile(target) for file in read):
             raise OnnxdiffError(f"{target}: is an input, so --save-inputs cannot replace it")
 

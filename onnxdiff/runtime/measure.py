@@ -1,5 +1,6 @@
 """The way into `--run`. It imports no more than it needs to check the options."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -14,6 +15,8 @@ from onnxdiff.runtime.records import RunResult
 if TYPE_CHECKING:
     from onnxdiff.differ.diff import Diff
     from onnxdiff.inspection.model import Model
+
+_NEWEST_PYTHON = (3, 14)  # that onnxruntime has builds for
 
 
 def require_runtime(options: RunOptions) -> None:
@@ -65,9 +68,15 @@ class Bench:
 def _require_valid(options: RunOptions) -> None:
     # Only what is missing is named: the plain package would overwrite onnxruntime-gpu.
     if missing := [name for name in ("onnxruntime", "psutil") if find_spec(name) is None]:
+        advice = f"Install with `pip install {' '.join(missing)}`."
+        if "onnxruntime" in missing and sys.version_info[:2] > _NEWEST_PYTHON:
+            newest = "{}.{}".format(*_NEWEST_PYTHON)
+            advice += (
+                " If pip finds no build for this Python, install onnxdiff on Python "
+                f'{newest}, as with `uv tool install --python {newest} ".[run]"` in a clone.'
+            )
         raise OnnxdiffError(
-            f"`--run` needs {' and '.join(missing)}, from the extra `onnxdiff[run]`. "
-            f"Install with `pip install {' '.join(missing)}`."
+            f"`--run` needs {' and '.join(missing)}, from the extra `onnxdiff[run]`. {advice}"
         )
     if not options.timeout > 0:
         raise OnnxdiffError("--timeout: must be more than 0 seconds")

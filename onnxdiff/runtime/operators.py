@@ -5,8 +5,6 @@ from onnx import NodeProto, TensorProto
 from onnxdiff.inspection.model import Model
 from onnxdiff.ir import traits
 
-QUANTIZERS = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
-DEQUANTIZERS = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
 _GIVES_NO_TENSOR = {
     *("SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SequenceErase", "SplitToSequence"),
     *("Optional", "OptionalGetElement", "ZipMap"),

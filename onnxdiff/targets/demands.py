@@ -1,6 +1,6 @@
 """What a target demands of a model as a whole, apart from its operators."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from onnxdiff.inspection import dtypes, runtimes
 from onnxdiff.inspection.model import Model
@@ -16,17 +16,6 @@ from onnxdiff.words import code, dtype_name, size
 _PORT_KINDS = {"sequence_type": "sequence", "map_type": "map", "optional_type": "optional"}
 
 
-def beyond(profile: Profile, limits: Mapping[str, int]) -> dict[str, str]:
-    """The versions above these limits, each in words. An import counts even when it is unused."""
-    found = {"ir_version": profile.ir_version, **profile.opset}
-    titles = {key: "IR version" if key == "ir_version" else f"{code(key)} opset" for key in limits}
-    return {
-        key: f"{titles[key]} {found[key]} (at most {limit})"
-        for key, limit in limits.items()
-        if found.get(key, 0) > limit
-    }
-
-
 def versions(target: Target, profile: Profile) -> Iterator[Obstacle]:
     limits, table = {}, target.table
     if table.is_onnxruntime:
@@ -36,8 +25,11 @@ def versions(target: Target, profile: Profile) -> Iterator[Obstacle]:
         lowest, limits["ai.onnx"] = table.opsets
         if (opset := profile.opset.get("ai.onnx", lowest)) < lowest:
             yield Obstacle(Lack.VERSION, "ai.onnx", f"`ai.onnx` opset {opset} (at least {lowest})")
-    for key, reason in beyond(profile, limits).items():
-        yield Obstacle(Lack.VERSION, key, reason)
+    found = {"ir_version": profile.ir_version, **profile.opset}  # even an unused import counts
+    for key, limit in limits.items():
+        if found.get(key, 0) > limit:
+            title = "IR version" if key == "ir_version" else f"{code(key)} opset"
+            yield Obstacle(Lack.VERSION, key, f"{title} {found[key]} (at most {limit})")
 
 
 def validity(target: Target, profile: Profile) -> Iterator[Obstacle]:

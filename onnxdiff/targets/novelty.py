@@ -1,7 +1,6 @@
 """The nodes of a candidate that the newest onnxruntime refuses, where the base has no such flaw."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from onnxdiff.ir.graph import Usage
 from onnxdiff.targets.records import Obstacle
@@ -10,18 +9,14 @@ from onnxdiff.targets.support import merged, obstacle, support
 from onnxdiff.targets.table import ONNXRUNTIME, Target, newest
 
 
-class Refusals(NamedTuple):
-    everywhere: list[Obstacle]
-    without_gpu: list[Obstacle]  # the CUDA provider runs these
-
-
-def new_refusals(base: list[Usage], added: list[Usage]) -> Refusals:
+def new_refusals(base: list[Usage], added: list[Usage]) -> tuple[list[Obstacle], list[Obstacle]]:
+    """Those on every provider, and those that the CUDA provider runs."""
     if not (refused := _refused(added)):
-        return Refusals([], [])
+        return [], []
     excused = {found.reason for _, found in _refused(base)}
     cuda = newest(f"{ONNXRUNTIME}-cuda")
     new = [(_runs(cuda, usage), found) for usage, found in refused if found.reason not in excused]
-    return Refusals(
+    return (
         merged(found for has_gpu, found in new if not has_gpu),
         merged(found for has_gpu, found in new if has_gpu and not excused),
     )

@@ -6,8 +6,6 @@ from onnxdiff.inspection.graph import Graph, Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.ir import traits
 
-_DEQUANTIZERS = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
-
 
 def working_nodes(model: Model) -> set[Node]:
     """Those that compute on data. onnxruntime folds the constant ones when it loads the model,
@@ -20,7 +18,7 @@ def _working(graph: Graph, outer: set[str]) -> Iterator[Node]:
     idle = {"", *outer, *graph.initializers}
     for node in graph.dataflow_order():
         kind, inner = traits.of(node.op), node.subgraphs()
-        stays = kind.is_random or inner or node.op in _DEQUANTIZERS
+        stays = kind.is_random or inner or node.proto.op_type == "DequantizeLinear"
         if kind.measures or (idle.issuperset(node.inputs) and not stays):
             idle.update(node.outputs)
         else:

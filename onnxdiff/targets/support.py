@@ -1,8 +1,8 @@
 """Whether a target runs one usage of an operator, and where."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from onnxdiff.inspection import runtimes
@@ -17,7 +17,7 @@ _KNOWN_DOMAINS = {*runtimes.STANDARD_DOMAINS, "com.microsoft", *runtimes.HARDWAR
 _REMOVED_ON_LOADING = {"Constant", "Identity", "Dropout"}
 
 
-class Support(NamedTuple):
+class Support(msgspec.Struct, frozen=True):
     """With no `shortfall`, the target itself runs the usage."""
 
     shortfall: Shortfall | None = None

@@ -3,7 +3,6 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -80,7 +79,7 @@ class Table(msgspec.Struct, kw_only=True, omit_defaults=True):
     operators: dict[str, msgspec.Raw] = {}  # each is decoded when a model uses it
 
 
-class Target(NamedTuple):
+class Target(msgspec.Struct, frozen=True):
     name: str
     release: Version
 

@@ -48,17 +48,25 @@ def show(browser, tmp_path):
     def open_page(result, width=1280, **options):
         path.write_text(onnxdiff.render(result, "html"), "utf-8")
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        page.set_default_timeout(300_000)  # only a hang may fail a test, and not a busy machine
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: noise.append(str(what)))
         page.on("request", lambda sent: sent.url == path.as_uri() or noise.append(sent.url))
         page.goto(path.as_uri())
         pages.append(page)
+        if options.get("java_script_enabled", True):
+            settle(page)
         return page
 
     yield open_page
     for page in pages:
         page.close()
     assert noise == []
+
+
+def settle(page):
+    """The page applies its filters from a timer, which would undo a search that came first."""
+    page.evaluate("new Promise(done => setTimeout(done))")
 
 
 def first_cells(page, section):
@@ -263,7 +271,8 @@ def test_filters_apply_after_back_and_printing_shows_everything(show):
     page.get_by_label("Severity").select_option("error")
     page.goto("about:blank")
     page.go_back()
-    page.locator(".finding.warning").wait_for(state="hidden")
+    settle(page)
+    assert page.locator(".finding.warning").is_hidden()
     assert page.get_by_label("Severity").input_value() == "error"
     page.get_by_role("searchbox").fill("nothing has this name")
     page.emulate_media(media="print")

@@ -65,7 +65,7 @@ def at(path):
         (samples.quantized(), "base.onnx new.onnx --run"),
         (
             report(DRIFTED, RAISED, run=samples.language_run(), options={"--run": []}),
-            "rules outputs.drifted",
+            "base.onnx new.onnx --run",
         ),
         (
             report(

@@ -123,6 +123,36 @@ def test_an_error_that_all_layers_share_gets_more_bits_and_no_list():
     assert run(base, blocks(base, **options_in(found.fix))).run.within_tolerance
 
 
+def test_calibrated_activations_that_all_err_get_more_bits(tmp_path):
+    def quantized(**options):
+        feeds = iter([{"x": data}])
+        reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
+        unsigned = dict.fromkeys(["weight_type", "activation_type"], QuantType.QUInt8)
+        options = unsigned | options  # which no CPU saturates
+        quantization.quantize_static(copy(base), path, reader, per_channel=True, **options)
+        return run(base, path, inputs=lambda: [{"x": data}])
+
+    base, path, data = chain(layers(96), opset=21), tmp_path / "new.onnx", normal(32, WIDTH)
+    data[0] *= 8  # which widens every range
+    assert quantized(**options_in(output_finding(quantized()).fix)).run.within_tolerance
+
+
+@pytest.mark.parametrize(
+    ("policy", "severity"),
+    [
+        ("", "info"),
+        ('select = ["precision"]', "warning"),
+        ('severity.precision = "error"', "error"),
+        ('waivers = [{rule = "outputs.drifted", reason = "known"}]', "warning"),
+    ],
+)
+def test_a_lossy_change_is_a_note_only_beside_a_drift_that_counts(tmp_path, policy, severity):
+    (path := tmp_path / "onnxdiff.toml").write_text(policy)
+    base, options = chain(layers(4)), onnxdiff.RunOptions(timing=False)
+    report = onnxdiff.compare(base, blocks(base), run=options, policy=path)
+    assert finding(report, "precision.lossy").severity == severity
+
+
 def test_a_quantized_vendor_operator_is_no_fusion():
     base = chain(layers(1), opset=21)
     fix = finding(onnxdiff.compare(base, blocks(base)), VENDOR).fix

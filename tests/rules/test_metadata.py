@@ -23,7 +23,7 @@ CASES = {
     "added": ("added", described({**ENTRIES, "a.b['c\"]": ""})),
     "replaced": ("lost added", described({"labels": "cat, dog", "__stride": "32"})),
     "reordered": ("", described(dict(reversed(ENTRIES.items())))),
-    "producer": ("provenance", described(ENTRIES, producer_name="onnx.quantize")),
+    "producer": ("", described(ENTRIES, producer_name="onnx.quantize")),
     "doc string": ("provenance", described(ENTRIES, doc_string="Quantized")),
 }
 
@@ -45,6 +45,13 @@ def test_every_rule_has_a_case():
 )
 def test_only_what_an_application_may_miss_needs_a_reviewer(name, verdict):
     assert onnxdiff.compare(described(ENTRIES), CASES[name][1], quick=True).verdict == verdict
+
+
+def test_the_producer_is_a_finding_only_on_request():
+    pair = described(ENTRIES), CASES["producer"][1]
+    assert "onnx.quantize" in onnxdiff.render(onnxdiff.compare(*pair), verbose=True)
+    report = onnxdiff.compare(*pair, select=["metadata.provenance"])
+    assert "onnx.quantize" in finding(report, "metadata.provenance").message
 
 
 def test_a_changed_value_is_shown_before_and_after():

@@ -32,7 +32,7 @@ def test_a_change_of_scale_is_seen_though_the_cosine_is_one(factor, rule):
 
 def test_only_data_clears_a_calibration(fixtures):
     base, candidate = fixtures / "base.onnx", fixtures / "quantized.onnx"
-    assert notices(run(base, candidate)) == {"precision.lossy", "outputs.needs-data"}
+    assert notices(run(base, candidate)) == {"outputs.needs-data"}
     report = run(base, candidate, inputs=fixtures / "images.npz")
     assert (report.verdict, report.run.precision) == ("pass", "integer")
     assert finding(report, "precision.lossy").severity == "info"
@@ -140,6 +140,15 @@ def test_advice_to_install_never_replaces_a_build_of_onnxruntime(monkeypatch):
         run(scaled(1), scaled(1))
 
 
+@pytest.mark.parametrize("minor", [14, 15])
+def test_a_python_that_onnxruntime_lacks_is_led_to_one_that_it_has(monkeypatch, minor):
+    monkeypatch.setattr(measure, "find_spec", lambda _: None)
+    monkeypatch.setattr(measure, "sys", SimpleNamespace(version_info=(3, minor, 1)))
+    with pytest.raises(onnxdiff.OnnxdiffError) as refusal:
+        run(scaled(1), scaled(1))
+    assert ("--python 3.14" in str(refusal.value)) == (minor == 15)
+
+
 def test_a_build_that_is_too_old_for_a_provider_is_told_so():
     old = SimpleNamespace(runtime=("1.20.1", ["CUDAExecutionProvider"]))
     with pytest.raises(onnxdiff.OnnxdiffError, match=r"1\.20\.1 cannot show .* 1\.24 or later"):
@@ -168,6 +177,7 @@ def test_without_onnxruntime_the_message_says_how_to_install_it(monkeypatch):
         ({"provider": "abacus"}, "has no `abacus`"),
         ({"provider_library": "absent_plugin"}, "absent_plugin does not load: No module"),
         ({"custom_ops": ["absent.so"]}, "no such library"),
+        ({"processor": "org/repo"}, "needs a folder"),
         ({"timeout": 0}, "more than 0"),
         ({"save_inputs": "feed.txt"}, "ends in .npz"),
         ({"inputs": "absent.npz"}, "no such file"),

@@ -3,6 +3,8 @@
 The modules for a run, variants, targets and costs are imported where needed, to spare start-up.
 """
 
+from msgspec.structs import replace
+
 from onnxdiff.reporter.comparison.outline import outline
 from onnxdiff.reporter.document import Block, Document, Paragraph, Section
 from onnxdiff.reporter.grids import ALL
@@ -33,7 +35,7 @@ def as_text(result: Report | DirectoryReport, verbose: bool, color: bool) -> str
 def _in_short(block: Block, label: str) -> Block:
     if not isinstance(block, Section) or block.label != label:
         return block
-    return block._replace(text=": ".join(filter(None, [block.text, block.gist])), blocks=())
+    return replace(block, text=": ".join(filter(None, [block.text, block.gist])), blocks=())
 
 
 def as_markdown(result: Report | DirectoryReport) -> str:

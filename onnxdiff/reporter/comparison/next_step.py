@@ -46,6 +46,8 @@ def command(result: verdict.Result) -> Command | None:
             if len(tensor := finding.subjects[0]) <= _LONGEST:
                 purpose = "See the base's nodes at the place where the graphs part"
                 return _next(purpose, "inspect", paths[0], f"--uses={tensor}")
+        case Step.FIX, finding if finding:
+            return again(f"Apply the fix for `{finding.rule}`, and compare again", {})
         case _, finding if finding:
             return _next("Read about the first finding", "rules", finding.rule)
     return None

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from onnxdiff.differ.records import Agreement
+from onnxdiff.reporter import figures
 from onnxdiff.reporter.comparison import next_step, tables, topics, verdict
 from onnxdiff.reporter.document import (
     Details,
@@ -97,7 +100,9 @@ def facts(report: Report, rows: int) -> Iterator[Section]:
     yield Section("Evidence", topics.evidence(report))
     if report.saved_witness:
         yield Section("Witness", topics.witness(report.saved_witness))
-    yield Section("Runtime", topics.runtime(report))
+    producers = [code(side.producer or "unknown") for side in (report.base, report.candidate)]
+    made = Details("Producer", [Paragraph(figures.change(*producers))])
+    yield Section("Runtime", topics.runtime(report), [made] * (producers[0] != producers[1]))
     yield from targets(report, rows)
     felt = tables.ports(list(filter(summary.is_felt, report.contract)), rows)
     others = [port for port in report.contract if not summary.is_felt(port)]
@@ -153,7 +158,7 @@ def cost(report: Report) -> Iterator[Section]:
 def _with(section: Section, summary: str, grid: Grid) -> Section:
     """Adds a table that is shown only on request."""
     extra = [Details(summary, [grid])] if grid.rows else []
-    return section._replace(blocks=[*section.blocks, *extra])
+    return replace(section, blocks=[*section.blocks, *extra])
 
 
 def _run(run: RunResult, rows: int) -> Iterator[Section]:

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from onnxdiff.differ.contract import PortDiff
 from onnxdiff.differ.counts import Delta
 from onnxdiff.differ.records import Agreement, Rewrite, TensorDiff
@@ -83,7 +85,7 @@ class Page:
         grid = tables.weights(self.changed_weights, self.rows, wide=True)
         shown = {row[0] for row in grid.rows}
         rest = (tensor for tensor in self.report.weights.tensors if code(tensor.base) not in shown)
-        return grid._replace(unlisted=[n for t in rest for n in (t.base, t.candidate, t.layer)])
+        return replace(grid, unlisted=[n for t in rest for n in (t.base, t.candidate, t.layer)])
 
     @cached_property
     def leftover(self) -> summary.Leftover | None:

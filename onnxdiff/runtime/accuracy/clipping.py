@@ -11,7 +11,6 @@ from onnxdiff.inspection.graph import Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
 from onnxdiff.runtime.accuracy import branches
-from onnxdiff.runtime.operators import QUANTIZERS
 from onnxdiff.runtime.process.requests import Edit, Values
 from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import Clipping
@@ -59,7 +58,7 @@ def _ranges(model: Model, diff: Diff) -> Iterator[tuple[str, Span]]:
     aligned |= {point.candidate: point.base for point in diff.checkpoints()}
     nodes = model.graph.nodes
     decoded = {node.inputs[0]: node.outputs[0] for node in nodes if node.inputs and node.outputs}
-    for node in (node for node in nodes if node.op in QUANTIZERS):
+    for node in (node for node in nodes if node.proto.op_type == "QuantizeLinear"):
         ends = node.inputs[0], decoded.get(node.outputs[0])
         name = next((aligned[end] for end in ends if end in aligned), None)
         if name and (span := _span(node, [model.index.constant(x) for x in node.inputs[1:] if x])):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import batched
 from math import hypot
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +24,11 @@ from onnxdiff.runtime.process.session import Session
 from onnxdiff.runtime.records import LayerError
 
 _MOST_BYTES = 512 << 20  # of inner tensors, from each model
-_MOST_TRIALS = 96
-_BUDGET_SECONDS = 10.0
-_LANGUAGE_SECONDS = 0.5  # its layers are many and alike
-_LEAST_TRIALS = 12  # even beyond the budget
+_TRIALS = (12, 96)  # the least, and the most
+# Of weights and inner tensors, over all trials. A limit in seconds would make the advice depend on
+# the machine's load.
+_BUDGET_BYTES = 12 << 30
+_LANGUAGE_BYTES = 1 << 30  # its layers are many and alike
 
 
 class Drift(NamedTuple):
@@ -73,8 +74,12 @@ def locate(
             layers[name].added_error = relative_error(computed[name], forced[name], padding) or 0.0
         if tapped:
             erring = [layers[name] for name in suspects if name in computed and name in layers]
-            seconds = _LANGUAGE_SECONDS if vocabulary(base.model) else _BUDGET_SECONDS
-            _try_out(tapped, erring, lambda name: own_error(computed[name], forced[name]), seconds)
+            budget = _LANGUAGE_BYTES if vocabulary(base.model) else _BUDGET_BYTES
+            stored = base.model.storage.tensors
+            work = sum(each.nbytes for each in (*stored, *expected.values()))
+            count = int(np.clip(budget // max(work, 1), *_TRIALS))
+            _try_out(tapped, erring, lambda name: own_error(computed[name], forced[name]), count)
+
     first = _first_divergence(points, layers, judge.tolerance.passes)
     # If all their errors together stay well within tolerance, the cause lies elsewhere.
     total = hypot(*(layer.output_error or 0 for layer in layers.values()))
@@ -114,17 +119,14 @@ def _forcible(judge: Judge, expected: Values, actual: Values) -> Values:
 
 
 def _try_out(
-    base: TappedBase, layers: list[LayerError], error_of: Callable[[str], Array], seconds: float
+    base: TappedBase, layers: list[LayerError], error_of: Callable[[str], Array], count: int
 ) -> None:
     """Trials take time, so the layers with the most error of their own go first."""
     waiting = sorted((x for x in layers if x.added_error), key=lambda layer: -layer.added_error)
-    waiting, count, deadline = waiting[:_MOST_TRIALS], _LEAST_TRIALS, monotonic() + seconds
-    while waiting and (count == _LEAST_TRIALS or monotonic() < deadline):
-        turn, waiting = waiting[:count], waiting[count:]
+    for turn in batched(waiting[:count], _TRIALS[0], strict=False):
         found = base.output_errors({layer.tensor: error_of(layer.tensor) for layer in turn})
         for layer, error in zip(turn, found, strict=True):
             layer.output_error = error
-        count = _LEAST_TRIALS // 2 if base.is_batched else 1
 
 
 def _first_divergence(

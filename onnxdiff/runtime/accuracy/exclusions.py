@@ -4,7 +4,6 @@ from onnxdiff.differ.diff import Diff
 from onnxdiff.differ.records import Checkpoint
 from onnxdiff.inspection.model import Model
 from onnxdiff.ir.encodings import Grade
-from onnxdiff.runtime.operators import QUANTIZERS
 from onnxdiff.runtime.records import LayerError, Precision
 
 _MOST = 12
@@ -47,7 +46,8 @@ def _neighbours(point: Checkpoint, points: list[Checkpoint]) -> list[Checkpoint]
 
 def _after_rounded_activations(model: Model) -> set[str]:
     """The results of a quantize and dequantize pair, and of the nodes that read one."""
-    reached = {name for node in model.graph.nodes for name in node.outputs if node.op in QUANTIZERS}
+    quantizers = (node for node in model.graph.nodes if node.proto.op_type == "QuantizeLinear")
+    reached = {name for node in quantizers for name in node.outputs}
     decoded = _results(model, reached)
     return decoded | _results(model, decoded)
 

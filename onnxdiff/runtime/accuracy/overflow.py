@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from onnxdiff.inspection.graph import Node
+from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.accuracy import branches
 from onnxdiff.runtime.accuracy.judge import Judge
 from onnxdiff.runtime.baseline import Baseline
@@ -39,7 +40,7 @@ def find(
     )
     if not (origins or is_hidden):
         return None
-    return Overflow(tensors=list(origins), outputs=spoiled, nodes=_to_block(origins))
+    return Overflow(tensors=list(origins), outputs=spoiled, nodes=_to_block(origins, pair.model))
 
 
 def _is_worse(before: OutputDiff, after: OutputDiff, judge: Judge) -> bool:
@@ -85,6 +86,11 @@ def _origins(nodes: list[Node], infinite: dict[str, bool]) -> dict[str, list[Nod
     return dict(sorted(found.items(), key=lambda item: not infinite[item[0]]))
 
 
-def _to_block(origins: dict[str, list[Node]]) -> list[str]:
-    """A converter casts back to float16 after each blocked node, so the readers need it too."""
-    return list(dict.fromkeys(n.name for nodes in origins.values() for n in nodes if n.name))
+def _to_block(origins: dict[str, list[Node]], base: Model) -> list[str]:
+    """A converter casts back to float16 after each blocked node, so the readers need it too.
+
+    Its own Casts are not in the model that it will be given.
+    """
+    known = {node.name for node in base.nodes}
+    nodes = (n for each in origins.values() for n in each if n.op != "Cast" or n.name in known)
+    return list(dict.fromkeys(node.name for node in nodes if node.name))

@@ -52,16 +52,16 @@ class TappedBase:
         # A run on a few tokens is mostly the reading of weights, so trials are rows of one batch.
         ids = words.ids.port.name if (words := vocabulary(base.model)) else ""
         is_brief = ids in self._batched and prod(feed[ids].shape[:2]) <= _FEW_TOKENS
-        self.is_batched = is_brief and not base.is_random
+        self._is_batched = is_brief and not base.is_random
         self._start_loading()
 
     def output_errors(self, errors: Values) -> list[float]:
         """For each tensor, the largest relative error of an output when it alone has its error."""
-        if self.is_batched:
+        if self._is_batched:
             with suppress(ValueError, ModelError):  # unless the batch is another axis
                 expected, *found = self._as_rows(errors)
                 return [self._distance(expected, each) for each in found]
-            self.is_batched = False
+            self._is_batched = False
         runs = (self._run({self._taps[name].offset: error}) for name, error in errors.items())
         return [self._distance(self._expected, found) for found in runs]
 
@@ -96,7 +96,7 @@ class TappedBase:
 
     def _start_loading(self) -> None:
         self._base.start_loading(
-            self._edit._replace(runs_often=not self.is_batched), optimized=False
+            self._edit._replace(runs_often=not self._is_batched), optimized=False
         )
 
 

@@ -11,13 +11,9 @@ from onnxdiff.errors import OnnxdiffError
 from onnxdiff.runtime.data.functions import UserFunction
 from onnxdiff.runtime.process.requests import Values
 
-type MetricFunction = Callable[
-    ..., float
-]  # (base, candidate), and `name` and `inputs` if it has them
-
 
 class Metric:
-    def __init__(self, source: Path | MetricFunction) -> None:
+    def __init__(self, source: Path | Callable[..., float]) -> None:
         self._function = UserFunction(source)
         self.name = self._function.name
         try:

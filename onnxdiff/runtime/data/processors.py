@@ -29,13 +29,8 @@ AUDIO = Loader("AutoFeatureExtractor", _CONFIGS, ("transformers", "soundfile", "
 
 def folder_for(loader: Loader, base: Model, named: Path | None) -> Path:
     """The folder of `--processor`, or else the base's, or the one above that."""
-    if named is None:
-        beside = Path(os.path.abspath(base.source.path)).parent  # noqa: PTH100 (links stay)
-        folders = [beside, beside.parent] if base.source.has_folder else []
-    elif named.exists():
-        folders = [named if named.is_dir() else named.parent]
-    else:
-        raise OnnxdiffError(f"--processor: there is no folder {named}")
+    beside = Path(os.path.abspath(base.source.path)).parent  # noqa: PTH100 (links stay)
+    folders = [Path(named)] if named else [beside, beside.parent] * base.source.has_folder
     for folder in folders:
         if any((folder / name).is_file() for name in loader.files):
             return folder

@@ -6,16 +6,16 @@ from types import MappingProxyType
 
 from onnxdiff.errors import OnnxdiffError
 from onnxdiff.inspection.model import Model
-from onnxdiff.runtime.data import audio, functions, images, table, text
+from onnxdiff.runtime.data import arrays, audio, functions, images, table, text
 from onnxdiff.runtime.data.folders import files_under
 from onnxdiff.runtime.data.functions import UserFunction
 from onnxdiff.runtime.data.intake import Intake
-from onnxdiff.runtime.data.sample import FeedFunction, Sample
+from onnxdiff.runtime.data.sample import Sample
+from onnxdiff.runtime.options import Feeds
 from onnxdiff.sources.names import printable
 
-type Source = Path | FeedFunction
+type Source = Path | Feeds
 
-_ARRAYS = ("[!.]*.[nN][pP][yYzZ]", "test_data_set_*", "input_*.pb")
 _FILES = text.SUFFIXES | table.SUFFIXES | images.SUFFIXES | audio.SUFFIXES
 
 
@@ -25,7 +25,7 @@ def require_valid(source: Source) -> None:
         UserFunction(source)
     elif not source.exists():
         raise OnnxdiffError(f"{source}: there is no such file or folder of inputs")
-    elif is_arrays(source):
+    elif arrays.files_in(source):
         return
     elif source.is_dir() and not _media(source):
         raise OnnxdiffError(
@@ -39,19 +39,11 @@ def require_valid(source: Source) -> None:
         )
 
 
-def is_arrays(source: Source) -> bool:
-    """Whether it holds feeds that are ready as they are."""
-    if callable(source):
-        return False
-    if source.is_dir():
-        return any(any(source.glob(pattern)) for pattern in _ARRAYS)
-    return source.suffix.lower() in (".npz", ".npy")
-
-
 def files(source: Source) -> list[Path]:
     if callable(source):
         return []
-    return list(_media(source).values()) or [functions.file_of(source) or source]
+    found = arrays.files_in(source) or list(_media(source).values())
+    return found or [functions.file_of(source) or source]
 
 
 def texts(source: Source) -> Iterator[text.Text] | None:
@@ -75,6 +67,8 @@ def samples(
     require_valid(source)
     if callable(source) or functions.file_of(source):
         return functions.samples(UserFunction(source), base, carried)
+    if ready := arrays.files_in(source):
+        return arrays.samples(ready, base, carried)
     intake = Intake(base, frozen, carried)
     if media := _media(source):
         is_image = next(iter(media.values())).suffix.lower() in images.SUFFIXES

@@ -1,11 +1,9 @@
 """One feed of the user's data, and what to call it."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from onnxdiff.runtime.process.requests import Values
-
-type FeedFunction = Callable[[], Iterable[Any]]  # yields feeds, or pairs of a name and a feed
 
 
 class Sample(NamedTuple):

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from onnxdiff.inspection.model import Model
 from onnxdiff.runtime.baseline import Baseline
 from onnxdiff.runtime.data import reading
 from onnxdiff.runtime.data.sample import Sample
-from onnxdiff.runtime.inputs import recorded
 from onnxdiff.runtime.inputs.bridge import Bridge
 from onnxdiff.runtime.inputs.script import Script, single
 from onnxdiff.runtime.inputs.streams import Stream
@@ -39,11 +37,9 @@ class Data:
         return next(self.scripts())
 
     def _samples(self) -> Iterator[Sample]:
-        source, carried = self._source, self._stream.carried
-        if isinstance(source, Path) and reading.is_arrays(source):
-            return recorded.samples(source, self._base, carried)
-        processor = Path(self._processor) if self._processor else None
-        return reading.samples(source, self._base, processor, self._frozen, carried)
+        return reading.samples(
+            self._source, self._base, self._processor, self._frozen, self._stream.carried
+        )
 
     def _streams(self) -> Iterator[Script]:
         """A feed that has a state starts a stream, and one without goes on with it."""
@@ -61,9 +57,3 @@ class Data:
     def _script(self, name: str, feeds: list[Values]) -> Script:
         """A lone chunk is given twice, so that the state that it leaves has an effect to show."""
         return Script(partial(self._stream.steps, feeds if feeds[1:] else feeds * 2), name)
-
-
-def files(source: reading.Source) -> list[Path]:
-    if isinstance(source, Path) and reading.is_arrays(source):
-        return recorded.files_in(source)
-    return reading.files(source)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxdiff.evaluate.feeds import Padding, axes, generate, sizes, state
+from onnxdiff.evaluate.feeds import HIDDEN, Padding, axes, generate, sizes, state
 from onnxdiff.evaluate.feeds.roles import Meaning, Role, roles
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
@@ -21,7 +21,6 @@ _CONDITIONING_VARIANT = 3
 _EMBEDDINGS = re.compile(r"input.*emb", re.I)
 _EMBEDDED = 0.1  # about the spread of a table of embeddings
 _ANY_VOCABULARY = 1024  # where the model does not tell
-_MASKED = -10_000.0
 _LARGE_VOCABULARY = 1000  # an output this wide, and as wide as the table, needs no telling name
 
 
@@ -154,7 +153,7 @@ class Decoder:
             causal = mask[:, None] & np.tri(total, dtype=bool)[start:]
             seen = self._widened(mask if rank == 2 else causal if rank == 3 else causal[:, None])
             if role.kind is Meaning.ADDITIVE_MASK:
-                return np.where(seen, 0.0, _MASKED)
+                return np.where(seen, 0.0, HIDDEN)
             return seen ^ (role.kind is Meaning.PADDING_MASK)
         if role.kind is Meaning.POSITIONS and rank:
             places = np.maximum(mask.cumsum(1) - 1, 0)[:, start:]

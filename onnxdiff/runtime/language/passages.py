@@ -38,7 +38,7 @@ class OwnText:
 
     def __init__(self, decoder: Decoder, baseline: Baseline, bridge: Bridge) -> None:
         self.decoder, self._baseline = decoder, baseline
-        self._processor = Path(folder) if (folder := baseline.options.processor) else None
+        self._processor = baseline.options.processor
         self.overstates = _OVERSTATED if decoder.is_conditioned else 1.0
         self._rows = decoder.rows or bridge.frozen_axes.get(decoder.batch_axis.name)
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-type Values = dict[
-    str, Any
-]  # arrays, lists of arrays for sequences, and None for an empty optional
+type Values = dict[str, Any]  # arrays, lists of them for sequences, or None for an empty optional
 
 
 class Step(NamedTuple):

@@ -10,7 +10,6 @@ from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor, tiles
 from onnxdiff.ir.views.basic import Stored, View
 from onnxdiff.ir.views.quantized import Grid, Quantized
-from onnxdiff.runtime.operators import DEQUANTIZERS, QUANTIZERS
 
 _SAFE = 64  # 255 x 64 x 2 fits in 16 bits
 
@@ -75,7 +74,7 @@ def _graphs(graph: GraphIndex) -> Iterator[GraphIndex]:
 def _product(node: Node, graph: GraphIndex) -> Product | None:
     readers: list[Node | None] = [node, node]
     if node.op in ("MatMul", "Gemm", "Conv"):
-        readers = [_made_by(graph, operand(node, slot), DEQUANTIZERS) for slot in (0, 1)]
+        readers = [_made_by(graph, operand(node, slot), "DequantizeLinear") for slot in (0, 1)]
     elif node.op not in _SLOTS:
         return None
     slots, (first, second) = _SLOTS.get(node.op, _DEQUANTIZED), readers
@@ -124,7 +123,7 @@ def _is_requantized(product: Product, node: Node) -> bool:
     reader = _only_reader(product.graph, node.outputs[0])
     if reader and reader.op in ("Relu", "Clip"):
         return _is_requantized(product, reader)
-    if not reader or reader.op not in QUANTIZERS:
+    if not reader or reader.proto.op_type != "QuantizeLinear":
         return False
     return not product.is_signed or _is_shifted(product.graph, reader.outputs[0])
 
@@ -132,10 +131,10 @@ def _is_requantized(product: Product, node: Node) -> bool:
 def _is_shifted(graph: GraphIndex, codes: str) -> bool:
     """onnxruntime turns int8 into uint8 in a quantize pair that serves one node alone."""
     reader = _only_reader(graph, codes)
-    if not reader or reader.op not in DEQUANTIZERS:
+    if not reader or reader.proto.op_type != "DequantizeLinear":
         return False
     is_shared = len(graph.readers(reader.outputs[0])) > 1
-    return not is_shared and _made_by(graph, codes, QUANTIZERS) is not None
+    return not is_shared and _made_by(graph, codes, "QuantizeLinear") is not None
 
 
 def _only_reader(graph: GraphIndex, name: str) -> Node | None:
@@ -143,16 +142,16 @@ def _only_reader(graph: GraphIndex, name: str) -> Node | None:
     return readers[0][1] if len(readers) == 1 else None
 
 
-def _made_by(graph: GraphIndex, name: str, ops: tuple[str, ...]) -> Node | None:
+def _made_by(graph: GraphIndex, name: str, op_type: str) -> Node | None:
     node = graph.producer(name)
-    return node if node and node.op in ops else None
+    return node if node and node.proto.op_type == op_type else None
 
 
 def _codes(graph: GraphIndex, name: str) -> View | None:
     """Stored codes, or those of a float weight, as training with quantization exports them."""
     if stored := graph.constant(name):
         return Stored(stored)
-    if not (node := _made_by(graph, name, QUANTIZERS)):
+    if not (node := _made_by(graph, name, "QuantizeLinear")):
         return None
     values, scale, zero = (graph.constant(operand(node, slot)) for slot in range(3))
     if not (values and scale and zero) or node.attributes.get("block_size"):

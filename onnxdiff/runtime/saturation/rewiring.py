@@ -12,9 +12,7 @@ from onnxdiff.runtime.saturation.products import Slots
 
 _PREFIX = "onnxdiff/saturation/"
 
-type Branches = tuple[
-    tuple[int, str], ...
-]  # the position of each If around a graph, and its branch
+type Branches = tuple[tuple[int, str], ...]  # each If around a graph: its position and branch
 
 
 class Place(NamedTuple):

@@ -35,6 +35,12 @@ def test_an_overflow_that_reaches_an_output_is_its_cause():
     assert len(run_rules(report)) == 1
 
 
+def test_the_converters_own_casts_are_not_listed():
+    base, half = both("a = Mul(h, k)  [squaring] z = Mul(a, a)", k=1000)
+    half.graph.node[-1].name = "graph_output_cast0"
+    assert run(base, half).run.float16_overflow.nodes == ["squaring"]
+
+
 def test_an_overflow_that_gives_a_finite_wrong_answer_counts():
     report = run(
         *both("a = Mul(h, k)  square = Mul(a, a)  b = Sqrt(square)  z = Div(a, b)", k=1000)

@@ -67,7 +67,7 @@ def test_no_tokenizer_is_an_error_only_where_one_is_needed(base, feeds, tmp_path
     assert tokens.decoding(bare, None) is None
     with pytest.raises(OnnxdiffError, match=r"tokenizer\.json.*`--processor`"):
         feeds(written(tmp_path, "cat"), bare)
-    with pytest.raises(OnnxdiffError, match="there is no folder org/repo"):
+    with pytest.raises(OnnxdiffError, match="there is none in org/repo"):
         tokens.decoding(bare, type(tmp_path)("org/repo"))
 
 
