@@ -107,6 +107,14 @@ SOUND = {
         values=F([0, 1]),
         table=TABLE,
     ),
+    "a lookup that is measured, and repeated on narrower ids": pair(
+        IDS,
+        "g = Gather(table, x) s = Shape(g) t = Tanh(g) y = Reshape(t, s)",
+        "g = Gather(table, x) s = Shape(g) i = Cast<to=6>(x) h = Gather(table, i) t = Tanh(h)"
+        " y = Reshape(t, s)",
+        np.array([[0, 5, 999]]),
+        table=TABLE,
+    ),
 }
 
 
@@ -115,6 +123,32 @@ def test_a_sound_rewrite_has_no_finding(name):
     base, candidate, feed = SOUND[name]
     assert harm(base, candidate, feed) is None
     assert notices(onnxdiff.compare(base, candidate)) == set()
+
+
+def fused_embedding(casts):
+    """As in DistilBERT, the positions are cut to the shape of the looked-up words."""
+    positions = "g = Gather(words, x) n = Shape<start=1, end=2>(g) p = Slice(steps, zero, n, one)"
+    return pair(
+        IDS,
+        f"{positions} h = Gather(places, p) s = Add(g, h) y = LayerNormalization(s, gain, bias)",
+        f"{positions} {casts} q = Cast<to=6>(p) y, count = com.microsoft.EmbedLayerNormalization"
+        '<epsilon=1e-5>(i, "", words, places, "", gain, bias, "", q)',
+        np.array([[0, 5, 999]]),
+        words=TABLE, places=normal(64, 8, seed=1), gain=B, bias=normal(8, seed=2),
+        steps=np.arange(64)[None], zero=[0], one=[1],
+    )
+
+
+def test_a_fused_embedding_reads_the_same_rows_by_int32():
+    base, candidate, feed = fused_embedding("i = Cast<to=6>(x)")
+    assert harm(base, candidate, feed) is None
+    assert notices(onnxdiff.compare(base, candidate)) == {"portability.vendor-operator"}
+
+
+def test_a_fused_embedding_reads_other_rows_by_way_of_a_byte():
+    base, candidate, feed = fused_embedding("byte = Cast<to=2>(x) i = Cast<to=6>(byte)")
+    assert harm(base, candidate, feed) == "other values"
+    assert "Cast" in finding(onnxdiff.compare(base, candidate), "graph.wrong").message
 
 
 def test_a_repeated_operator_of_onnxruntime_is_one_value():

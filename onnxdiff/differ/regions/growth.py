@@ -4,6 +4,7 @@ Upstream ops can keep its inputs in a range where the sides agree. Downstream op
 does, as when a scale or a Reshape has moved across a layer.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
@@ -53,7 +54,8 @@ def grown(
     in_context, opened = larger, set(dropped)
     for _ in range(reach.upstream):
         reads = [value for side in (0, 1) for value in in_context.reads(side)]
-        opened |= with_partners(match, (v for v in reads if _is_light(match, v, runner)))
+        held = {value.key for value in reads if value.constant}
+        opened |= with_partners(match, (v for v in reads if _is_light(match, v, held, runner)))
         in_context = behind(match, cuts, opened)
     return Growth(larger, in_context, dropped)
 
@@ -111,12 +113,21 @@ def _in_order(match: Correspondence, cuts: set[Cut]) -> list[Cut]:
     return sorted(cuts, key=place)
 
 
-def _is_light(match: Correspondence, value: Value, runner: Runner) -> bool:
+def _is_light(match: Correspondence, value: Value, held: set[Hashable], runner: Runner) -> bool:
+    """Whether to take in the op behind `value`. The region has the constants `held` already."""
     op = match.producers.get(value)
     if not op or op.traits.is_control or not runner.can_run(op):
         return False
     if op.traits.selects:
         return False  # probes from before it could select nothing
-    has_weight = any(operand.constant for operand in op.operands[: 1 + op.traits.is_layer])
-    # Probes would read few rows of a table, and a layer's outputs can be anything.
-    return not (has_weight and (op.traits.indexes or op.traits.is_layer))
+    if not (op.traits.indexes or op.traits.is_layer):
+        return True
+    # Probes would read few rows of a table, and a layer's outputs can be anything. But if the
+    # other side uses the same weight, it may compute this very value again.
+    weights = [
+        operand.key
+        for one in (op, match.ops.get(op, op))
+        for operand in one.operands[: 1 + op.traits.is_layer]
+        if operand.constant
+    ]
+    return not weights or not held.isdisjoint(weights)

@@ -46,6 +46,11 @@ class Judgement(NamedTuple):
     def is_equivalent(self) -> bool:
         return self.status is Status.EQUIVALENT
 
+    @property
+    def is_unreached(self) -> bool:
+        """No probe differed, but there is a case that none got to."""
+        return self.status is Status.UNVERIFIED and self.is_conditional and not self.lead
+
 
 EQUIVALENT = Judgement(Status.EQUIVALENT)
 NO_VALID_INPUT = Judgement(Status.UNVERIFIED, "no probe gave the base valid inputs")

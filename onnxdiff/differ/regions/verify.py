@@ -65,8 +65,7 @@ class Verifier:
         except Exception as error:
             return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
         found = self.checker.check(region)
-        is_unreached = found.status is Status.UNVERIFIED and found.is_conditional and not found.lead
-        return self.checker.on_its_own_weights(region) or found if is_unreached else found
+        return self.checker.on_its_own_weights(region) or found if found.is_unreached else found
 
     def _through_a_jump(self, region: Region) -> Judgement | None:
         """Whole numbers land exactly on a step, so there one rounding changes the result."""

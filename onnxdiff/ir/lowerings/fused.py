@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
+from onnxdiff.inspection import dtypes
 from onnxdiff.ir import kinds
 from onnxdiff.ir.builder import Builder, Lowering
 from onnxdiff.ir.call import Call
@@ -66,7 +67,7 @@ def attention(builder: Builder, call: Call) -> Sequence[Value]:
 
 def embeddings(builder: Builder, call: Call) -> list[Value]:
     """EmbedLayerNormalization: three lookups, their sum, its normalization and the mask's count."""
-    ids, name = call.input(0), call.names[0] + INTERNAL
+    ids, name = _uncast(builder, call.input(0)), call.names[0] + INTERNAL
     tables = [call.view(slot).shape for slot in (2, 3, 4) if call.given(slot)]
     width = call.view(5).shape
     fits = len(width) == 1 and all(table[1:] == width for table in tables)
@@ -79,8 +80,9 @@ def embeddings(builder: Builder, call: Call) -> list[Value]:
         positions = builder.add("Unsqueeze", [steps, builder.literal(np.zeros(1, np.int64))], name)
     total = builder.add("Gather", [call.input(2), ids], name)
     for table, rows in ((call.given(4), call.given(1)), (call.input(3), positions)):
-        if table:
-            total = builder.add("Add", [total, builder.add("Gather", [table, rows], name)], name)
+        if table and rows:
+            looked_up = builder.add("Gather", [table, _uncast(builder, rows)], name)
+            total = builder.add("Add", [total, looked_up], name)
     epsilon = {"epsilon": call.attribute("epsilon", float(np.float32(1e-12)))}
     operands = [total, call.input(5), call.input(6)]
     result = builder.add("LayerNormalization", operands, call.names[0], epsilon)
@@ -91,6 +93,15 @@ def embeddings(builder: Builder, call: Call) -> list[Value]:
     is_token = builder.add("Equal", [mask, builder.literal(np.array(1, np.int32))], name)
     tokens = builder.add("Cast", [is_token], name, {"to": TensorProto.INT32})
     return [result, builder.add("ReduceSum", [tokens, axes], name, {"keepdims": 0}), total]
+
+
+def _uncast(builder: Builder, rows: Value) -> Value:
+    """The fused node takes only int32, which holds the number of any row of a table."""
+    cast = builder.producer(rows, "Cast")
+    if not cast or (cast.operands[0].dtype, rows.dtype) != (dtypes.INT64, dtypes.INT32):
+        return rows
+    builder.sources = (*builder.sources, *cast.sources)
+    return cast.operands[0]
 
 
 def position_bias(builder: Builder, call: Call) -> list[Value]:
