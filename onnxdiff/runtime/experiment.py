@@ -72,11 +72,11 @@ class Experiment:
         with self._failure_noted(result, self._base.session, self._candidate):
             self._progress("Loading both models", 0, 1)
             self._base.session.finish_loading()
+            # The base writes its text while the candidate, which is not mapped, may still load.
+            workload = passages.for_model(self._base, self._bridge, self._source) or workload
             result.candidate_loads = False
             self._candidate.finish_loading()
             result.candidate_loads = True
-            text = passages.for_model(self._base, self._bridge, self._source)
-            workload = text or workload
             found = self._measure(workload, result)
             self._look_for_overflow(workload, result)
             with suppress(ModelError):  # the verdict stands without its explanation
@@ -117,7 +117,8 @@ class Experiment:
     def _measure(self, workload: Workload, result: RunResult) -> Comparison:
         """All that needs the candidate as its users load it comes first, and then the judgement."""
         result.input_kind = workload.kind
-        self._judge = self._judge._replace(inputs=workload.kind, overstates=workload.overstates)
+        overstates = 1.0 if calibration.has_wrong_weights(self._diff) else workload.overstates
+        self._judge = self._judge._replace(inputs=workload.kind, overstates=overstates)
         scripts = workload.scripts()
         trials.realign(self._base, self._pair)
         found = self._pair.compare(self._announced(scripts))

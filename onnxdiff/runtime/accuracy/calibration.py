@@ -21,14 +21,18 @@ def needs_data(base: Profile, graph: GraphDiff | None) -> bool:
 
 
 def on_noise(output: OutputDiff, diff: Diff) -> OutputDiff:
-    tensors = diff.weights.tensors if diff.weights else []
-    is_wrong = any(tensor.fault in _WRONG_WEIGHTS for tensor in tensors)
-    if output.symptom in _NOT_BY_ERROR or (is_wrong and output.outcome is Outcome.BROKEN):
+    is_wrong = output.outcome is Outcome.BROKEN and has_wrong_weights(diff)
+    if output.symptom in _NOT_BY_ERROR or is_wrong:
         return output
     detail = output.detail or "is within tolerance"
     return replace(
         output, outcome=Outcome.INCONCLUSIVE, symptom=Symptom.UNCALIBRATED, detail=detail
     )
+
+
+def has_wrong_weights(diff: Diff) -> bool:
+    """Noise may exaggerate a rounding, but that does not excuse the error of these."""
+    return any(t.fault in _WRONG_WEIGHTS for t in (diff.weights.tensors if diff.weights else []))
 
 
 def _is_signal(port: Port) -> bool:

@@ -74,6 +74,8 @@ def blaming(subject: str) -> Iterator[None]:
                 "it needs code from the model's repository, which onnxdiff never runs. "
                 "Make the feeds with `--inputs FILE.py:FUNCTION`."
             )
+        elif "`model_type`" in cause:
+            cause = "it does not say which kind of model it is for. Add the model's config.json."
         raise OnnxdiffError(f"{subject}: {cause}") from None
     finally:
         logging.disable(level)

@@ -88,6 +88,12 @@ def test_sound_is_mixed_down_and_resampled(base, feeds, folder):
         assert feed["lengths"].tolist() == [8000]
 
 
+def test_an_old_configuration_that_names_no_extractor_asks_for_the_models(base, feeds, folder):
+    soundfile.write(folder / "a.wav", tone(8000), 8000)
+    with pytest.raises(OnnxdiffError, match=r"Add the model's config\.json"):
+        feeds(folder, base("float[n, t] wave", files={CONFIG: {"sampling_rate": 8000}}))
+
+
 def test_a_long_recording_comes_in_pieces(base, feeds, folder):
     soundfile.write(folder / "a.wav", tone(8000, 60.2), 8000)
     found = feeds(folder, base("float[n, t] wave", files={CONFIG: SOUND}))

@@ -205,6 +205,14 @@ def test_the_noise_for_an_encoder_is_as_loud_as_the_decoder_needs(gain):
     assert outcome(head=0.6) == "broken"
 
 
+def test_noise_for_an_encoder_excuses_rounding_but_not_a_wrong_weight():
+    base, ruined = translator(1), translator(1, head=127)
+    keys = next(tensor for tensor in ruined.graph.initializer if tensor.name == "wk")
+    keys.CopyFrom(from_array(normal(16, 16, seed=2) / np.float32(16), "wk"))
+    logits = run(base, ruined).run.outputs[0]
+    assert logits.outcome == "broken" and logits.levels.fails < logits.interval[0] < 2.4
+
+
 def test_a_conditioned_decoder_starts_from_the_token_that_its_files_name(tmp_path, monkeypatch):
     from onnxdiff.runtime.language import writing
 
