@@ -1,8 +1,9 @@
 """ONNX element types, and how their bytes become numbers."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
@@ -12,7 +13,9 @@ type Array = NDArray[Any]
 _SUB_BYTE = {"INT2": 2, "INT4": 4, "FLOAT4": 4, "FLOAT6": 6}
 
 
-class DType(NamedTuple):
+class DType(msgspec.Struct, frozen=True, eq=False):
+    """There is one object for each type, which `dtype` gives."""
+
     code: int
     name: str
     bits: int  # 0 for strings and unknown types

@@ -13,7 +13,6 @@ from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, Tens
 from onnxdiff.inspection import limits
 
 LARGE = 1024  # smaller tensors stay inline, where shape inference can read them
-RAW_DATA = TensorProto.RAW_DATA_FIELD_NUMBER
 
 _WINDOW = 1 << 14
 _LONGEST_HEADER = 20

@@ -134,8 +134,13 @@ def fused_embedding(casts):
         f"{positions} {casts} q = Cast<to=6>(p) y, count = com.microsoft.EmbedLayerNormalization"
         '<epsilon=1e-5>(i, "", words, places, "", gain, bias, "", q)',
         np.array([[0, 5, 999]]),
-        words=TABLE, places=normal(64, 8, seed=1), gain=B, bias=normal(8, seed=2),
-        steps=np.arange(64)[None], zero=[0], one=[1],
+        words=TABLE,
+        places=normal(64, 8, seed=1),
+        gain=B,
+        bias=normal(8, seed=2),
+        steps=np.arange(64)[None],
+        zero=[0],
+        one=[1],
     )
 
 

@@ -15,7 +15,7 @@ from onnxdiff.evaluate.feeds import Padding
 from onnxdiff.evaluate.ranges import ANY, Range, Ranges
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
-from onnxdiff.ir.graph import Op, Origin, Value, cone
+from onnxdiff.ir.graph import Op, Origin, Value, cone, producers_in
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.traits import OUTPUT
 from onnxdiff.words import code
@@ -64,7 +64,7 @@ class Planner:
             any(op.op == "Softmax" for op in bare.base)
             and not self._from_masks.isdisjoint(bare.reads(0))
         )
-        region = self._in_context(bare, is_attention)
+        region = _by_structure(self._in_context(bare, is_attention))
         partners = self._match.values
         inputs = {value: value for value in region.reads(0) if not value.constant}
         inputs |= {v: partners.get(v, v) for v in region.reads(1) if not v.constant}
@@ -197,6 +197,27 @@ class Planner:
             return region
         made = (value for op in (*ops, *region.ops) for value in op.outputs)
         return behind(match, region.cuts, with_partners(match, made))
+
+
+def _by_structure(region: Region) -> Region:
+    """With its ops depth first from the cuts, so that equal layers list them alike.
+
+    In the model's own order, the first layer has the ops that all share in other places.
+    """
+
+    def ordered(side: int) -> list[Op]:
+        waiting, found = producers_in(region.sides[side]), list[Op]()
+        stack: list[Value | Op] = [*region.results(side)]
+        while stack:
+            if isinstance(item := stack.pop(), Op):
+                found.append(item)
+            elif op := waiting.get(item):
+                for value in op.outputs:
+                    del waiting[value]
+                stack += [op, *op.operands[::-1]]
+        return found
+
+    return Region(region.cuts, ordered(0), ordered(1))
 
 
 def _minds_ranges(op: Op) -> bool:

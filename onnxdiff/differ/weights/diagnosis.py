@@ -52,20 +52,21 @@ def describe(pair: WeightPair, base: View, candidate: View, errors: Errors) -> T
 
 
 def unchanged(pair: WeightPair, base: View, candidate: View) -> TensorDiff:
+    old, new = base.encoding, candidate.encoding
     return TensorDiff(
         base=base.name,
         candidate=candidate.name,
         layer=pair.op.label,
         op=pair.op.sources[0].op if pair.op.sources else pair.op.op,
         shape=base.shape,
-        base_encoding=str(base.encoding),
-        candidate_encoding=str(candidate.encoding),
+        base_encoding=str(old),
+        candidate_encoding=str(new),
         is_layer_named=bool(pair.op.sources and pair.op.sources[0].name),
-        base_grade=base.encoding.grade,
-        candidate_grade=candidate.encoding.grade,
-        candidate_element=candidate.encoding.element,
-        candidate_bits=candidate.encoding.bits,
-        has_one_scale=candidate.encoding.scales is Scales.PER_TENSOR,
+        base_grade=old.grade,
+        candidate_grade=new.grade,
+        candidate_element=new.element,
+        candidate_bits=new.bits,
+        has_one_scale=new.scales is Scales.PER_TENSOR,
         base_bytes=_share_of_bytes(base, pair.base.whole),
         candidate_bytes=_share_of_bytes(candidate, pair.candidate.whole),
         relation=None if type(base) is type(candidate) is Stored else _relation(base, candidate),

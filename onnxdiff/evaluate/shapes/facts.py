@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import cache
 from math import prod
 
 import msgspec
@@ -62,6 +63,7 @@ class Tracer:
     def __init__(self, runner: Runner | None = None) -> None:
         self.runner = runner or Runner()
         self.steps: dict[Hashable, Operands] = {}
+        self.of_constant = cache(self._of_constant)
         self._facts: dict[Hashable, ShapeFact] = {}
         self._types: dict[Hashable, TypeProto] = {}
         self._nodes: dict[Hashable, NodeProto] = {}
@@ -87,8 +89,8 @@ class Tracer:
         items = tuple(self.of_array(item, has_contents, is_assumed) for item in array)
         return self.fact(array.shape, dtypes.UNDEFINED, None, is_assumed, items)
 
-    def of_constant(self, value: Value) -> ShapeFact | None:
-        if (view := value.constant) is None:
+    def _of_constant(self, value: Value | None) -> ShapeFact | None:
+        if value is None or (view := value.constant) is None:
             return None
         if (known := self._facts.get(value.key)) is None:
             is_small = view.size <= (_SMALL_FLOATS if view.dtype.is_float else SMALL)

@@ -64,7 +64,7 @@ class Trace:
 
     def __init__(self, tracer: Tracer, model: Model, made_up: int, shapes: Shapes) -> None:
         self.tracer, self.model, self.made_up, self.shapes = tracer, model, made_up, shapes
-        self.facts: dict[Value, ShapeFact | None] = {}
+        self.facts: dict[Value | None, ShapeFact | None] = {}
         self.conflict: Failure | None = None  # the first op that is sure to fail at these sizes
         self.stumbles = 0  # ops that fail, also in a branch or at a size that was made up
         self.symbols = {
@@ -87,12 +87,15 @@ class Trace:
                 if all(results):  # else each trace notes the failure for itself
                     is_assumed = any(fact and fact.is_assumed for fact in results)
                     steps[(self.made_up, *key) if is_assumed else key] = results
+            if len(results) == 1 and results[0]:  # as for nearly every op, and zip is slow
+                facts[op.outputs[0]] = results[0]
+                continue
             for value, fact in zip(op.outputs, results, strict=False):
                 facts[value] = fact or self._declared(value)
 
     def operands(self, op: Op) -> Operands:
         known, of_constant = self.facts.get, self.tracer.of_constant
-        operands = [(known(v) or of_constant(v)) if v else None for v in op.inputs]
+        operands = [known(value) or of_constant(value) for value in op.inputs]
         if op.edges:
             return [self._as_read(*both) for both in zip(operands, op.edges, strict=True)]
         return operands
