@@ -33,6 +33,7 @@ _GROUPS = [
     "evidence",
     "waivers",
 ]
+_HARMS = ("outputs.broken", "outputs.drifted", "outputs.float16-overflow")
 
 
 @cache
@@ -75,8 +76,7 @@ def judge(facts: Facts) -> Report:
         if rule.check
         for hit in rule.check(facts)
     ]
-    if facts.run and facts.run.outputs:
-        _tell_once(findings)
+    _tell_once(findings)
     if verdict(findings) is Verdict.PASS:
         findings += [finding(evidence.MISSING, hit, policy, model) for hit in evidence.gaps(facts)]
     return Report(
@@ -118,15 +118,16 @@ def finding(rule: Rule, hit: Hit, policy: Policy, model: str, measured: bool = F
 
 
 def _tell_once(findings: list[Finding]) -> None:
-    """A lossy change only asks for a measurement, so beside a finding of that it is a note.
+    """A lossy change only asks for a measurement, so it joins the finding of the harm measured.
 
     This never changes the verdict.
     """
     counted = list(filter(summary.counts, findings))
-    for found in counted if "outputs" in map(summary.group, counted) else ():
-        is_asking = found.rule == "precision.lossy" and found.cleared_by_run
-        if is_asking and found.severity is Severity.WARNING:
-            found.severity = Severity.INFO
+    harm = next((found for found in counted if found.rule in _HARMS), None)
+    lossy = next((found for found in counted if found.rule == "precision.lossy"), None)
+    if harm and lossy and lossy.cleared_by_run and lossy.severity is Severity.WARNING:
+        harm.message += f" {lossy.message}"
+        findings.remove(lossy)
 
 
 def _severity(rule: Rule, policy: Policy) -> Severity:

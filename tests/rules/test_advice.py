@@ -140,17 +140,19 @@ def test_calibrated_activations_that_all_err_get_more_bits(tmp_path):
 @pytest.mark.parametrize(
     ("policy", "severity"),
     [
-        ("", "info"),
+        ("", None),
         ('select = ["precision"]', "warning"),
         ('severity.precision = "error"', "error"),
         ('waivers = [{rule = "outputs.drifted", reason = "known"}]', "warning"),
     ],
 )
-def test_a_lossy_change_is_a_note_only_beside_a_drift_that_counts(tmp_path, policy, severity):
+def test_a_lossy_change_joins_only_a_drift_that_counts(tmp_path, policy, severity):
     (path := tmp_path / "onnxdiff.toml").write_text(policy)
     base, options = chain(layers(4)), onnxdiff.RunOptions(timing=False)
     report = onnxdiff.compare(base, blocks(base), run=options, policy=path)
-    assert finding(report, "precision.lossy").severity == severity
+    (told,) = [found for found in report.findings if "4 weights to uint4" in found.message]
+    expected = ("precision.lossy", severity) if severity else ("outputs.drifted", "warning")
+    assert (told.rule, told.severity) == expected
 
 
 def test_a_quantized_vendor_operator_is_no_fusion():

@@ -32,7 +32,7 @@ def test_a_change_of_scale_is_seen_though_the_cosine_is_one(factor, rule):
 
 def test_only_data_clears_a_calibration(fixtures):
     base, candidate = fixtures / "base.onnx", fixtures / "quantized.onnx"
-    assert notices(run(base, candidate)) == {"outputs.needs-data"}
+    assert notices(run(base, candidate)) == {"precision.lossy", "outputs.needs-data"}
     report = run(base, candidate, inputs=fixtures / "images.npz")
     assert (report.verdict, report.run.precision) == ("pass", "integer")
     assert finding(report, "precision.lossy").severity == "info"

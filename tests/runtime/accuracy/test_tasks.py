@@ -137,7 +137,7 @@ def calibrated(scale):
 
 
 def test_data_names_the_range_that_was_calibrated_wrongly(tmp_path):
-    assert notices(run(scaled(1), calibrated(0.001))) == {"outputs.needs-data"}
+    assert notices(run(scaled(1), calibrated(0.001))) == {"precision.lossy", "outputs.needs-data"}
     np.savez(path := tmp_path / "feed.npz", x=(x := normal(50, 8)))
     report = run(scaled(1), calibrated(0.001), inputs=path)
     (clipped,) = report.run.clipping
