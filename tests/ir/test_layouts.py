@@ -48,6 +48,28 @@ def test_quantized_attention_is_read_as_its_float_operator(per_channel, tmp_path
     assert report.weights.tensors[0].sqnr_db > 35
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = MatMul(table, w) y = Gather(p, ids)",
+        "g = Gather(table, ids) t = Transpose<perm=[1, 0, 2]>(g) y = MatMul(t, w)",
+        "p = MatMul(x, w) t = Transpose<perm=[1, 0, 2]>(x) y = Add(p, t)",
+    ],
+    ids=["of two constants", "of looked-up codes", "beside moved codes"],
+)
+def test_a_dynamically_quantized_product_is_read_as_a_float_one(body, per_channel, tmp_path):
+    text = f"(float[3, 3, 8] x, int64[3, 3] ids) => (float[3, 3, 8] y) {{ {body} }}"
+    weights = {"w": normal(8, 8)} | ({"table": normal(50, 8, seed=1)} if "table" in body else {})
+    base = saved(model(text, **weights), tmp_path / "base.onnx")
+    quantization.quantize_dynamic(base, tmp_path / "q.onnx", per_channel=per_channel)
+    report = onnxdiff.compare(base, tmp_path / "q.onnx")
+    assert notices(report) - {"validity.off-spec"} == {"precision.lossy"}
+    assert {t.base: t.agreement for t in report.weights.tensors} == dict.fromkeys(
+        weights, "explained"
+    )
+
+
 def test_an_unknown_layout_is_listed_as_not_compared():
     ports = "(float[2, 64] x) => (float[2, 16] y)"
     base = model(f"{ports} {{ y = MatMul(x, w) }}", imports=MS, w=normal(64, 16))

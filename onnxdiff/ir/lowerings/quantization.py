@@ -1,7 +1,10 @@
 """Lowerings that read quantize and dequantize nodes as the float computation they stand for."""
 
+from collections.abc import Sequence
 from math import isfinite
 from typing import NamedTuple
+
+import numpy as np
 
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import DType
@@ -14,7 +17,7 @@ from onnxdiff.ir.graph import INTERNAL, Op, Rounding, Value
 from onnxdiff.ir.lowerings.arithmetic import arithmetic
 from onnxdiff.ir.refusals import DeclinedError, decline_unless
 from onnxdiff.ir.views import basic as views
-from onnxdiff.ir.views.basic import View
+from onnxdiff.ir.views.basic import Derived, View
 from onnxdiff.ir.views.quantized import Dequantized, Grid, Quantized
 
 DYNAMIC = Rounding(Encoding(dtypes.UINT8, Scales.DYNAMIC))
@@ -89,7 +92,7 @@ def _source_of(builder: Builder, codes: Value, scaling: Scaling, depth: int = 0)
                 rounding = rounding._replace(encoding=rounding.encoding._replace(saturates=False))
             call.require_accounted_for(1)
             return builder.seen_as(source, kind, rounding)
-    elif _moves_codes(producer) and _is_positive_scalar(constant(scaling.scale)):
+    elif _moves_codes(producer) and _is_positive_scalar(builder, scaling.scale):
         slots = {"Concat": range(len(producer.inputs)), "Pad": (0, 2)}.get(producer.op, (0,))
         moved = [
             _source_of(builder, value, scaling, depth + 1) if value and slot in slots else value
@@ -129,21 +132,31 @@ def dequantize_linear(builder: Builder, call: Call) -> list[Value]:
 
 
 def multiplication(builder: Builder, call: Call) -> list[Value] | None:
-    first, second = call.given(0), call.given(1)
-    if first and second and first.constant is None and second.constant is None:
-        return _integer_product(builder, call)
-    return arithmetic(builder, call)
+    return _integer_product(builder, call) or arithmetic(builder, call)
+
+
+def _factors(builder: Builder, product: Value) -> tuple[Sequence[Value], list[Op]]:
+    """What a Mul made it of, and that op. Of two constants only the result is left."""
+    if op := builder.producer(product, "Mul"):
+        return () if op.edges else op.operands, [op]
+    if isinstance(view := product.constant, Derived) and len(view.parts) == 2:
+        second, first = view.parts
+        if np.array_equal(first.values() * second.values(), view.values()):
+            return [builder.constant(first), builder.constant(second)], []
+    return (), []
 
 
 def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
     """Mul(Cast(MatMulInteger or ConvInteger), Mul(both scales)), with or without an int32 bias."""
-    first, second = (edge.root or edge for edge in (call.input(0), call.input(1)))
-    if not builder.producer(first, "Cast"):
+    first, second = call.input(0), call.input(1)
+    if not (cast := builder.producer(first.root or first, "Cast")):
         first, second = second, first
-    cast, scales = builder.producer(first, "Cast"), builder.producer(second, "Mul")
-    if not cast or not scales or scales.edges or call.input(0).roundings or call.input(1).roundings:
+        if not (cast := builder.producer(first.root or first, "Cast")):
+            return None
+    scales, multiplying = _factors(builder, scale := second.root or second)
+    if not scales or first.roundings or second.roundings:
         return None
-    parts, bias, total = [cast, scales], None, cast.operands[0]
+    parts, bias, total = [cast, *multiplying], None, cast.operands[0]
     if add := builder.producer(total, "Add"):
         total, bias = add.operands
         parts.append(add)
@@ -156,18 +169,19 @@ def _integer_product(builder: Builder, call: Call) -> list[Value] | None:
         product.op.removesuffix("Integer"),
         [*product.inputs, None, None],
     )
-    x_scale, w_scale = scales.operands
+    x_scale, w_scale = scales
     if x is None or w is None:
         return None
     if (quantizer := builder.producer(w)) and w_scale not in quantizer.outputs:
         x_scale, w_scale = w_scale, x_scale
+    decline_unless(not x_scale.constant or x_scale.constant.size == 1, "the input has many scales")
     axis = _channel_axis(op, w, w_scale)
     operands: list[Value | None] = [
         dequantized(builder, x, Scaling(x_scale, x_zero)),
         dequantized(builder, w, Scaling(w_scale, w_zero, (axis,))),
     ]
     if bias:
-        operands.append(builder.constant(_requantized_bias(builder, bias, second, parts)))
+        operands.append(builder.constant(_requantized_bias(builder, bias, scale, parts)))
     builder.sources = (*product.sources, *(n for p in parts for n in p.sources), *builder.sources)
     return [_with_bias(builder, op, operands, call.names[0], product.kind.attributes)]
 
@@ -215,7 +229,10 @@ def _interpolates(resize: Op) -> bool:
     return resize.kind.attributes.get("coordinate_transformation_mode") != b"tf_crop_and_resize"
 
 
-def _is_positive_scalar(view: View) -> bool:
+def _is_positive_scalar(builder: Builder, scale: Value) -> bool:
+    if measured := builder.producer(scale, "DynamicQuantizeLinear"):
+        return scale is measured.outputs[1]
+    view = constant(scale)
     return view.size == 1 and view.dtype.is_float and view.values().item() > 0
 
 
