@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from onnxdiff.debugging import dump_path, internal_error
-from onnxdiff.differ import spare
+from onnxdiff.differ import spare, unguarded
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff
@@ -79,7 +79,7 @@ def _compare(
         if pair.base.view.encoding != pair.candidate.view.encoding and pair.result
     }
     graph = account(match, regions, precision.changed | reencoded)
-    if found := spare.failing(base, candidate, aligned):
+    if found := spare.failing(base, candidate, aligned) or unguarded.failing(aligned):
         graph.rewrites.insert(0, found[0])
         witness = witness or found[1]
     graph.precision = changes

@@ -22,7 +22,7 @@ from onnxdiff.evaluate.results import Failure, Result
 from onnxdiff.evaluate.runner import TOTAL_WORK, Runner
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.inspection.dtypes import Array
-from onnxdiff.ir.graph import FlatGraph, Op, Value, cone
+from onnxdiff.ir.graph import Op, Value, cone
 from onnxdiff.words import code, listing
 
 _BUDGET = 16 * TOTAL_WORK  # one pass through both models of 7 billion weights takes a quarter
@@ -68,7 +68,7 @@ class Search:
         """Sizes that the base accepts, at which the candidate fails or gives another shape."""
         for base in dict.fromkeys([*self._sizings.usual, *(lead.trace for lead in self._leads)]):
             found = None if base.conflict or not base.made_up else self._misfit(base)
-            if found and not _is_rejected(base, self._match.base):
+            if found and not base.first_rejection(self._match.base.ops):
                 feed = feeds.generate(base.model, base.shapes, 0, padding=Padding.NONE)
                 return Witness(f"at {_sizes(base)}, {found[1]}", feed, found[0])
         return None
@@ -113,8 +113,7 @@ class Search:
     def _misfit(self, base: Trace) -> tuple[Op, str] | None:
         candidate = self._checker.candidate_at(base)
         suspects = (op for r in self._regions if r.judgement.lead for op in r.candidate)
-        rejections = map(candidate.rejection, _distinct(candidate, suspects))
-        if failure := candidate.conflict or next(filter(None, rejections), None):
+        if failure := candidate.conflict or candidate.first_rejection(suspects):
             return failure.op, str(failure)
         for name, op in self._match.base.outputs.items():
             other = self._match.ops[op]
@@ -282,16 +281,6 @@ def _error(old: Array, new: Array) -> float:
     return float(
         (apart / np.maximum(size, max(_FAINT_ROW * np.sqrt(np.mean(size**2)), 1e-4))).max()
     )
-
-
-def _distinct(at: Trace, ops: Iterator[Op] | Sequence[Op]) -> list[Op]:
-    """One of each that is sure to run."""
-    return list({(op.kind, *at.operands(op)): op for op in ops if not op.is_conditional}.values())
-
-
-def _is_rejected(at: Trace, graph: FlatGraph) -> bool:
-    """Whether a kernel rejects sizes that inference let through."""
-    return any(map(at.rejection, _distinct(at, graph.ops)))
 
 
 def _sizes(at: Trace) -> str:

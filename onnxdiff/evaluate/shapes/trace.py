@@ -124,6 +124,11 @@ class Trace:
         result = evaluator.run(op, [fact.stand_in() if fact else None for fact in operands])[0]
         return result if isinstance(result, Failure) and result.is_rejection else None
 
+    def first_rejection(self, ops: Iterable[Op]) -> Failure | None:
+        """Among the ops that are sure to run. Of equal ones on equal operands, one is tried."""
+        distinct = {(op.kind, *self.operands(op)): op for op in ops if not op.is_conditional}
+        return next(filter(None, map(self.rejection, distinct.values())), None)
+
     def _as_read(self, fact: ShapeFact | None, edge: Value | None) -> ShapeFact | None:
         if not fact or not edge or not edge.root or fact.dtype is edge.dtype:
             return fact

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from faults import INT, F, Fault, W
+from faults import INT, F, Fault, W, pair
 from models import normal
+
+import onnxdiff
 
 LOOP = (
     "y = Loop(trips, , x) <body = b (int64 i, bool c, float[?, 8] v) => (bool d, float[?, 8] o) "
@@ -18,6 +20,12 @@ BRANCH = (
 FLAG = (
     "y = If(c) <then_branch = a () => (float[?, 8] p) {{ p = {}(x) }}, else_branch = e ()"
     " => (float[?, 8] q) {{ q = Neg(x) }}>"
+)
+
+TWO_LENGTHS = "(float[n] x, float[m] z) => (float[?] y)"
+IF_EQUALLY_LONG = (
+    "n = Size(x) m = Size(z) c = Equal(n, m) y = If(c) <then_branch = a () => (float[?] p)"
+    " {{ p = {} }}, else_branch = e () => (float[?] q) {{ q = Neg(x) }}>"
 )
 
 FAULTS = {
@@ -68,9 +76,21 @@ FAULTS = {
         four=INT(4),
         zero=F(0),
     ),
+    "a broadcast hoisted out of its guard": Fault("graph.wrong", "taken out of an If").between(
+        TWO_LENGTHS,
+        IF_EQUALLY_LONG.format("Add(x, z)"),
+        "s = Add(x, z) " + IF_EQUALLY_LONG.format("Identity(s)"),
+        {"x": normal(4), "z": normal(3)},
+    ),
 }
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_that_onnxruntime_confirms_is_found_with_its_cause(name):
     FAULTS[name].check()
+
+
+def test_an_op_that_takes_any_size_may_be_hoisted():
+    hoisted = "s = Add(x, x) " + IF_EQUALLY_LONG.format("Identity(s)")
+    base, candidate, _ = pair(TWO_LENGTHS, IF_EQUALLY_LONG.format("Add(x, x)"), hoisted, {})
+    assert onnxdiff.compare(base, candidate).verdict == "pass"
