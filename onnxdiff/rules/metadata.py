@@ -38,12 +38,7 @@ def changed(facts: Facts) -> Hits:
         )
 
 
-@rule(
-    "metadata.added",
-    Severity.INFO,
-    why="There are new metadata entries.",
-    fix="Nothing to do.",
-)
+@rule("metadata.added", Severity.INFO, why="There are new metadata entries.", fix="Nothing to do.")
 def added(facts: Facts) -> Hits:
     if keys := [change.key for change in facts.diff.metadata if change.before is None]:
         yield Hit(keys, f"Metadata added: {names(keys)}.")

@@ -21,6 +21,10 @@ from onnxdiff.runtime.records import (
 )
 from onnxdiff.words import code, listing, names
 
+NOT_LOADED = (
+    "If it is meant for a GPU or has custom operators, run it with `--provider cuda` or "
+    "`--custom-ops`. Else find the step of the optimization after which it no longer loads."
+)
 ON_A_GPU = "Run on the device that will serve the model, with `--provider`."
 # The plain function of that name casts to float16 between two blocked nodes, and still overflows.
 BLOCK = (
@@ -103,16 +107,6 @@ def for_trial(trial: Trial) -> str:
         f"Undo the rewrite that cannot take {trial.condition}, or waive this if your callers never "
         "send such inputs. `--save-inputs FILE.npz` keeps them."
     )
-
-
-def for_candidate(run: RunResult) -> str | None:
-    """Inputs are not worth keeping for a model that never got any."""
-    if not run.candidate_loads:
-        return (
-            "If it is meant for a GPU or has custom operators, run it with `--provider cuda` or "
-            "`--custom-ops`. Else find the step of the optimization after which it no longer loads."
-        )
-    return None
 
 
 def for_base(run: RunResult) -> str:

@@ -66,12 +66,8 @@ def _trials(facts: Facts, outcome: Outcome) -> Hits:
 )
 def candidate_fails(facts: Facts) -> Hits:
     if (run := facts.run) and run.candidate_failure and not _is_foreseen(facts, run):
-        where = f"onnxruntime {run.onnxruntime}"
-        yield Hit(
-            ["candidate"],
-            f"In {where}, the candidate {run.candidate_failure}.",
-            fix=advice.for_candidate(run),
-        )
+        message = f"In onnxruntime {run.onnxruntime}, the candidate {run.candidate_failure}."
+        yield Hit(["candidate"], message, fix=None if run.candidate_loads else advice.NOT_LOADED)
 
 
 @rule(

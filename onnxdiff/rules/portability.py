@@ -12,7 +12,6 @@ from onnxdiff.rules.rule import Facts, Hit, Hits, rule
 from onnxdiff.targets.records import Loading
 from onnxdiff.words import code, listing, names
 
-_VENDOR = "com.microsoft"
 _COMMON_RELEASE = (1, 20)
 _NAME_IT = "Say where the model will run, as with `--target onnxruntime`."
 # The dynamic quantizer has no other format for these.
@@ -32,7 +31,7 @@ def _new_operators(facts: Facts) -> list[str]:
 
 
 def _is_vendor(op: str) -> bool:
-    return domain_of(op) == _VENDOR or op in runtimes.ONNXRUNTIME_ONLY
+    return op.startswith(runtimes.VENDOR) or op in runtimes.ONNXRUNTIME_ONLY
 
 
 def custom_operators(facts: Facts) -> list[str]:

@@ -106,15 +106,14 @@ def flushed(facts: Facts) -> Hits:
     fix="Quantize these layers per channel, or exclude them.",
 )
 def low_sqnr(facts: Facts) -> Hits:
-    poor = [tensor for tensor in _explained(facts) if tensor.cause and not tensor.fault]
+    rounded = _explained(facts)
+    poor = [tensor for tensor in rounded if tensor.cause and not tensor.fault]
     if poor := sorted(poor, key=lambda tensor: tensor.sqnr_db or 0):
         worst = f"{code(poor[0].base)} in {code(poor[0].layer)}, at {poor[0].sqnr_db:.1f} dB"
         many = f"{len(poor):,} weights. The worst is " if poor[1:] else ""
         message = f"Low SQNR in {many}{worst}: {poor[0].cause}."
         hit = Hit([tensor.base for tensor in poor], message, table(poor) if poor[1:] else None)
-        usual = sorted(tensor.sqnr_db or 0 for tensor in _explained(facts))[
-            len(_explained(facts)) // 2
-        ]
+        usual = sorted(tensor.sqnr_db or 0 for tensor in rounded)[len(rounded) // 2]
         outliers = [tensor for tensor in poor if (tensor.sqnr_db or 0) < usual - _ONE_BIT_DB]
         fix = None if outliers else "Use a smaller block or more bits if the outputs drift."
         yield from with_layers(iter([hit._replace(fix=fix)]), outliers)

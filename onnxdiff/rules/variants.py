@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from onnxdiff.inspection.profile import Profile
 from onnxdiff.rules.portability import oldest_runtime
-from onnxdiff.rules.report import Finding, Report, Severity, Variant, Verdict
+from onnxdiff.rules.report import Report, Severity, Variant, Verdict
 from onnxdiff.rules.rule import Hit, declare
 from onnxdiff.rules.summary import NOTABLE_SHARE
 from onnxdiff.runtime.records import Timing
@@ -36,7 +36,8 @@ def row(name: str, report: Report) -> Variant:
     timed = report.run.performance if report.run else None
     timing = timed.candidate if timed else None
     found = _figures(name, report.candidate, _candidate_types(report), timing)
-    found.verdict, found.cause = report.verdict, _cause(report)
+    found.verdict = report.verdict
+    found.cause = None if report.verdict is Verdict.PASS else report.findings[0]
     if output := report.run.deciding if report.run else None:
         found.measure, found.quality = output.measure, output.value
     if timed and timed.base.median_ms and not timed.is_unreliable:
@@ -49,10 +50,8 @@ def baseline(name: str, reports: list[Report]) -> Variant:
     """The base is timed beside each candidate. The middle one of those timings stands for it."""
     timings = [r.run.performance.base for r in reports if r.run and r.run.performance]
     timings.sort(key=lambda timing: timing.median_ms)
-    base = reports[0].base
-    return _figures(
-        name, base, _stored_types(base), timings[len(timings) // 2] if timings else None
-    )
+    base, middle = reports[0].base, timings[len(timings) // 2] if timings else None
+    return _figures(name, base, _stored_types(base), middle)
 
 
 def smallest(rows: list[Variant]) -> str | None:
@@ -71,10 +70,6 @@ def fastest(rows: list[Variant]) -> str | None:
 def _least(figures: Mapping[str, float | None]) -> str | None:
     known = {name: figure for name, figure in figures.items() if figure is not None}
     return min(known, key=known.__getitem__, default=None)
-
-
-def _cause(report: Report) -> Finding | None:
-    return None if report.verdict is Verdict.PASS else report.findings[0]
 
 
 def _figures(name: str, profile: Profile, types: Counter[str], timing: Timing | None) -> Variant:

@@ -29,14 +29,7 @@ from onnxdiff.runtime.options import CPU, Tolerances, located
 from onnxdiff.runtime.pair import Comparison, Moment, Pair, error_at
 from onnxdiff.runtime.process.child import Child, ModelError, OutOfMemoryError
 from onnxdiff.runtime.process.session import Session
-from onnxdiff.runtime.records import (
-    InputKind,
-    Measure,
-    OutputDiff,
-    Overflow,
-    RunResult,
-    Symptom,
-)
+from onnxdiff.runtime.records import InputKind, Measure, OutputDiff, Overflow, RunResult, Symptom
 from onnxdiff.runtime.saturation.estimate import estimate
 
 _TELLING = 0.7  # of the worst feed's error

@@ -118,7 +118,8 @@ def quantized(*findings, **fields):
 
 
 def run(outcome=Outcome.WITHIN, error=0.02, **fields):
-    output = OutputDiff(name="y", outcome=outcome, relative_error=error, cosine=0.9998)
+    judged = {"value": error, "relative_error": error, "levels": Levels(0.1, 0.45)}
+    output = OutputDiff(name="y", outcome=outcome, cosine=0.9998, **judged)
     defaults = {"onnxruntime": "1.32.0", "provider": "CPUExecutionProvider", "feeds": 8}
     defaults |= {"synthetic_inputs": True, "precision": Precision.INTEGER, "tolerance": 0.1}
     return RunResult(**defaults | {"outputs": [output], **fields})

@@ -16,7 +16,7 @@ from onnxdiff.runtime.records import (
     RunResult,
     Symptom,
 )
-from onnxdiff.words import code, listing, names, plural
+from onnxdiff.words import code, names, plural
 
 _NAMED_SYMPTOMS = set(Symptom) - {Symptom.ERROR, Symptom.TOP1}  # these have a figure of their own
 
@@ -58,8 +58,8 @@ def figure(measure: Measure, value: float | None) -> Figure:
 
 def quality(run: RunResult | None) -> tuple[Measure, Figure] | None:
     """The figure of the worst output, if it has one."""
-    if (output := run.deciding if run else None) and (value := _value(output)) is not None:
-        return output.measure, figure(output.measure, value)
+    if (output := run.deciding if run else None) and output.value is not None:
+        return output.measure, figure(output.measure, output.value)
     return None
 
 
@@ -71,31 +71,14 @@ def _worst_first(run: RunResult) -> list[OutputDiff]:
     return sorted(run.outputs, key=rank, reverse=True)
 
 
-def _value(output: OutputDiff) -> float | None:
-    is_plain = output.value is None and output.measure is Measure.RELATIVE_ERROR
-    return output.relative_error if is_plain else output.value
-
-
 def conditions(run: RunResult) -> str:
     where = f"onnxruntime {run.onnxruntime}, {run.provider.removesuffix('ExecutionProvider')}"
     if failure := run.base_failure or run.candidate_failure:
         return f"{outcome(run)} on {where}: {failure}"
     feeds = plural(run.feeds, "synthetic feed" if run.synthetic_inputs else "real feed")
     is_text = run.input_kind is InputKind.OWN_TEXT
-    parts = [f"{f'{run.input_kind}, scored' if is_text else feeds} on {where}"]
-    if any(o.measure is Measure.RELATIVE_ERROR and not o.levels for o in run.outputs):
-        parts.append(f"tolerance {run.tolerance:g} ({run.precision})")
-    if run.input_ranges:
-        ranges = run.input_ranges.items()
-        parts.append(listing(f"{code(n)} drawn from [{a:.3g}, {b:.3g}]" for n, (a, b) in ranges))
-    if run.unmeasured:
-        parts.append(f"not measured: {names(run.unmeasured)}")
-    if overflow := run.float16_overflow:
-        where = f" at {code(overflow.tensors[0])}" if overflow.tensors else ""
-        parts.append(
-            "float16 overflow not ruled out" if overflow.failure else f"float16 overflows{where}"
-        )
-    return "; ".join(parts)
+    unmeasured = f"; not measured: {names(run.unmeasured)}" if run.unmeasured else ""
+    return f"{f'{run.input_kind}, scored' if is_text else feeds} on {where}{unmeasured}"
 
 
 def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
@@ -106,7 +89,7 @@ def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
             return figure(measure, None if measure is output.measure else value)
 
         symptom = f" ({output.symptom})" if output.symptom in _NAMED_SYMPTOMS else ""
-        value, interval = figure(output.measure, _value(output)), output.interval or ()
+        value, interval = figure(output.measure, output.value), output.interval or ()
         distances = [
             beside(Measure.RELATIVE_ERROR, output.relative_error),
             number(output.max_error, ".2g"),
@@ -129,17 +112,8 @@ def outputs(run: RunResult, most: int, wide: bool = False) -> Grid:
 
     shown, rest = cut(_worst_first(run), most)
     counted = "Tokens" if run.language else "Count"
-    columns = [
-        "Output",
-        "Result",
-        "Measure",
-        "Value",
-        "95% interval",
-        "Tolerance",
-        counted,
-        "Top-1",
-    ]
-    columns += ["Neighbours kept", "Relative error", "Max error", "Cosine", "Base's noise"]
+    columns = ["Output", "Result", "Measure", "Value", "95% interval", "Tolerance", counted]
+    columns += ["Top-1", "Neighbours kept", "Relative error", "Max error", "Cosine", "Base's noise"]
     return pruned(Grid(columns, list(map(row, shown)), 3, more(len(rest), columns)))
 
 
@@ -174,13 +148,10 @@ def _language(language: Language) -> Section:
         parts.append(f"greedy text is the same for {plural(language.greedy_tokens, 'token')}")
     blocks: Document = []
     if language.continuations:
-        texts = [Grid(["Base", "Candidate"], [[*map(code, language.continuations)]])]
-        blocks = (
-            [Paragraph(f"How each goes on from {code(language.prompt)}:")]
-            if language.prompt
-            else []
-        )
-        blocks = [*blocks, *texts] if parting else [Details("Continuations", [*blocks, *texts])]
+        texts: Document = [Grid(["Base", "Candidate"], [[*map(code, language.continuations)]])]
+        if language.prompt:
+            texts.insert(0, Paragraph(f"How each goes on from {code(language.prompt)}:"))
+        blocks = texts if parting else [Details("Continuations", texts)]
     return Section("Text", "; ".join(parts) or "a causal language model", blocks)
 
 

@@ -7,15 +7,7 @@ from msgspec.structs import replace
 from onnxdiff.differ.records import Agreement
 from onnxdiff.reporter import figures
 from onnxdiff.reporter.comparison import next_step, tables, topics, verdict
-from onnxdiff.reporter.document import (
-    Details,
-    Document,
-    Grid,
-    Heading,
-    Listing,
-    Paragraph,
-    Section,
-)
+from onnxdiff.reporter.document import Details, Document, Grid, Heading, Listing, Paragraph, Section
 from onnxdiff.reporter.grids import ALL, cut
 from onnxdiff.rules import summary
 from onnxdiff.rules.report import (

@@ -72,12 +72,7 @@ def tensors(tiles: list[Tile], whole: int, most: int) -> Grid:
     single = [tile for tile in tiles if tile.tensor]
     shown, rest = single[:most], [*single[most:], *(tile for tile in tiles if not tile.tensor)]
     rows = [
-        [
-            code(t.tensor or ""),
-            _beyond_name(t),
-            dtype_name(t.dtype),
-            *sized(t.size_bytes),
-        ]
+        [code(t.tensor or ""), _beyond_name(t), dtype_name(t.dtype), *sized(t.size_bytes)]
         for t in shown
     ]
     others = plural(sum(tile.count for tile in rest), "smaller tensor")
@@ -173,12 +168,7 @@ def weights(tensors: list[TensorDiff], most: int, wide: bool = False) -> Grid:
         encoding = figures.change(tensor.base_encoding, tensor.candidate_encoding)
         relation = f", {tensor.relation}" if tensor.relation else ""
         cause = tensor.cause or tensor.fault or AGREEMENTS[tensor.agreement]
-        cells = [
-            code(tensor.base),
-            encoding + relation,
-            cause,
-            figures.decibels(tensor.sqnr_db),
-        ]
+        cells = [code(tensor.base), encoding + relation, cause, figures.decibels(tensor.sqnr_db)]
         if wide:
             cells.insert(1, code(tensor.layer))
             error = None if tensor.fault and not tensor.max_error else tensor.max_error

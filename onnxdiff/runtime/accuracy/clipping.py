@@ -48,7 +48,7 @@ def find(base: Session, candidate: Model, diff: Diff, feeds: Iterable[Values]) -
 
 def _clamped(model: Model, name: str) -> str:
     """A quantizer lets the range do the work of a Relu or a Clip, and that cut is meant."""
-    readers = [node for node in model.graph.nodes if name in node.inputs]
+    readers = [node for graph, node in model.index.readers(name) if graph is model.index]
     return readers[0].outputs[0] if [n.op for n in readers] in (["Relu"], ["Clip"]) else name
 
 

@@ -56,11 +56,7 @@ class Sample(msgspec.Struct):
 
 
 def compare(
-    base: Any,
-    candidate: Any,
-    output: Output,
-    padding: Padding,
-    targets: Array | None = None,
+    base: Any, candidate: Any, output: Output, padding: Padding, targets: Array | None = None
 ) -> Sample:
     (old, shape), (new, candidate_shape) = _as_array(base), _as_array(candidate)
     sample, port = Sample(shape, candidate_shape), output.port

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import count
+from typing import cast
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper
 
+from onnxdiff.inspection.graph import nested
 from onnxdiff.ir import traits
 from onnxdiff.runtime.operators import may_round
 from onnxdiff.runtime.process.requests import Edit, Tap
@@ -20,8 +22,8 @@ def edited(skeleton: bytes, edit: Edit) -> bytes:
         _open_branch(model.graph, *edit.branch)
     if edit.seeded or edit.rounded:
         fresh = (f"onnxdiff/unrounded/{number}" for number in count())
-        in_functions = [graph for function in model.functions for graph in _walk(function)]
-        for graph in reversed([*_walk(model.graph), *in_functions]):  # inner graphs first
+        bodies = cast(list[GraphProto], [model.graph, *model.functions])  # alike in their nodes
+        for graph in reversed([g for body in bodies for g in nested(body)]):  # inner graphs first
             if edit.seeded:
                 _seed(graph)
             if edit.rounded:
@@ -33,13 +35,6 @@ def edited(skeleton: bytes, edit: Edit) -> bytes:
         if name not in present:
             model.graph.output.add(name=name)
     return model.SerializeToString()
-
-
-def _walk(graph: GraphProto | FunctionProto) -> Iterator[GraphProto | FunctionProto]:
-    yield graph
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-            yield from _walk(inner)
 
 
 def _open_branch(graph: GraphProto, flag: str, value: bool) -> None:
@@ -60,7 +55,7 @@ def _open_branch(graph: GraphProto, flag: str, value: bool) -> None:
     graph.node.extend(nodes)
 
 
-def _seed(graph: GraphProto | FunctionProto) -> None:
+def _seed(graph: GraphProto) -> None:
     """onnxruntime's own seeds depend on a node's place, which any optimizer changes."""
     for node in graph.node:
         if traits.of(node.op_type).is_random and all(
@@ -69,7 +64,7 @@ def _seed(graph: GraphProto | FunctionProto) -> None:
             node.attribute.append(helper.make_attribute("seed", 1.0))
 
 
-def _round_every_result(graph: GraphProto | FunctionProto, fresh: Iterator[str]) -> None:
+def _round_every_result(graph: GraphProto, fresh: Iterator[str]) -> None:
     """The CPU provider computes float16 in float32, and skips the casts between such nodes.
 
     It does have a float16 Identity, so a value that goes through one is rounded. It takes two,

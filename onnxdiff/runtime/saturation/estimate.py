@@ -58,6 +58,4 @@ def _is_spoiled(saturated: OutputDiff, exact: OutputDiff) -> bool:
 
 
 def _loss(output: OutputDiff) -> float:
-    if output.value is None:
-        return output.relative_error or 0.0
-    return output.measure.loss(output.value)
+    return 0.0 if output.value is None else output.measure.loss(output.value)
