@@ -272,6 +272,7 @@ rejected("Softmax", x, axis=3)
 vectors = r(4), r(4, seed=1), r(4, seed=2), abs(r(4, seed=3)) / 100
 case("BatchNormalization", image, *vectors)
 case("BatchNormalization", r(3, 4), *vectors, epsilon=0.1, momentum=0.5)
+case("BatchNormalization", image, *vectors, training_mode=1, momentum=0.7, outputs=3, since=14)
 rejected("BatchNormalization", x, *vectors)
 for options in {}, {"epsilon": 0.1}:
     case("InstanceNormalization", image / 100, *vectors[:2], **options)

@@ -61,13 +61,13 @@ def _compare(
     aligned, weights, witness = Aligned(base, candidate, ports), WeightsDiff(), None
     match = aligned.match
     summary.compare_pairs(match.weights + match.strays, weights, progress)
-    has_rewrites = match.cuts or any(pair.is_changed_scalar for pair in match.weights)
+    has_rewrites = match.cuts or any(pair.is_changed_setting for pair in match.weights)
     regions = aligned.verifier.regions(progress) if has_rewrites else []
     pairs = _standing(match, regions)
     precision = Precision(aligned, regions)
     lossy = [pair for pair in pairs if pair.result and not pair.result.agreement.is_exact]
     changes = precision.changes()
-    if any(pair.is_changed_scalar for pair in lossy) or not all(
+    if any(pair.is_changed_setting for pair in lossy) or not all(
         r.judgement.is_equivalent for r in regions
     ):
         from onnxdiff.differ.regions.proof import prove
@@ -101,7 +101,10 @@ def _standing(match: Correspondence, regions: list[Region]) -> list[WeightPair]:
 
     A weight that changed inside an equivalent region changed as a part of that rewrite. And where
     another operator could not be evaluated, one that only resembles it may be a different weight.
+    So is one that agrees with another weight of the base.
     """
+    pairs = match.weights + match.strays
+    accounted_for = {(p.candidate.value.key, p.candidate.span) for p in pairs if p.agrees}
     statuses: dict[Op, set[Status]] = defaultdict(set)
     for region in regions:
         for op in region.base:
@@ -110,11 +113,13 @@ def _standing(match: Correspondence, regions: list[Region]) -> list[WeightPair]:
     def stands(pair: WeightPair) -> bool:
         if pair.result is None or pair.agrees or pair.op in match.ops:
             return True
+        if (pair.candidate.value.key, pair.candidate.span) in accounted_for:
+            return False
         is_a_guess = pair.op.op != pair.reader.op and pair.result.fault is not Fault.NOT_FINITE
         is_unsure = is_a_guess and Status.UNVERIFIED in statuses[pair.op]
         return statuses[pair.op] != {Status.EQUIVALENT} and not is_unsure
 
-    return list(filter(stands, match.weights + match.strays))
+    return list(filter(stands, pairs))
 
 
 def _unverified(regions: list[Region]) -> coverage.Unverified:

@@ -14,9 +14,8 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 from onnxdiff.inspection.storage import Storage
 from onnxdiff.inspection.tensors import Tensor
 
-type Attributes = Mapping[
-    str, Any
-]  # numbers, bytes, Tensors, Graphs, tuples of those, or References
+# Numbers, bytes, Tensors, Graphs, tuples of those, or References.
+type Attributes = Mapping[str, Any]
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
 
 _PLAIN_FIELDS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f", AttributeProto.STRING: "s"}

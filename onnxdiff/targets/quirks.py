@@ -20,7 +20,6 @@ from onnxdiff.targets.table import Target
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _NORMALIZATION = ("ReduceMean", "Add", "Sqrt", "Div", "Mul")  # after a Pow
 _LAYER_NORMALIZATION_OPSET = 17
-_OVERRULED = "Inferred shape and existing shape differ"  # as onnx's inference complains
 
 
 class Seen(NamedTuple):
@@ -65,7 +64,7 @@ def _function_calls(seen: Seen) -> Iterator[str]:
 
 
 def _stale_shapes(seen: Seen) -> Iterator[str]:
-    return (problem.subject for problem in seen.profile.problems if _OVERRULED in problem.message)
+    return (problem.subject for problem in seen.profile.problems if problem.is_stale_shape)
 
 
 def _sparse_weights(seen: Seen) -> Iterator[str]:

@@ -313,7 +313,7 @@ def test_a_round_trip_through_another_float_type(via, rules):
     assert rules_for(graph("y = Neg(x)"), candidate) == rules
 
 
-@pytest.mark.parametrize(("factor", "verdict"), [(4, "pass"), (2, "warn"), (1, "fail")])
+@pytest.mark.parametrize(("factor", "verdict"), [(4, "pass"), (2, "fail"), (1, "fail")])
 def test_an_embedding_scale_is_folded_into_its_table(factor, verdict):
     table, ports = normal(100, 16), "(int64[n, t] x) => (float[n, t, 16] y)"
     base = model(f"{ports} {{ g = Gather(e, x) y = Mul(g, s) }}", e=table, s=np.float32(4))

@@ -7,6 +7,12 @@ from models import finding, normal, notices
 
 import onnxdiff
 
+CAUSAL = (
+    "k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(x, k) shape = Shape(s)"
+    " m = Unsqueeze(attention_mask, axis) e = Expand(m, shape) low = Trilu<upper=0>(e)"
+    " seen = Cast<to=9>(low) fill = Where(seen, zero, {}) a = Add(s, fill) p = Softmax(a)"
+)
+
 SOUND = {
     "Sigmoid moved behind TopK": pair(
         ROWS,
@@ -114,6 +120,28 @@ SOUND = {
         " y = Reshape(t, s)",
         np.array([[0, 5, 999]]),
         table=TABLE,
+    ),
+    "a size of zero that no convolution lets by": pair(
+        "(float[n, 4, h, w] x) => (float[?, ?, ?] y)",
+        "c = Conv<strides=[8, 8]>(x, patch) y = Reshape(c, flat)",
+        "c = Conv<strides=[8, 8]>(x, patch) n = Shape<end=1>(x) hw = Shape<start=2>(x)"
+        " cells = Div(hw, eight) count = ReduceProd(cells) s = Concat<axis=0>(n, four, count)"
+        " y = Reshape<allowzero=1>(c, s)",
+        normal(2, 4, 16, 24),
+        patch=normal(4, 4, 8, 8),
+        flat=[0, 4, -1],
+        eight=[8],
+        four=[4],
+    ),
+    "another fill for rows that are wholly masked, with unnamed output axes": pair(
+        "(float[n, t, 8] x, int64[n, t] attention_mask) => (float[?, ?, 8] y)",
+        CAUSAL.format("infinite") + " bad = IsNaN(p) q = Where(bad, zero, p) y = MatMul(q, x)",
+        CAUSAL.format("lowest") + " y = MatMul(p, x)",
+        {"x": normal(1, 3, 8), "attention_mask": np.ones((1, 3), np.int64)},
+        axis=[1],
+        zero=F(0),
+        infinite=F(-np.inf),
+        lowest=np.finfo(F).min,
     ),
 }
 

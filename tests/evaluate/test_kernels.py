@@ -368,8 +368,6 @@ def test_split_states_its_number_of_outputs_only_without_sizes():
         ("Relu", 17, {"unheard_of": 1}, 1),
         ("Cast", 17, {"to": 8}, 1),
         ("BatchNormalization", 7, {"spatial": 0}, 1),
-        ("BatchNormalization", 9, {}, 5),
-        ("BatchNormalization", 15, {"training_mode": 1}, 1),
         ("GroupNormalization", 18, {"num_groups": 2}, 1),
         ("MaxPool", 12, {"auto_pad": b"SAME_UPPER", "dilations": (2, 2)}, 1),
         ("LSTM", 14, {"layout": 1}, 1),
@@ -383,6 +381,13 @@ def test_split_states_its_number_of_outputs_only_without_sizes():
 def test_what_no_case_covers_is_untrusted(op, opset, attributes, outputs):
     form = canonical(op, opset, attributes, outputs)
     assert not is_trusted(op, form.opset, form.attributes)
+
+
+def test_a_batch_normalization_that_trains_by_its_number_of_outputs_is_declined():
+    form = canonical("BatchNormalization", 9, {}, 5)
+    run = kernel("BatchNormalization", form.opset, form.attributes, 5)
+    with pytest.raises(DeclinedError, match="more outputs"):
+        run([r(3, 4), *[r(4) ** 2] * 4])
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class Explainer:
             explains = tuple(item for item in spans if item[0] not in larger.dropped)
             manner = Manner(bounds_floats=True, explains=explains, is_wary=bool(rare))
             found = self._checker.check(larger.in_context, manner)
-            if found.is_unreached or (not found.is_equivalent and reach in _NEXT_LAYER):
+            if not found.is_equivalent and reach in _NEXT_LAYER:
                 found = self._checker.on_its_own_weights(larger.in_context, manner) or found
             if found.is_equivalent:
                 larger.region.judgement, self._reaches[lead] = found, reach

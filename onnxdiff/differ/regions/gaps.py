@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.regions.probes import Probe
+from onnxdiff.evaluate.feeds import HIDDEN
 from onnxdiff.inspection.dtypes import Array
 
 _TOLERANCE = 2e-5  # of an element's size plus the typical one: float32 sums in another order
@@ -25,8 +26,15 @@ class Gap(NamedTuple):
     is_exact: bool = False
 
 
-def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Gap:
-    """Where the base gives NaN, the probe is outside its domain and anything will do.
+class Strictness(NamedTuple):
+    minds_nan: bool = False  # the base tests for it, so a NaN is a result like any other
+    is_grown: bool = False  # so elements that stay the same must not drown those that differ
+
+
+def gap(
+    old: Array, new: Array, probe: Probe, strictness: Strictness, shaken: Array | None = None
+) -> Gap:
+    """Where the base gives NaN, the probe is as a rule outside its domain and anything will do.
 
     `shaken` is the base's result on nudged inputs.
     """
@@ -34,6 +42,8 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
         share = float(np.mean(old != new)) if old.size else 0.0
         return Gap(max(share**0.5, _WRONG_INTEGER)) if share else Gap(0.0, is_exact=True)
     is_extreme = probe.magnitude > 1 or probe.offset > 0 or not probe.is_finite
+    if strictness.minds_nan and not is_extreme and (np.isnan(old) & ~np.isnan(new)).any():
+        return Gap(inf)
     counts = np.isfinite(old) if is_extreme else ~np.isnan(old)
     differs = counts & (old != new)
     if not differs.any():
@@ -41,14 +51,17 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     was, now = old[differs].astype(np.float64), new[differs].astype(np.float64)
     if not (np.isfinite(was).all() and np.isfinite(now).all()):
         return Gap(inf)
-    sample = old.ravel()[:: old.size // _SAMPLE + 1]
-    sample = sample[np.isfinite(sample) & (sample != 0)]
-    scale = np.abs(was) + (_median(np.abs(sample)) if sample.size else np.abs(now))
+    sample = _ordinary(old, probe)
+    is_ordinary = probe.magnitude == 1 and probe.is_smooth
+    typical = _median(np.abs(sample)) if sample.size else np.abs(now)
+    if strictness.is_grown and is_ordinary:
+        typical = np.minimum(typical, max(np.abs(was).max(), np.abs(now).max()))
+    scale = np.abs(was) + typical
     allowed = _TOLERANCE * scale + (_TINY_NOISE if 0 < probe.magnitude < 1 else 0)
-    if probe.magnitude == 1 and probe.is_smooth and sample.size > 2:
+    if is_ordinary and sample.size > 2:
         centre = _median(sample)
         if 0 < _OFFSET * (spread := _median(np.abs(sample - centre))) < abs(centre):
-            scale = np.abs(was - centre) + spread + _ROUNDINGS * abs(centre)
+            scale = np.minimum(scale, np.abs(was - centre) + spread + _ROUNDINGS * abs(centre))
             allowed = _TOLERANCE * scale + _ROUNDINGS * np.abs(was)
     if shaken is not None and shaken.shape == old.shape:
         noise = np.nan_to_num(np.abs(shaken[differs] - was))
@@ -59,6 +72,17 @@ def gap(old: Array, new: Array, probe: Probe, shaken: Array | None = None) -> Ga
     errors = np.where(apart > allowed, apart / scale, 0)
     spread = float(np.sqrt(np.sum(errors**2) / np.count_nonzero(counts)))
     return Gap(max(spread, float(errors.max()) / 10))
+
+
+def _ordinary(values: Array, probe: Probe) -> Array:
+    """A sample that shows how large they typically are. Zeros and fills say nothing about that.
+
+    Most scores of an attention can be masked, and beside a fill no error would be seen.
+    """
+    least_fill = -HIDDEN / 2 * max(1, probe.magnitude**2, probe.offset)
+    plain = values[(np.abs(values) < least_fill) & (values != 0)]
+    found = plain if plain.size else values[np.isfinite(values) & (values != 0)]
+    return found[:: found.size // _SAMPLE + 1]
 
 
 def _median(values: Array) -> float:

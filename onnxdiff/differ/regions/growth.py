@@ -4,7 +4,7 @@ Upstream ops can keep its inputs in a range where the sides agree. Downstream op
 does, as when a scale or a Reshape has moved across a layer.
 """
 
-from collections.abc import Hashable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxdiff.differ.alignment.correspondence import Correspondence, Cut
@@ -14,6 +14,7 @@ from onnxdiff.ir.graph import Op, Value
 from onnxdiff.ir.traits import OUTPUT
 
 _MOST_OPS = 600
+_NEAR = 4  # ops
 
 
 class Reach(NamedTuple):
@@ -54,8 +55,7 @@ def grown(
     in_context, opened = larger, set(dropped)
     for _ in range(reach.upstream):
         reads = [value for side in (0, 1) for value in in_context.reads(side)]
-        held = {value.key for value in reads if value.constant}
-        opened |= with_partners(match, (v for v in reads if _is_light(match, v, held, runner)))
+        opened |= with_partners(match, (v for v in reads if _is_light(match, v, runner)))
         in_context = behind(match, cuts, opened)
     return Growth(larger, in_context, dropped)
 
@@ -66,6 +66,16 @@ def dependents(match: Correspondence, cut: Cut) -> list[Op]:
     if match.is_open(cut):
         return [*readers, *match.readers_of(cut.candidate)]
     return [op for op in readers if op in kept and cut.candidate in kept[op].inputs]
+
+
+def downstream(match: Correspondence, region: Region) -> Iterator[list[Op]]:
+    """The nearest ops that rest on the region, a step at a time, by way of elementwise ones."""
+    ops = [op for cut in region.cuts for op in dependents(match, cut)]
+    for _ in range(_NEAR):
+        yield ops
+        passing = (op for op in ops if op.traits.is_elementwise or op.traits.picks)
+        readers = (r for op in passing for value in op.outputs for r in match.readers_of(value))
+        ops = list(dict.fromkeys(readers))
 
 
 def exits(match: Correspondence, region: Region) -> set[Value]:
@@ -113,21 +123,12 @@ def _in_order(match: Correspondence, cuts: set[Cut]) -> list[Cut]:
     return sorted(cuts, key=place)
 
 
-def _is_light(match: Correspondence, value: Value, held: set[Hashable], runner: Runner) -> bool:
-    """Whether to take in the op behind `value`. The region has the constants `held` already."""
+def _is_light(match: Correspondence, value: Value, runner: Runner) -> bool:
     op = match.producers.get(value)
     if not op or op.traits.is_control or not runner.can_run(op):
         return False
     if op.traits.selects:
         return False  # probes from before it could select nothing
-    if not (op.traits.indexes or op.traits.is_layer):
-        return True
-    # Probes would read few rows of a table, and a layer's outputs can be anything. But if the
-    # other side uses the same weight, it may compute this very value again.
-    weights = [
-        operand.key
-        for one in (op, match.ops.get(op, op))
-        for operand in one.operands[: 1 + op.traits.is_layer]
-        if operand.constant
-    ]
-    return not weights or not held.isdisjoint(weights)
+    has_weight = any(operand.constant for operand in op.operands[: 1 + op.traits.is_layer])
+    # Probes would read few rows of a table, and a layer's outputs can be anything.
+    return not (has_weight and (op.traits.indexes or op.traits.is_layer))

@@ -8,6 +8,8 @@ import msgspec
 
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.regions.constants import Constants, agreeing
+from onnxdiff.differ.regions.gaps import Strictness
+from onnxdiff.differ.regions.growth import downstream
 from onnxdiff.differ.regions.limits import shifts_a_size
 from onnxdiff.differ.regions.region import Region, behind, with_partners
 from onnxdiff.evaluate import masks
@@ -15,6 +17,7 @@ from onnxdiff.evaluate.feeds import Padding
 from onnxdiff.evaluate.ranges import ANY, Range, Ranges
 from onnxdiff.evaluate.shapes.sizing import Sizings
 from onnxdiff.evaluate.shapes.trace import Trace
+from onnxdiff.inspection import dtypes
 from onnxdiff.ir.graph import Op, Origin, Value, cone, producers_in
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.ir.traits import OUTPUT
@@ -42,6 +45,7 @@ class Plan(msgspec.Struct, frozen=True, eq=False):
     traces: Sequence[Trace]
     is_attention: bool
     ignores_padding: bool  # so that a result at a padded token does not count
+    strictness: Strictness
     overridable: frozenset[str]
     key: Hashable = None
 
@@ -98,6 +102,9 @@ class Planner:
             traces=traces,
             is_attention=is_attention,
             ignores_padding=is_attention and self._keeps_tokens_apart,
+            strictness=Strictness(
+                _is_tested_for_nan(self._match, bare), manner.explains is not None
+            ),
             overridable=self._overridable,
         )
         return msgspec.structs.replace(plan, key=_key(plan))
@@ -131,7 +138,8 @@ class Planner:
                 masked.update(op.outputs)
         masked -= self._from_masks
         past = [op for op in base.ops if op.outputs[0] in masked]
-        ends = (op.outputs[0] for op in past if op.op == OUTPUT or op.op.startswith("Reduce"))
+        ends = [op.operands[0] for op in past if op.op == OUTPUT]
+        ends += [op.outputs[0] for op in past if op.op.startswith("Reduce")]
         shapes = [fact.shape for value in ends if (fact := trace[value])]
         is_pooled = any(masks.counting(s, ~real, axis.size(trace.shapes)).all() for s in shapes)
         return not is_pooled and not any(self._mixes(op, real.shape[1]) for op in past)
@@ -199,6 +207,15 @@ class Planner:
         return behind(match, region.cuts, with_partners(match, made))
 
 
+def _is_tested_for_nan(match: Correspondence, region: Region) -> bool:
+    """Whether the base soon makes a flag of the result. A NaN ends there, and spoils no output."""
+    return any(
+        op.outputs[0].dtype is dtypes.BOOL and op.operands[0].dtype.is_float
+        for ops in downstream(match, region)
+        for op in ops
+    )
+
+
 def _by_structure(region: Region) -> Region:
     """With its ops depth first from the cuts, so that equal layers list them alike.
 
@@ -251,4 +268,13 @@ def _key(plan: Plan) -> Hashable:
     defaults = [view.name in plan.overridable for view in views] if plan.overridable else []
     explained = [(known.get(value), span) for value, span in plan.manner.explains or ()]
     manner = plan.manner._replace(explains=plan.manner.explains and ()), *explained
-    return manner, plan.is_attention, len(plan.region.base), *steps, *facts, *cuts, *defaults
+    return (
+        manner,
+        plan.is_attention,
+        plan.strictness,
+        len(plan.region.base),
+        *steps,
+        *facts,
+        *cuts,
+        *defaults,
+    )

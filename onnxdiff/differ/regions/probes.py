@@ -170,7 +170,9 @@ def _floats(probe: Probe, shape: Shape, seed: int) -> Array:
     if probe.is_tied:
         return np.asarray(values.round())
     if probe.spoiled:
-        return np.where(values >= min(1, values.max(initial=-inf)), float(probe.spoiled[1]), values)
+        return np.where(
+            values >= values.max(initial=-inf).clip(max=1), float(probe.spoiled[1]), values
+        )
     return values + np.float32(probe.offset) if probe.offset else values
 
 

@@ -36,9 +36,15 @@ def prove(
     match, doubtful = checker.match, list(filter(_is_doubtful, regions))
     if match.base.notes.faults or match.candidate.notes.faults:
         return regions, None
-    changed = [pair for pair in lossy if pair.is_changed_scalar]
+    changed = [pair for pair in lossy if pair.is_changed_setting]
+    retuned = {pair.op for pair in changed}  # its other scalars are judged with it
+    others = [
+        pair
+        for pair in lossy
+        if pair not in changed and not (pair.op in retuned and pair.is_scalar)
+    ]
     try:
-        standard = _standard(match, [pair for pair in lossy if pair not in changed], changes)
+        standard = _standard(match, others, changes)
         extra = [r for r in verifier.changed_settings if standard and r.judgement.lead]
         witness = _convict_all(verifier, doubtful + extra, standard) if doubtful or extra else None
         _name_culprits(doubtful, checker)
@@ -50,7 +56,9 @@ def prove(
         return regions, None
     proven = [region for region in doubtful + extra if region.judgement.proof]
     for region in proven:
-        _take_over(region, [pair for pair in changed if pair.op in region.base])
+        _take_over(
+            region, [pair for pair in lossy if pair not in others and pair.op in region.base]
+        )
     match.unpair(ops=[op for region in extra if region.judgement.proof for op in region.base])
     return regions + [r for r in extra if r in proven], witness.feed if witness and proven else None
 

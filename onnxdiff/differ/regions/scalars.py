@@ -1,4 +1,4 @@
-"""A scalar that changed is a setting of its operator, and so is judged like a rewrite."""
+"""A changed scalar or a misread weight is a setting of its operator, and judged like a rewrite."""
 
 from onnxdiff.differ.alignment.correspondence import Cut
 from onnxdiff.differ.regions.checker import Checker
@@ -10,7 +10,7 @@ from onnxdiff.words import code
 def as_regions(checker: Checker) -> list[Region]:
     """Each kept op that reads one, with its judgement."""
     match, regions = checker.match, []
-    changed = (pair for pair in match.weights if pair.is_changed_scalar and pair.op in match.ops)
+    changed = (pair for pair in match.weights if pair.is_changed_setting and pair.op in match.ops)
     for op, other in dict.fromkeys((pair.op, pair.reader) for pair in changed):
         operands = zip(op.operands, other.operands, strict=True)
         if all(old.constant or match.values.get(old) is new for old, new in operands):
@@ -22,6 +22,8 @@ def as_regions(checker: Checker) -> list[Region]:
 
 
 def told(pair: WeightPair) -> str:
+    if pair.result and pair.is_misread:
+        return f"{code(pair.base.whole.name)}: {pair.result.cause}"
     old, new = (
         ", ".join(f"{number:.7g}" for number in part.view.values().flat)
         for part in (pair.base, pair.candidate)

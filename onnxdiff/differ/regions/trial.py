@@ -10,7 +10,7 @@ import numpy as np
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.coverage import Coverage, Uncovered, span_of
 from onnxdiff.differ.regions.evaluation import Evaluation
-from onnxdiff.differ.regions.gaps import Gap, gap
+from onnxdiff.differ.regions.gaps import Gap, Strictness, gap
 from onnxdiff.differ.regions.plan import Plan
 from onnxdiff.differ.regions.prober import Drawn, Prober
 from onnxdiff.differ.regions.probes import Probe
@@ -186,7 +186,8 @@ class Trial:
             new = [masks.as_before_at_padding(was, now, real, tokens) for was, now in both]
         noisy = shaken if len(shaken) == len(old) else [None] * len(old)
         return [
-            gap(was, now, probe, noise) for was, now, noise in zip(old, new, noisy, strict=True)
+            gap(was, now, probe, self._plan.strictness, noise)
+            for was, now, noise in zip(old, new, noisy, strict=True)
         ]
 
     def _ranges(self, side: int) -> Ranges:
@@ -245,7 +246,10 @@ def _is_less_exact(base: Evaluation, drawn: Drawn, new: list[Array], probe: Prob
     exact = _tensors(base.in_float64(drawn))
     if [array.shape for array in exact] != [array.shape for array in new]:
         return False
-    gaps = [gap(was.astype(now.dtype), now, probe) for was, now in zip(exact, new, strict=True)]
+    gaps = [
+        gap(was.astype(now.dtype), now, probe, Strictness())
+        for was, now in zip(exact, new, strict=True)
+    ]
     return all(found.is_informative and found.error <= APPROXIMATE for found in gaps)
 
 

@@ -1,22 +1,17 @@
 """Gives each region its judgement: equivalent, approximate, different or unverified."""
 
-from collections.abc import Iterator
-
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import Status
-from onnxdiff.differ.regions import computed, growth, scalars
+from onnxdiff.differ.regions import computed, growth, recomputed, scalars
 from onnxdiff.differ.regions.checker import Checker
 from onnxdiff.differ.regions.explaining import Explainer
 from onnxdiff.differ.regions.growth import Reach
 from onnxdiff.differ.regions.plan import Manner
 from onnxdiff.differ.regions.region import EQUIVALENT, Judgement, Region, carve
 from onnxdiff.inspection.payloads import UnreadableError
-from onnxdiff.ir.graph import Op
 from onnxdiff.ir.refusals import DeclinedError
 from onnxdiff.progress import Progress
-
-_NEAREST_JUMP = 4  # ops
 
 
 class Verifier:
@@ -46,7 +41,7 @@ class Verifier:
         settings = scalars.as_regions(self.checker)
         # Where other weights have changed too, growth would take in the whole model.
         weights = self._match.weights if settings else ()
-        is_alone = all(pair.agrees or pair.is_changed_scalar for pair in weights)
+        is_alone = all(pair.agrees or pair.is_changed_setting for pair in weights)
         # Only the thresholds of elementwise ops are watched.
         hopeful = dict.fromkeys(r for r in settings if is_alone and r.base[0].traits.is_elementwise)
         grown = self.explainer.grown([*regions, *hopeful])
@@ -65,6 +60,8 @@ class Verifier:
         except Exception as error:
             return Judgement(Status.UNVERIFIED, internal_error(error), is_conditional=True)
         found = self.checker.check(region)
+        if found.lead and (whole := recomputed.with_common_inputs(self._match, region)):
+            found = again if (again := self.checker.check(whole)).is_equivalent else found
         return self.checker.on_its_own_weights(region) or found if found.is_unreached else found
 
     def _through_a_jump(self, region: Region) -> Judgement | None:
@@ -80,14 +77,5 @@ class Verifier:
 
 def _steps_to_a_jump(match: Correspondence, region: Region) -> int:
     """How far down the nearest op with a step lies, going through elementwise ops. 0 for none."""
-
-    def onward(ops: list[Op]) -> Iterator[Op]:
-        for op in (op for op in ops if op.traits.is_elementwise or op.traits.picks):
-            yield from (reader for value in op.outputs for reader in match.readers_of(value))
-
-    ops = [op for cut in region.cuts for op in growth.dependents(match, cut)]
-    for steps in range(1, _NEAREST_JUMP + 1):
-        if any(op.traits.jumps for op in ops):
-            return steps
-        ops = list(onward(ops))
-    return 0
+    nearby = enumerate(growth.downstream(match, region), 1)
+    return next((steps for steps, ops in nearby if any(op.traits.jumps for op in ops)), 0)

@@ -59,18 +59,24 @@ class WeightPair(msgspec.Struct, eq=False):
     op: Op  # of the base
     reader: Op  # of the candidate
     result: TensorDiff | None = None  # None until compared, and if it is unreadable
+    is_misread: bool = False  # the base's values, but transposed or times one number
 
     @property
     def agrees(self) -> bool:
         return self.result is not None and self.result.agreement is not Agreement.UNEXPLAINED
 
     @property
-    def is_changed_scalar(self) -> bool:
-        """In full precision on both sides, so that no encoding had a part in it."""
-        if not (result := self.result) or result.fault is not Fault.CHANGED:
-            return False
-        is_scalar = max(self.base.whole.size, self.candidate.whole.size) <= SCALAR
-        return is_scalar and result.base_grade is result.candidate_grade is Grade.FULL
+    def is_scalar(self) -> bool:
+        """In full precision on both sides, so that no encoding has a part in any change."""
+        is_small = max(self.base.whole.size, self.candidate.whole.size) <= SCALAR
+        grades = (self.result.base_grade, self.result.candidate_grade) if self.result else ()
+        return is_small and grades == (Grade.FULL, Grade.FULL)
+
+    @property
+    def is_changed_setting(self) -> bool:
+        """No training or pruning makes such a change, so it is judged like a rewrite."""
+        is_changed = self.result is not None and self.result.fault is Fault.CHANGED
+        return is_changed and (self.is_scalar or self.is_misread)
 
 
 def is_parameter(view: View) -> bool:

@@ -101,11 +101,27 @@ def _instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float) -> Ar
     return np.asarray(y * along(scale, "scale", x) + along(bias, "B", x))
 
 
-def _batch_norm(x: Array, *vectors: Array, epsilon: float, training_mode: int) -> Array:
+def _batch_norm(
+    x: Array,
+    *vectors: Array,
+    epsilon: float,
+    training_mode: int,
+    momentum: float = 0.9,
+    outputs: int,
+) -> list[Array]:
+    """Training mode takes the batch's own statistics, and is how weights are standardized."""
     channels = x if at_least(x, "X", 1).ndim > 1 else x[:, None]
     named = zip(vectors, ["scale", "B", "input_mean", "input_var"], strict=True)
     scale, bias, mean, variance = (along(vector, name, channels) for vector, name in named)
-    return np.asarray((x - mean) * (scale / np.sqrt(variance + epsilon)) + bias)
+    running = []
+    if training_mode:
+        decline_unless(outputs == 3 and x.ndim > 1 and x.size, "training without statistics")
+        others = (0, *range(2, x.ndim))
+        measured = x.mean(others, keepdims=True), x.var(others, keepdims=True)
+        both = zip((mean, variance), measured, strict=True)
+        running = [(old * momentum + new * (1 - momentum)).ravel() for old, new in both]
+        mean, variance = measured
+    return [np.asarray((x - mean) * (scale / np.sqrt(variance + epsilon)) + bias), *running]
 
 
 def _lp_norm(x: Array, *, axis: int, p: int) -> Array:

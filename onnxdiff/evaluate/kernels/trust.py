@@ -10,9 +10,8 @@ from onnxdiff.inspection.graph import Attributes
 _TYPES = "FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 _PLAIN_TYPES = tuple(map(TensorProto.DataType.Value, _TYPES.split()))
 
-type Choices = dict[
-    str, tuple[object, ...]
-]  # the values that an attribute may have, if it is there
+# The values that an attribute may have, if it is there.
+type Choices = dict[str, tuple[object, ...]]
 
 _PADDING: Choices = {"auto_pad": (b"NOTSET", b"SAME_UPPER", b"SAME_LOWER")}
 _STASH: Choices = {"stash_type": (TensorProto.FLOAT,)}
@@ -35,7 +34,7 @@ ONLY: dict[str, Choices] = {
         "softmax_precision": (TensorProto.FLOAT,),
     },
     "AveragePool": _PADDING,
-    "BatchNormalization": {"training_mode": (0,), "momentum": ()},
+    "BatchNormalization": {"training_mode": (0, 1)},
     "Cast": {"to": _PLAIN_TYPES, "saturate": (1,), "round_mode": (b"up",)},
     "Conv": _PADDING,
     "ConvInteger": _PADDING,

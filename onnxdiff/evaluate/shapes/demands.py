@@ -10,7 +10,7 @@ from typing import NamedTuple
 from onnxdiff.evaluate.control import MOST_ITERATIONS, scan_order
 from onnxdiff.evaluate.feeds.axes import Axis
 from onnxdiff.evaluate.shapes.facts import ShapeFact
-from onnxdiff.evaluate.shapes.needs import matched_axis
+from onnxdiff.evaluate.shapes.needs import batch_of_states, matched_axis
 from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import FlatGraph, Op
 from onnxdiff.ir.traits import ENTER
@@ -77,6 +77,8 @@ def _demands(op: Op, facts: Sequence[ShapeFact], iteration: int | None) -> Itera
         yield Demand(*matched)
         if op.traits.recurs and (lengths := op.input(4)):  # one for each sequence
             yield Demand(facts[op.operands.index(lengths)].size, data[1])
+        if states := batch_of_states(op, facts):
+            yield Demand(*states)
         if op.op == "Conv" and not any(attributes.get("pads", ())):
             windows = zip(data[2:], second[2:], strict=False)
             yield from (Demand(size, taps, size > taps) for size, taps in windows)

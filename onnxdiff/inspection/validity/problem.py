@@ -33,6 +33,11 @@ class Problem(msgspec.Struct, frozen=True):
         return self.message == UNSORTED
 
     @property
+    def is_stale_shape(self) -> bool:
+        """onnx tells this from other conflicts only by its words, which snapshots have stored."""
+        return "Inferred shape and existing shape differ" in self.message
+
+    @property
     def where(self) -> str:
         """The subject, as a report writes it."""
         is_name = self.subject not in (THE_FILE, THE_MODEL, THE_GRAPH)
