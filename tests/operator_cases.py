@@ -115,6 +115,7 @@ rejected("Clip", x, f(0, 1), since=11)
 for shape in [4, 6], [0, -1], [-1], [0, 0, 2, 2]:
     case("Reshape", x, shape)
 case("Reshape", r(0, 4), [-1, 2, 2])
+rejected("Reshape", r(2, 3), [0, -1], allowzero=1, since=14)
 rejected("Reshape", r(0, 4), [0, -1])
 case("Reshape", f(1), [])
 case("Reshape", r(0, 3), [3, 0], allowzero=1)

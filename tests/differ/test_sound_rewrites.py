@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from faults import IDS, ROWS, TABLE, B, F, harm, pair
+from faults import IDS, ROWS, TABLE, TOKENS, B, F, harm, pair
 from models import finding, normal, notices
 
 import onnxdiff
 
+NINE_STEPS = "t = Transpose<perm=[1, 0, 2]>(x) r = Reshape(t, nine)"
 CAUSAL = (
     "k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(x, k) shape = Shape(s)"
     " m = Unsqueeze(attention_mask, axis) e = Expand(m, shape) low = Trilu<upper=0>(e)"
@@ -121,6 +122,14 @@ SOUND = {
         np.array([[0, 5, 999]]),
         table=TABLE,
     ),
+    "a first state of zeros dropped, where the base takes only one length": pair(
+        TOKENS,
+        f"{NINE_STEPS} n = Shape<end=1>(x) s = Concat<axis=0>(one, n, eight) h = Expand(zero, s)"
+        " all, y = RNN<hidden_size=8>(r, w, w, , , h)",
+        f"{NINE_STEPS} all, y = RNN<hidden_size=8>(r, w, w)",
+        normal(2, 9, 8),
+        w=normal(1, 8, 8) / 4, nine=[9, -1, 8], one=[1], eight=[8], zero=F(0),
+    ),
     "a size of zero that no convolution lets by": pair(
         "(float[n, 4, h, w] x) => (float[?, ?, ?] y)",
         "c = Conv<strides=[8, 8]>(x, patch) y = Reshape(c, flat)",
@@ -182,6 +191,20 @@ def test_a_fused_embedding_reads_other_rows_by_way_of_a_byte():
     base, candidate, feed = fused_embedding("byte = Cast<to=2>(x) i = Cast<to=6>(byte)")
     assert harm(base, candidate, feed) == "other values"
     assert "Cast" in finding(onnxdiff.compare(base, candidate), "graph.wrong").message
+
+
+def test_a_clamped_fill_is_not_blamed_on_a_rewrite_that_reads_it():
+    spread = "wide = Cast<to=1>(fill) s = Shape(x) c = Expand(wide, s)"
+    base, candidate, _ = pair(
+        "(float[n, 16] x) => (float[?, ?, ?] y)",
+        f"{spread} u = Unsqueeze(c, axis) m = Neg(u) y = Add(x, m)",
+        f"{spread} u = Neg(c) m = Unsqueeze(u, axis) y = Add(x, m)",
+        {},
+        axis=[0],
+        fill=np.arange(16, dtype=F) % 2 * 1e30,
+        changed={"fill": np.arange(16, dtype=np.float16) % 2 * 65504},
+    )
+    assert notices(onnxdiff.compare(base, candidate)) == {"precision.clamped"}
 
 
 def test_a_repeated_operator_of_onnxruntime_is_one_value():

@@ -1,11 +1,13 @@
 """The constants of a region, as arrays for both sides."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
 
 import numpy as np
 
+from onnxdiff.differ.alignment.correspondence import Correspondence
+from onnxdiff.differ.records import Fault
 from onnxdiff.differ.regions import probes
 from onnxdiff.differ.regions.region import Region
 from onnxdiff.differ.regions.shrinking import Shrinking
@@ -26,13 +28,13 @@ _WORTH_READING = 1 << 16  # elements
 type PairsByKey = dict[Hashable, list[WeightPair]]
 
 
-def agreeing(pairs: Iterable[WeightPair]) -> PairsByKey:
-    """By the key of the candidate's constant."""
+def agreeing(match: Correspondence) -> PairsByKey:
+    """By the key of the candidate's constant. That a kept op's is clamped has its own finding."""
+    clamped = [p for p in match.weights if p.result and p.result.fault is Fault.CLAMPED]
     found: dict[Hashable, dict[Hashable, WeightPair]] = defaultdict(dict)
-    for pair in pairs:
-        if pair.agrees:
-            spans = pair.base.span, pair.candidate.span
-            found[pair.candidate.value.key][pair.base.value.key, *spans] = pair
+    for pair in [p for p in match.weights + match.strays if p.agrees] + clamped:
+        spans = pair.base.span, pair.candidate.span
+        found[pair.candidate.value.key][pair.base.value.key, *spans] = pair
     return {key: list(distinct.values()) for key, distinct in found.items()}
 
 

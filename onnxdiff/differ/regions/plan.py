@@ -59,7 +59,7 @@ class Plan(msgspec.Struct, frozen=True, eq=False):
 class Planner:
     def __init__(self, match: Correspondence, sizings: Sizings, ranges: Ranges) -> None:
         self._match, self._sizings, self._ranges = match, sizings, ranges
-        self._pairs = agreeing(match.weights + match.strays)
+        self._pairs = agreeing(match)
         defaults = (set(g.model.overridable_inputs) for g in (match.base, match.candidate))
         self._overridable = frozenset(set.intersection(*defaults))
 

@@ -33,7 +33,7 @@ def _reshape(x: Array, shape: Array, *, allowzero: int) -> Array:
     reject_unless(is_valid and (allowzero or all(asked[x.ndim :])), complaint)
     sizes = [size if size or allowzero else x.shape[i] for i, size in enumerate(asked)]
     if -1 in sizes:
-        check = decline_unless if allowzero else reject_unless  # then onnxruntime guesses
+        check = decline_unless if allowzero and not x.size else reject_unless  # runtimes guess
         check(known := -prod(sizes), f"{complaint}: -1 stands beside an empty axis")
         sizes[sizes.index(-1)] = x.size // known
     reject_unless(prod(sizes) == x.size, complaint)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from onnxdiff.evaluate.feeds import HIDDEN
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.accuracy import scores
@@ -16,7 +17,7 @@ from onnxdiff.runtime.accuracy.scores import Scores
 
 _HUGE_MASK = -1e9  # in an output, a smaller value could be a real one
 _CHUNK = 1 << 16  # float32 sums of this many squares stay accurate
-MASK_LEVEL = -5e3
+MASK_LEVEL = HIDDEN / 2
 
 
 class Output(NamedTuple):
@@ -75,6 +76,9 @@ def compare(
     if tokens is not None and padding.is_leading:  # such a token has nothing to attend to
         old, new = np.where(tokens, old, 0), np.where(tokens, new, 0)
     _measure(sample, old, new, tokens, _HUGE_MASK)
+    if _has_a_fill(old):  # or real values far below the rest, so the worse reading counts
+        _measure(unmasked := Sample(shape, candidate_shape), old, new, tokens, MASK_LEVEL)
+        sample = max(sample, unmasked, key=lambda reading: reading.error)
     if not sample.count or sample.new_nans or sample.new_infinities:
         return sample
     if output.scores_tokens and old.ndim > 1:
@@ -86,6 +90,13 @@ def compare(
     sample.excerpt = excerpt(old, new, MASK_LEVEL) if tokens is None else None
     sample.scores = scores.of_floats(port, old, new, real)
     return sample
+
+
+def _has_a_fill(values: Array) -> bool:
+    """Whether some are as low as a mask of -10,000 makes them, and no others are near that."""
+    if values.dtype.kind != "f" or not values.min(initial=0) <= MASK_LEVEL:
+        return False
+    return bool(np.abs(values[values > MASK_LEVEL]).max(initial=0) < -MASK_LEVEL / 5)
 
 
 def _count(sample: Sample, old: Array, new: Array, real: Array) -> None:

@@ -37,3 +37,10 @@ def test_a_retrained_weight_is_only_a_warning():
     steps = "y = Gemm(x, w, b)"
     base, candidate, _ = pair(ROWS, steps, steps, {}, w=W, b=B, changed={"w": normal(8, 8, seed=1)})
     assert notices(onnxdiff.compare(base, candidate)) == {"weights.changed"}
+
+
+def test_a_weight_that_is_left_over_is_not_taken_for_a_changed_one():
+    gains = {"first": 1 + B / 10, "second": 1 + normal(8, seed=1) / 10}
+    base = "p = Mul(x, first) t = Tanh(p) q = Mul(t, second) y = Neg(q)"
+    *models, _ = pair(ROWS, base, "q = PRelu(x, second) y = Neg(q)", {}, **gains)
+    assert notices(onnxdiff.compare(*models)) == {"graph.wrong"}

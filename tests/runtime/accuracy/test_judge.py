@@ -89,6 +89,18 @@ def test_masked_scores_do_not_drown_the_rest():
     assert judged(FLOAT16, [(old, new)]).relative_error == pytest.approx(1)
 
 
+def test_a_fill_of_minus_ten_thousand_does_not_drown_the_rest():
+    old, new = X.copy(), X * 2
+    old[:, 0] = new[:, 0] = -1e4
+    assert judged(FLOAT16, [(old, new)]).relative_error == pytest.approx(1)
+
+
+def test_low_values_that_are_no_fill_still_count():
+    old, new = X.copy(), X.copy()
+    old[:, 0], new[:, 0] = -1e4, -2e4
+    assert judged(FLOAT16, [(old, new)]).relative_error == pytest.approx(1, 0.01)
+
+
 def test_an_infinity_counts_when_it_comes_or_goes():
     infinite = X.copy()
     infinite[0, 0] = np.inf
