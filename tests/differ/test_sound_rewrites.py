@@ -128,7 +128,11 @@ SOUND = {
         " all, y = RNN<hidden_size=8>(r, w, w, , , h)",
         f"{NINE_STEPS} all, y = RNN<hidden_size=8>(r, w, w)",
         normal(2, 9, 8),
-        w=normal(1, 8, 8) / 4, nine=[9, -1, 8], one=[1], eight=[8], zero=F(0),
+        w=normal(1, 8, 8) / 4,
+        nine=[9, -1, 8],
+        one=[1],
+        eight=[8],
+        zero=F(0),
     ),
     "a size of zero that no convolution lets by": pair(
         "(float[n, 4, h, w] x) => (float[?, ?, ?] y)",

@@ -5,6 +5,7 @@ Goes op by op, because whole-model inference cannot evaluate the shape arithmeti
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
+from math import prod
 from types import MappingProxyType
 
 import numpy as np
@@ -24,6 +25,7 @@ type Shapes = Mapping[str, Shape]  # by input name
 MADE_UP = 6
 _FEW = 8  # elements, as in a shape
 _CHEAP_ATTENTION = 20_000_000  # work, beyond which a kernel is not run just for its shapes
+_MANY_SCORES = 1 << 18
 
 
 def trace(
@@ -177,7 +179,9 @@ class Trace:
         tracer, given = self.tracer, [fact for fact in operands if fact]
         if not tracer.runner.can_run(op) or not all(fact.is_numeric for fact in given):
             return []
-        if op.traits.attends and self.work([op]) > _CHEAP_ATTENTION:
+        if op.traits.attends and (
+            self.work([op]) > _CHEAP_ATTENTION or _has_many_scores(op, given)
+        ):
             return _attended(op, given, tracer)
         if not has_contents:
             is_heavy = kernels.is_slow(op.op) or sum(f.size for f in given) > large.LARGEST_TENSOR
@@ -241,6 +245,14 @@ def _is_size_arithmetic(op: Op, operands: Sequence[ShapeFact]) -> bool:
 def _zeros_mislead(operands: Sequence[ShapeFact]) -> bool:
     """Zeros cannot stand in for a shape, an index or a divisor."""
     return any(fact.dtype.is_integer and fact.contents is None for fact in operands[1:])
+
+
+def _has_many_scores(op: Op, operands: Sequence[ShapeFact]) -> bool:
+    """Narrow heads take few multiply-adds, and as long for each score. A cache needs the kernel."""
+    if op.kind.outputs > 1 or len(operands) < 2:
+        return False
+    queries, keys = prod(operands[0].shape[:-1]), prod(operands[1].shape[-2:-1])
+    return bool(queries * keys * op.kind.attributes.get("num_heads", 1) > _MANY_SCORES)
 
 
 def _attended(op: Op, operands: Sequence[ShapeFact], tracer: Tracer) -> Operands:
