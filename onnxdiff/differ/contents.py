@@ -16,7 +16,7 @@ from onnxdiff.differ.ledger.account import account
 from onnxdiff.differ.on_demand import Aligned
 from onnxdiff.differ.precision import Precision
 from onnxdiff.differ.records import Checkpoint, Fault, GraphDiff, Rewrite, Status, WeightsDiff
-from onnxdiff.differ.weights import coverage, summary
+from onnxdiff.differ.weights import coverage, misreading, summary
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection import validity
 from onnxdiff.inspection.dtypes import Array
@@ -61,6 +61,7 @@ def _compare(
     aligned, weights, witness = Aligned(base, candidate, ports), WeightsDiff(), None
     match = aligned.match
     summary.compare_pairs(match.weights + match.strays, weights, progress)
+    misreading.mark(match.weights + match.strays, match.base)
     has_rewrites = match.cuts or any(pair.is_changed_setting for pair in match.weights)
     regions = aligned.verifier.regions(progress) if has_rewrites else []
     pairs = _standing(match, regions)

@@ -7,21 +7,18 @@ import numpy as np
 from onnxdiff.differ.records import Agreement, Fault, TensorDiff
 from onnxdiff.differ.weights import stream
 from onnxdiff.differ.weights.errors import Errors
-from onnxdiff.differ.weights.likeness import SCALAR, distance
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection.tensors import tiles
 from onnxdiff.ir.encodings import Grade, Scales
 from onnxdiff.ir.graph import Op
 from onnxdiff.ir.views.basic import Scaled, Stored, Transposed, View
 from onnxdiff.ir.views.quantized import Dequantized, Grid
-from onnxdiff.ir.views.samples import sample
 from onnxdiff.words import code
 
 _POOR_DB = 25.0
 _FLOOR_DB = -99.0
 _OUTLIER = 10.0  # times the RMS. A million normal values reach 5.
 _NOTICEABLE = 1e-3  # a share of a tensor's energy
-_SAME = 1e-5  # a relative error that float32 leaves
 
 type Verdict = tuple[Fault | None, str | None]
 
@@ -42,10 +39,7 @@ def describe(pair: WeightPair, base: View, candidate: View, errors: Errors) -> T
         result.fault, result.cause = _not_finite(pair.reader, candidate, errors)
     elif errors.unexplained:
         result.agreement = Agreement.UNEXPLAINED
-        how = _misreading(base, candidate, errors)
-        pair.is_misread = how is not None
-        found = (Fault.CHANGED, how) if how else _unexplained(base, candidate, errors)
-        result.fault, result.cause = found
+        result.fault, result.cause = _unexplained(base, candidate, errors)
     elif scale := _oversized_scale(candidate, errors):
         result.agreement, result.fault = Agreement.UNEXPLAINED, Fault.CHANGED
         result.cause = f"one step of its scale {code(scale.name)} is more than its largest value"
@@ -104,26 +98,6 @@ def _not_finite(reader: Op, candidate: View, errors: Errors) -> Verdict:
     cause = f"{_count(errors.new_infinite, candidate)} now infinite"
     destroys = reader.traits.multiplies or (reader.traits.adds and errors.new_positive_infinite > 0)
     return Fault.NOT_FINITE if destroys or errors.unexplained else Fault.INFINITE_MASK, cause
-
-
-def _misreading(base: View, candidate: View, errors: Errors) -> str | None:
-    """How the candidate holds the base's very values in a wrong way, if it does."""
-    is_plain = base.dtype.is_float and not (base.is_lossy or candidate.is_lossy)
-    if not is_plain or base.size <= SCALAR or errors.unexplained < base.size / 2:
-        return None
-    was, now = sample(base), sample(candidate)
-    factor = float(np.vdot(was, now) / np.vdot(was, was)) if was.any() else 0.0
-    guesses: dict[str, View] = {}
-    if factor:
-        guesses[f"times {factor:.4g}"] = Scaled(base, np.full([1] * len(base.shape), factor), [])
-    if len(base.shape) == 2 and base.shape[0] == base.shape[1]:
-        guesses["transposed"] = Transposed(base, (1, 0))
-    for how, guess in guesses.items():
-        if distance(sample(guess), now) < _SAME:
-            (left,) = stream.compare_all([(guess, candidate)])
-            if isinstance(left, Errors) and left.noise < _SAME**2 * left.signal:
-                return f"it is the base's, {how}"
-    return None
 
 
 def _unexplained(base: View, candidate: View, errors: Errors) -> Verdict:

@@ -59,7 +59,7 @@ class WeightPair(msgspec.Struct, eq=False):
     op: Op  # of the base
     reader: Op  # of the candidate
     result: TensorDiff | None = None  # None until compared, and if it is unreadable
-    is_misread: bool = False  # the base's values, but transposed or times one number
+    is_misread: bool = False  # the base's values, but in a wrong way or a wrong place
 
     @property
     def agrees(self) -> bool:

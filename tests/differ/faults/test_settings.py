@@ -17,6 +17,14 @@ FAULTS = {
     "a multiplier added": Fault("graph.wrong", "the base's, times 1.5").between(
         ROWS, "y = Gemm(x, w, b)", "y = Gemm<alpha=1.5>(x, w, b)", normal(3, 8), w=W, b=B
     ),
+    "a gain and a bias swapped": Fault("graph.wrong", "it is the base's `b`").between(
+        ROWS,
+        "y = LayerNormalization(x, gain, b)",
+        "y = LayerNormalization(x, b, gain)",
+        normal(3, 8),
+        gain=normal(8, seed=1),
+        b=B,
+    ),
     "a mask's fills swapped": Fault("graph.wrong", "0 -> -inf").between(
         MASKED,
         "m = Where(keep, zero, low) s = Add(x, m) y = Softmax(s)",
