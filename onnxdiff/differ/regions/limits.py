@@ -15,6 +15,7 @@ from onnxdiff.inspection import dtypes
 from onnxdiff.ir.graph import Op, Origin, Value, cone, producers_in
 
 _COVERED_DIVISOR = 4  # the sizes of `Sizings.many` have every remainder by this
+_NO_SIZE = 2.0**62
 # Which operand is a count
 _CAPS = {"Trilu": 1, "TopK": 1, "DFT": 1, "SplitToSequence": 1, "NonMaxSuppression": 2}
 _WINDOWS = ("local_window_size", "left_window_size", "right_window_size", "max_distance")
@@ -258,4 +259,5 @@ def _largest(value: Value, side: TracedOps, trace: Trace) -> float | None:
         f.contents for f in side.facts(value) if f.shape == fact.shape and f.contents is not None
     ]
     moves = (np.stack(known) != known[0]).any(axis=0) if known[1:] else True
-    return float(sizes.max(initial=0, where=moves))
+    is_a_size = sizes < _NO_SIZE  # and not what a Cast makes of the logarithm of zero
+    return float(sizes.max(initial=0, where=moves & is_a_size))

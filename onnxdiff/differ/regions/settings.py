@@ -19,6 +19,7 @@ from onnxdiff.evaluate.shapes.trace import Trace
 from onnxdiff.ir.graph import Op, Value
 
 _WELL_BEYOND = 1.5  # times a limit, so that what it cuts off is no longer a small part
+_FAR_BEYOND = 20
 _STRIDE = 32  # a size that is a multiple of this suits most networks
 _MOST_LIMITS = 16
 _MOST_CORNER_AXES = 4
@@ -241,10 +242,13 @@ def _gauges(plan: Plan, index: int, side: TracedOps, own: list[Op]) -> dict[Limi
 
 
 def _guesses(start: int, on_it: float, limit: int) -> list[int]:
-    """Sizes that may be past a limit. The later ones are for a base that takes only multiples."""
+    """Sizes that may be past a limit.
+
+    The later ones are for a base that takes only multiples, and the last for a logarithm.
+    """
     guesses = [ceil(k * n) + 2 for k in (_WELL_BEYOND, 1) for n in (on_it, limit)]
     guesses += [step * ceil((on_it + 1) / step) for step in (_STRIDE, max(start, 1), 1)]
-    return list(dict.fromkeys(guesses))
+    return list(dict.fromkeys([*guesses, _FAR_BEYOND * limit]))
 
 
 def _sides(plan: Plan, settings: list[Setting]) -> list[TracedOps]:

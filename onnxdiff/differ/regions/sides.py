@@ -16,10 +16,14 @@ class TracedOps(NamedTuple):
         return [fact for trace in self.traces if (fact := trace[value])]
 
     def numbers(self, value: Value | None) -> list[float] | None:
-        """Its contents, if they are known and the same at every size."""
+        """Its contents if they are the same at every size, or the one number that fills it."""
         facts = set(self.facts(value)) if value else set()
-        contents = facts.pop().contents if len(facts) == 1 else None
-        return None if contents is None else contents.ravel().tolist()
+        known = [fact.contents.ravel() for fact in facts if fact.contents is not None]
+        if len(facts) == 1 and known:
+            return list(known[0].tolist())
+        filled = [contents for contents in known if contents.size]
+        is_a_fill = filled[1:] and all((contents == filled[0][0]).all() for contents in filled)
+        return [filled[0][0].item()] if is_a_fill else None
 
     def lengths(self, value: Value, axis: int) -> set[int]:
         shapes = (fact.shape for fact in self.facts(value))

@@ -47,7 +47,21 @@ ANY_IMAGE, PHOTO = "(float[n, 4, h, w] x) => (float[?, ?, ?, ?] y)", normal(1, 4
 
 RESIZE = 'y = Resize<mode="linear", coordinate_transformation_mode="{}">(c5, , s)'
 
+BUCKETS = (  # as T5 sorts the distances between tokens
+    "t = Size(x) steps = Range(zero, t, one) column = Unsqueeze(steps, axis) d = Sub(steps, column)"
+    " a = Abs(d) f = Cast<to=1>(a) l = Log(f) m = Mul(l, three) far = Cast<to=7>(m)"
+    " near = Less(a, one) {} b = Where(near, zero, c) y = Gather(table, b)"
+)
+
 FAULTS = {
+    "a cap on a logarithm dropped": Fault("graph.wrong", "Gather").between(
+        "(float[t] x) => (float[?, ?, ?] y)",
+        BUCKETS.format("s = Shape(far) cap = Expand(last, s) c = Min(far, cap)"),
+        BUCKETS.format("c = Identity(far)"),
+        normal(400),
+        zero=0, one=1, last=15, three=F(3), table=normal(16, 4),
+        axis=[1],
+    ),
     # Strides leave one pixel of a small image
     "deep pooling changed": Fault("graph.wrong", "GlobalAveragePool -> GlobalMaxPool").between(
         ANY_IMAGE,
