@@ -92,7 +92,7 @@ class _Base:
         has_sqnr_budget = plan.policy.budgets.min_sqnr_db is not None
         unrated = budget.without_sqnr(old) if has_sqnr_budget else set()
         report = engine.judge(Facts(diff, self._scope, measured, plan.policy, unrated))
-        repairs.mark(report.findings, old, new)
+        repairs.mark(report.findings, diff, old, new)
         report.costs = _costs(old, new, plan)
         report.saved_witness = None if plan.run else _save_witness(diff, plan.save_inputs)
         report.has_paths = old.source.has_folder and file.has_folder

@@ -26,12 +26,16 @@ def plan_script(model: Model, base: Model | None = None) -> ScriptPlan:
     repair, files = None, profile.files
     if base:
         diff = compare_profiles(characterize(base, infer=False), profile)
-        repair, files = Repair(), files + diff.base.files
-        PortRestorer(repair, diff.ports, base, model, care.pinned).restore()
-        _restore_metadata(repair, diff)
-        restore_versions(repair, base, model)
+        repair, files = plan_repair(diff, base, model, care), files + diff.base.files
     path = model.source.path.absolute()
     return ScriptPlan(path, _updated(path, files), profile, care, repair, files)
+
+
+def plan_repair(diff: Diff, base: Model, candidate: Model, care: Precautions) -> Repair:
+    PortRestorer(repair := Repair(), diff.ports, base, candidate, care.pinned).restore()
+    _restore_metadata(repair, diff)
+    restore_versions(repair, base, candidate)
+    return repair
 
 
 def _updated(path: Path, inputs: list[Path]) -> Path:

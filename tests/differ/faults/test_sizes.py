@@ -59,7 +59,11 @@ FAULTS = {
         BUCKETS.format("s = Shape(far) cap = Expand(last, s) c = Min(far, cap)"),
         BUCKETS.format("c = Identity(far)"),
         normal(400),
-        zero=0, one=1, last=15, three=F(3), table=normal(16, 4),
+        zero=0,
+        one=1,
+        last=15,
+        three=F(3),
+        table=normal(16, 4),
         axis=[1],
     ),
     # Strides leave one pixel of a small image
