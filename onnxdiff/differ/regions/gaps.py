@@ -81,7 +81,7 @@ def _ordinary(values: Array, probe: Probe) -> Array:
     """
     least_fill = -HIDDEN / 2 * max(1, probe.magnitude**2, probe.offset)
     plain = values[(np.abs(values) < least_fill) & (values != 0)]
-    found = plain if plain.size else values[np.isfinite(values) & (values != 0)]
+    found: Array = plain if plain.size else values[np.isfinite(values) & (values != 0)]
     return found[:: found.size // _SAMPLE + 1]
 
 
