@@ -126,7 +126,8 @@ class Pair:
         for output in (output for output in self._outputs if output.port.name in names):
             name = output.port.name
             old, new = (_real_rows(each[name], script, step) for each in (expected, actual))
-            labels = Names() if step.resumes and script.rows else _names(script, old)
+            is_part = script.rows and (step.resumes or step.last)  # of a sample
+            labels = Names() if is_part else _names(script, old)
             targets = None if step.targets is None else step.targets[: len(script.rows)]
             sample = samples.compare(
                 old, new, output._replace(is_fed_back=name in found.fed_back), padding, targets

@@ -195,14 +195,21 @@ class UserText(OwnText):
     def scripts(self) -> Iterator[Script]:
         for number, (name, row) in enumerate(self._encoded()):
             cached = min(_CACHED_STEPS, len(row) // 2) if number < _TEXTS_WITH_STEPS else 0
-            yield Script(partial(self._with_targets, row, cached), name, (name,))
+            yield Script(partial(self._steps, row, cached), name, (name,))
 
-    def _with_targets(self, row: Array, cached: int) -> list[Step]:
-        steps, targets = [], self._filled(np.append(row[1:], -1))
-        for step in self.decoder.steps(self._filled(row), cached):
+    def _steps(self, row: Array, cached: int) -> list[Step]:
+        """The whole text as perplexity is defined on it, and then its end again in cached steps.
+
+        The two can differ much: dynamic quantization scales a lone token more finely.
+        """
+        text, targets, steps = self._filled(row), self._filled(np.append(row[1:], -1)), []
+        for step in self.decoder.steps(text):
             length = step.feed[self.decoder.ids].shape[1]
             steps.append(step._replace(targets=targets[:, :length]))
             targets = targets[:, length:]
+        prefill, *decoding = self.decoder.steps(text, cached)
+        if decoding and len(steps) == 1:  # pieces of a fixed length have read the cache already
+            steps += [prefill._replace(last=1), *decoding]
         return steps
 
     def _passages(self) -> list[Array]:

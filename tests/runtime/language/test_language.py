@@ -265,7 +265,8 @@ def test_prefill_and_decoding_are_timed_apart():
         assert timing.decode_tokens_per_second > 0
 
 
-def test_real_text_gives_perplexity_and_continuations(tmp_path, monkeypatch):
+@pytest.fixture
+def text(tmp_path, monkeypatch):
     from onnxdiff.runtime.data import tokens
 
     class Letters:
@@ -277,8 +278,19 @@ def test_real_text_gives_perplexity_and_continuations(tmp_path, monkeypatch):
 
     monkeypatch.setattr(tokens, "require", lambda *_: Letters())
     (path := tmp_path / "text.txt").write_text("The first line is here.\nAnd this is the second.\n")
+    return path
+
+
+def test_perplexity_is_that_of_whole_texts_and_their_ends_also_try_the_cache(text):
+    forgetful = decoder("faded = Relu(past_key)  present_key = Concat<axis=1>(faded, v)")
+    language = run(decoder(), forgetful, inputs=text).run.language
+    assert language.perplexity[1] == pytest.approx(language.perplexity[0], rel=1e-6)
+    assert language.prefill_kl < 1e-6 < 0.02 < language.cached_kl
+
+
+def test_real_text_gives_perplexity_and_continuations(text):
     uniform = decoder(table=WEIGHTS["table"] * 0, places=WEIGHTS["places"] * 0)
-    result = run(uniform, decoder(), inputs=path).run
+    result = run(uniform, decoder(), inputs=text).run
     assert result.language.perplexity[0] == pytest.approx(64)
     assert result.language.perplexity[1] > 64
     assert len(result.language.continuations[1]) == result.language.greedy_tokens
