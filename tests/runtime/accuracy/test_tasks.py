@@ -164,7 +164,7 @@ def test_a_metric_takes_over_and_may_count_either_way(metric, rules):
     def feeds():
         return ((f"{seed}.jpg", {"x": normal(2, 8, seed=seed)}) for seed in range(4))
 
-    report = run(scaled(1), scaled(2), inputs=feeds, metric=metric)
+    report = run(scaled(1), scaled(np.arange(2, 10)), inputs=feeds, metric=metric)
     assert (run_rules(report), report.run.outputs[0].measure) == (rules, "metric")
     assert len(report.run.outputs[0].worst_samples) == 4 * len(rules)
 
