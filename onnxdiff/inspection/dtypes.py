@@ -23,6 +23,10 @@ class DType(msgspec.Struct, frozen=True, eq=False):
     is_float: bool
 
     @property
+    def may_be_float(self) -> bool:
+        return self.is_float or self.code == TensorProto.UNDEFINED
+
+    @property
     def is_integer(self) -> bool:
         return "INT" in self.name
 

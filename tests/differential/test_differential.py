@@ -16,6 +16,13 @@ def test_no_verdict_on_generated_pairs_contradicts_onnxruntime():
     assert sum(o.truth == "sound" and not o.miss for o in found) >= 15, summary(found)
 
 
+def test_growth_stops_before_a_comparison_where_a_sequence_hides_the_type():
+    (found,) = outcomes(["final58-109"])
+    assert "reordered decoder_attention residual counted" in found.story
+    assert "Mul mul55 operand 1: 0.25 became 0.275" in found.story
+    assert (found.truth, found.verdict) == ("wrong", "fail")
+
+
 def test_both_spellings_of_a_graph_compute_the_same():
     for seed in range(40):
         (base, blocks), (other, _) = generate(seed), generate(seed, respelled=True)

@@ -139,4 +139,6 @@ def _would_hide_a_difference(region: Region, larger: Region) -> bool:
 
 
 def _ends_in_floats(region: Region) -> bool:
-    return all(cut.base.dtype.is_float or cut.base.origin is not Origin.DATA for cut in region.cuts)
+    """An unknown type counts as one: what a comparison or a Cast gives is always known."""
+    kinds = (cut.base.dtype for cut in region.cuts if cut.base.origin is Origin.DATA)
+    return all(kind.may_be_float for kind in kinds)

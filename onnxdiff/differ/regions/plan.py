@@ -210,7 +210,7 @@ class Planner:
 def _is_tested_for_nan(match: Correspondence, region: Region) -> bool:
     """Whether the base soon makes a flag of the result. A NaN ends there, and spoils no output."""
     return any(
-        op.outputs[0].dtype is dtypes.BOOL and op.operands[0].dtype.is_float
+        op.outputs[0].dtype is dtypes.BOOL and op.operands[0].dtype.may_be_float
         for ops in downstream(match, region)
         for op in ops
     )
