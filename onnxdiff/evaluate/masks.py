@@ -39,8 +39,8 @@ def real_tokens(model: Model, feed: Feed) -> Array | None:
 
 
 def as_before_at_padding(old: Array, new: Array, real: Array, new_tokens: int) -> Array:
-    """A result at a padded token does not count, unless it is a NaN, which would spread."""
-    return np.where(counting(new.shape, real, new_tokens) | (new != new), new, old)
+    """A result at a padded token does not count, unless it is not finite, which would spread."""
+    return np.where(counting(new.shape, real, new_tokens) | ~np.isfinite(new), new, old)
 
 
 def counting(shape: Shape, real: Array, new_tokens: int) -> Array:

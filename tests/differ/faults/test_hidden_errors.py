@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from faults import ROWS, B, F, Fault, pair
-from models import normal, notices
+from models import model, normal, notices
 
 import onnxdiff
 
@@ -47,3 +47,20 @@ def test_a_nan_that_the_base_tests_for_is_a_result(rest):
 def test_a_nan_that_is_never_chosen_may_become_a_number():
     base, candidate, _ = without_nan("c = Greater(x, zero) y = Where(c, l, zero)")
     assert notices(onnxdiff.compare(base, candidate)) == set()
+
+
+def test_an_infinity_at_a_padded_token_counts():
+    base, candidate = (
+        model(
+            f"""(float[2, 6, 4] x, int64[2, 6] mask) => (float[2, 6, 4] y) {{
+                c = Clip(x, low, high)  s = Softmax(c)
+                m = Cast<to=1>(mask)  u = Unsqueeze(m, last)  y = {op}(s, u)
+            }}""",
+            low=F(0.5),
+            high=F(100),
+            last=np.array([-1]),
+        )
+        for op in ("Mul", "Div")
+    )
+    (found,) = (f for f in onnxdiff.compare(base, candidate).findings if f.severity != "info")
+    assert "Mul -> Div" in found.message
