@@ -36,3 +36,19 @@ def test_the_truth_sees_a_fault_that_only_rare_inputs_show():
         )
 
     assert judge(ending("Identity(x)"), ending("Min(x, c)"), rounds_alike=True)[0] == "wrong"
+
+
+def test_the_truth_does_not_blame_a_tie_that_rounding_breaks():
+    """On rounded inputs the two sides of each comparison are equal, but for the last bit."""
+
+    def comparing(tripled):
+        return model(
+            f"""(float[batch, length, 4] x) => (bool[?, ?, 4] y) {{ r = Round(x) a = Mul(r, c)
+            {tripled} s = Mul(r, three) t = Mul(s, d) y = Greater(b, t) }}""",
+            **dict.fromkeys("cd", np.float32(0.1)),
+            three=np.float32(3),
+        )
+
+    base, other = comparing("b = Mul(a, three)"), comparing("u = Mul(r, three) b = Mul(u, c)")
+    assert judge(base, other, rounds_alike=True)[0] == "wrong"
+    assert judge(base, other, rounds_alike=False)[0] == "same"

@@ -1,13 +1,16 @@
 """What onnxruntime says of a pair, on inputs of many sizes and magnitudes."""
 
+from itertools import chain
+
 import numpy as np
 import onnxruntime
-from onnx import helper
+from onnx import ModelProto, helper, numpy_helper
 
 from differential.builder import VOCABULARY
 
 WRONG, SOUND = 1e-2, 1e-4  # relative errors, between which nothing is claimed
 _FLIPPED_CODES = 0.1  # what a tie that rounds the other way may cost a small quantized tensor
+_ONE_ROUNDING = 2.0**-23
 _FLOOR = 1e-3  # smaller values are zero up to rounding
 
 _FLOATS = {
@@ -81,16 +84,31 @@ def _error(expected, actual):
     return max(errors)
 
 
-def _is_chaotic(runner, feed, expected, error):
-    """Whether rounding alone moves the base's result by nearly as much."""
+def _is_chaotic(base, feed, expected, error):
+    """Whether rounding alone moves the base's result by nearly as much.
+
+    Its weights are shaken too, as a quantizer or a saturated Tanh swallows a change of the inputs.
+    """
     source = np.random.default_rng(0)
 
     def shaken(x):
         noise = source.standard_normal(x.shape) * 3e-6 * (abs(x) + 1)
         return (x + noise).astype(x.dtype) if x.dtype.kind == "f" else x
 
-    trials = ({name: shaken(x) for name, x in feed.items()} for _ in range(24))
-    return any(30 * _error(expected, _results(runner, trial)) >= error for trial in trials)
+    def with_shaken_weights():
+        copy = ModelProto.FromString(base.SerializeToString())
+        for tensor in copy.graph.initializer:
+            if (x := numpy_helper.to_array(tensor)).dtype == np.float32:
+                moved = x * (1 + _ONE_ROUNDING * source.integers(-2, 3, x.shape))
+                tensor.CopyFrom(numpy_helper.from_array(moved.astype(x.dtype), tensor.name))
+        return copy
+
+    runner = session(base)
+    trials = chain(
+        (_results(runner, {name: shaken(x) for name, x in feed.items()}) for _ in range(24)),
+        filter(None, (_results(session(with_shaken_weights()), feed) for _ in range(24))),
+    )
+    return any(30 * _error(expected, trial) >= error for trial in trials)
 
 
 def judge(base, candidate, rounds_alike):
@@ -109,7 +127,7 @@ def judge(base, candidate, rounds_alike):
         if (actual := _results(runner, feed)) is None:
             return "wrong", f"fails on {label}"
         error, compared = _error(expected, actual), compared + 1
-        if error > SOUND and (rounds_alike or not _is_chaotic(reference, feed, expected, error)):
+        if error > SOUND and (rounds_alike or not _is_chaotic(base, feed, expected, error)):
             if error > (WRONG if rounds_alike or not is_quantized else _FLIPPED_CODES):
                 return "wrong", f"is off by {error:.2g} on {label}"
             worst = max(worst, error)

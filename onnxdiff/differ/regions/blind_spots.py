@@ -32,13 +32,21 @@ def of(
     loops = any(op.traits.is_control and op.op != "If" for op in side.ops)
     found = {spot for op in side.ops if op.operands for spot in _unseen(op, side, is_shared, loops)}
     for op in side.ops:
-        found.update(_seldom_winning(op, side, is_shared))
+        found.update(_seldom_winning(op, side, is_shared), _criteria(op, side))
         if op.traits.ranks and not op.kind.attributes.get("sorted", 1):
             found.add(BlindSpot("the order of its results is now left open", is_freedom=True))
         names = {value.constant.name for value in op.operands if value.constant}
         for name in filter(overridable.__contains__, names):
             found.add(BlindSpot(f"holds only for the default of {code(name)}", op.op))
     return found
+
+
+def _criteria(op: Op, side: TracedOps) -> Iterator[BlindSpot]:
+    """Those of a selection, such as a cap on boxes. Each may hide another from every probe."""
+    given = [side.numbers(value) for value in op.inputs[2:]] if op.traits.selects else []
+    if given and op.origin is Origin.DATA:
+        criteria = tuple(tuple(numbers or ()) for numbers in given)
+        yield BlindSpot(f"{code(op.op)} selects by other limits", (op.kind, criteria))
 
 
 def _seldom_winning(

@@ -42,12 +42,12 @@ class Constants:
     """Both sides get the base's values for a paired weight, so that its encoding drops out.
 
     If `is_general`, a paired weight is free: it gets random values instead. Then the outcome holds
-    for any weights, and so for every layer of the same shape. A mask is never free, and nor is a
-    factor of each element if it `keeps_gains`.
+    for any weights, and so for every layer of the same shape. A mask is never free, and nor is an
+    operand of the ops in `as_they_are`.
     """
 
     def __init__(
-        self, region: Region, pairs: PairsByKey, is_general: bool, keeps_gains: bool
+        self, region: Region, pairs: PairsByKey, is_general: bool, as_they_are: Sequence[Op]
     ) -> None:
         self.views = [
             {v: v.constant for v in side if v.constant} for side in map(region.reads, (0, 1))
@@ -63,8 +63,7 @@ class Constants:
             for group in self._pairs.values()
         )
         minded = {value.key for op in region.ops for value in _whose_size_matters(op)}
-        gains = (op for op in region.ops if op.traits.is_elementwise and op.traits.multiplies)
-        minded.update(value.key for op in gains if keeps_gains for value in op.operands)
+        minded.update(value.key for op in as_they_are for value in op.operands)
         for own_key, group in self._pairs.items() if is_general and is_one_to_one else ():
             for view, key in ((pair.base.whole, pair.base.value.key) for pair in group):
                 is_weight = view.dtype.is_float and view.size > likeness.SCALAR

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxdiff.differ.regions.probes import Probe
-from onnxdiff.evaluate.feeds import HIDDEN
+from onnxdiff.evaluate.feeds import MASK_LEVEL
 from onnxdiff.inspection.dtypes import Array
 
 _TOLERANCE = 2e-5  # of an element's size plus the typical one: float32 sums in another order
@@ -79,7 +79,7 @@ def _ordinary(values: Array, probe: Probe) -> Array:
 
     Most scores of an attention can be masked, and beside a fill no error would be seen.
     """
-    least_fill = -HIDDEN / 2 * max(1, probe.magnitude**2, probe.offset)
+    least_fill = -MASK_LEVEL * max(1, probe.magnitude**2, probe.offset)
     plain = values[(np.abs(values) < least_fill) & (values != 0)]
     found: Array = plain if plain.size else values[np.isfinite(values) & (values != 0)]
     return found[:: found.size // _SAMPLE + 1]

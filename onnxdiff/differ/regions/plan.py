@@ -78,12 +78,11 @@ class Planner:
             unknown = next((value for value in drawn if not first[value]), drawn[0])
             raise DeclinedError(f"the shape of {code(unknown.label)} is not known")
         steps = [op for op in region.ops if not op.traits.is_smooth and op.origin is Origin.DATA]
-        has_steps, has_clamps = bool(steps), any(op.op != "Cast" for op in steps)
 
         def range_of(value: Value) -> Range:
             if value.dtype.is_float and not manner.bounds_floats:
                 return ANY
-            return self._ranges[value] if has_steps or value.origin is Origin.DATA else ANY
+            return self._ranges[value] if steps or value.origin is Origin.DATA else ANY
 
         plan = Plan(
             region=region,
@@ -93,8 +92,7 @@ class Planner:
                 region,
                 self._pairs,
                 manner.frees_weights and not any(map(_minds_ranges, region.ops)),
-                # Where a gain meets a threshold, or may make up for a difference, its size counts.
-                keeps_gains=not is_attention and (has_clamps or manner.explains is not None),
+                as_they_are=[] if is_attention else _whose_weights_count(region, manner, steps),
             ),
             inputs=inputs,
             ranges={value: range_of(value) for value in drawn},
@@ -235,6 +233,18 @@ def _by_structure(region: Region) -> Region:
         return found
 
     return Region(region.cuts, ordered(0), ordered(1))
+
+
+def _whose_weights_count(region: Region, manner: Manner, steps: list[Op]) -> list[Op]:
+    """A gain's size counts where it meets a threshold.
+
+    In a grown region it may make up for the difference, and a random bias could drown that.
+    """
+    elementwise = [op for op in region.ops if op.traits.is_elementwise]
+    if manner.explains is not None:
+        return elementwise
+    has_clamps = any(op.op != "Cast" for op in steps)
+    return [op for op in elementwise if has_clamps and op.traits.multiplies]
 
 
 def _minds_ranges(op: Op) -> bool:

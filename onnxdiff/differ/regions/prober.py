@@ -49,7 +49,7 @@ class Prober:
         return [*aimed, *self._sweeps(setting)]
 
     def all_probes(self, setting: Setting) -> list[Probe]:
-        facts, ops = self._probed(setting), self._computing
+        facts, ops = list(self._probed(setting).values()), self._computing
         floats = all(fact.dtype.is_float for fact in facts)
         if not facts or (floats and all(map(_only_moves, ops))):
             return [probes.ORDINARY]  # distinct values show where every element goes
@@ -59,6 +59,7 @@ class Prober:
             return [*probes.MODERATE * 4, probes.OVERFLOWING]
         chosen = [*probes.STANDARD, *self._for_limits_of_types(floats), *self._for_extremes(facts)]
         chosen += [probes.SHORT_LENGTHS] * any(op.traits.recurs for op in ops)
+        chosen += [probes.ALL_SELECTED] * any(op.traits.selects for op in ops)
         chosen += [probes.TIED] * 2 * any(op.traits.ranks for op in ops)
         sizes = [fact.size for fact in facts]
         is_sparse = max(sizes) < 8 * _FEW_ELEMENTS or min(sizes) < _FEW_ELEMENTS
@@ -71,6 +72,7 @@ class Prober:
         wanted = {
             probes.NEGATIVE: any(op.op == "If" for op in ops),  # so that each branch is taken
             probes.SHORT_LENGTHS: any(op.traits.recurs for op in ops),
+            probes.ALL_SELECTED: any(op.traits.selects for op in ops),
             probes.FROM_THE_END: any(op.traits.indexes for op in ops),
         }
         if extra := [probe for probe, is_wanted in wanted.items() if is_wanted]:
@@ -117,23 +119,18 @@ class Prober:
         return probes.FOR_ATTENTION + padded + probes.for_scores_beyond(levels, Padding.RIGHT)
 
     def _sweeps(self, setting: Setting) -> list[Probe]:
-        fewest = min((fact.size for fact in self._probed(setting) if fact.size), default=1)
+        fewest = min((fact.size for fact in self._probed(setting).values() if fact.size), default=1)
         is_smooth = all(op.traits.is_smooth for op in self._computing)
         count = 1 if is_smooth else ceil((len(self.aim.numbers) + 2) / fewest)
         return [Probe(1, sweep=sweep) for sweep in range(min(count, _MOST_SWEEPS))]
 
     def lacks_sizes(self, setting: Setting) -> bool:
         """Whether an input made from sizes is too large to know. A probe's would cross no limit."""
-        sized = (v for v in self._plan.ranges if v in self._read and v.origin is Origin.SHAPES)
-        return any(
-            v.dtype.is_integer and self._is_probed(v, f) for v in sized if (f := setting.base[v])
-        )
+        return any(v.dtype.is_integer and v.origin is Origin.SHAPES for v in self._probed(setting))
 
     def varying(self, setting: Setting) -> set[Value]:
         """The inputs that differ from one probe to the next."""
-        facts = ((value, setting.base[value]) for value in self._plan.ranges)
-        probed = (value for value, fact in facts if fact and self._is_probed(value, fact))
-        return {*probed, *self._plan.masks}
+        return {*self._probed(setting), *self._plan.masks}
 
     def draw(self, setting: Setting, probe: Probe) -> tuple[Drawn, Array | None]:
         """A value for each input, and which tokens are real if some are padding."""
@@ -168,9 +165,9 @@ class Prober:
         is_padded = feed and probe.padding is not Padding.NONE and plan.ignores_padding
         return drawn, masks.real_tokens(trace.model, feed) if is_padded else None
 
-    def _probed(self, setting: Setting) -> list[ShapeFact]:
+    def _probed(self, setting: Setting) -> dict[Value, ShapeFact]:
         facts = ((value, setting.base[value]) for value in self._plan.ranges)
-        return [fact for value, fact in facts if fact and self._is_probed(value, fact)]
+        return {value: fact for value, fact in facts if fact and self._is_probed(value, fact)}
 
     def _is_probed(self, value: Value, fact: ShapeFact) -> bool:
         return value in self._read and (fact.contents is None or value.origin is Origin.DATA)

@@ -59,6 +59,7 @@ STANDARD = [
 TIED = Probe(1, (0, 2), is_tied=True)
 MODERATE = [*FOR_OTHER_SIZES, NEGATIVE, Probe(2, (-3, 4)), TIED]
 OVERFLOWING = Probe(100, is_for_overflow=True)
+ALL_SELECTED = Probe(30, sign=1)  # so that a selection comes up against its cap
 SHORT_LENGTHS = Probe(1, (1, 3))  # of sequences
 FROM_THE_END = Probe(1, (-2, 3))  # as indices
 # Beyond this, scores would outweigh a mask of -10,000, which no trained model's do.

@@ -1,5 +1,7 @@
 """Turns regions that differ into certain faults, where a witness can be found."""
 
+from collections import defaultdict
+
 from onnxdiff.debugging import internal_error
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.records import PrecisionChange, Status
@@ -36,13 +38,11 @@ def prove(
     match, doubtful = checker.match, list(filter(_is_doubtful, regions))
     if match.base.notes.faults or match.candidate.notes.faults:
         return regions, None
-    changed = [pair for pair in lossy if pair.is_changed_setting]
-    retuned = {pair.op for pair in changed}  # its other scalars are judged with it
-    others = [
-        pair
-        for pair in lossy
-        if pair not in changed and not (pair.op in retuned and pair.is_scalar)
-    ]
+    retuned = {pair.op for pair in lossy if pair.is_changed_setting}
+    settings, others = defaultdict[Op, list[WeightPair]](list), list[WeightPair]()
+    for pair in lossy:  # an op's other scalars are judged with the one that changed
+        is_setting = pair.is_changed_setting or (pair.op in retuned and pair.is_scalar)
+        (settings[pair.op] if is_setting else others).append(pair)
     try:
         standard = _standard(match, others, changes)
         extra = [r for r in verifier.changed_settings if standard and r.judgement.lead]
@@ -56,11 +56,11 @@ def prove(
         return regions, None
     proven = [region for region in doubtful + extra if region.judgement.proof]
     for region in proven:
-        _take_over(
-            region, [pair for pair in lossy if pair not in others and pair.op in region.base]
-        )
+        _take_over(region, [pair for op in region.base for pair in settings[op]])
     match.unpair(ops=[op for region in extra if region.judgement.proof for op in region.base])
-    return regions + [r for r in extra if r in proven], witness.feed if witness and proven else None
+    return regions + [
+        r for r in extra if r.judgement.proof
+    ], witness.feed if witness and proven else None
 
 
 def _standard(

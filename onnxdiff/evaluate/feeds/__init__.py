@@ -1,6 +1,6 @@
 """Inputs that a model accepts, derived from its graph."""
 
 from onnxdiff.evaluate.feeds import sizes
-from onnxdiff.evaluate.feeds.values import HIDDEN, Feed, Padding, generate
+from onnxdiff.evaluate.feeds.values import HIDDEN, MASK_LEVEL, Feed, Padding, generate
 
-__all__ = ["HIDDEN", "Feed", "Padding", "generate", "sizes"]
+__all__ = ["HIDDEN", "MASK_LEVEL", "Feed", "Padding", "generate", "sizes"]

@@ -20,6 +20,7 @@ type Feed = dict[str, Array]
 _WORDS = ["the", "Quick", "brown fox", "jumps", "over", "a", "lazy dog.", "42"]
 _SETTING = 4  # a float input this small is a speed, a temperature or a scale
 HIDDEN = -10_000.0  # a score this low hides a token, and counts as minus infinity
+MASK_LEVEL = HIDDEN / 2  # a value below it is such a fill, with a score added
 
 
 class Padding(Enum):

@@ -14,6 +14,8 @@ from onnxdiff.ir.refusals import DeclinedError, decline_unless
 
 type Slack = Array | float
 FOLD_ERROR = 2.0**-21  # a few float32 roundings, in whatever order an optimizer made them
+_MOST_CANCELLED = 2.0**-12  # of a tensor's largest value: half of float32's digits
+_LEAST_SIZE = 2.0**-4  # which a tensor is taken to have, as ordinary terms may cancel to nothing
 
 
 def float_info(kind: DType) -> np.finfo[np.floating]:
@@ -154,14 +156,21 @@ class Stored(Encoded):
 
 
 class Derived(Stored):
-    """Values worked out from `parts` and held in memory, exact to within `error`."""
+    """Values worked out from `parts` and held in memory, exact to within `error`.
+
+    Terms that cancel widen that, but only so far: digits that a model loses are really lost.
+    """
 
     __slots__ = ("error", "parts")
     relation = "folded"
 
     def __init__(self, array: Array, parts: list[View], error: Slack = 0.0) -> None:
         super().__init__(Tensor.of(parts[0].name if parts else "", array))
-        self.parts, self.error = parts, np.broadcast_to(error, array.shape)
+        self.parts = parts
+        if np.any(error) and not self.is_lossy:
+            largest = np.abs(array).max(initial=_LEAST_SIZE, where=np.isfinite(array))
+            error = np.minimum(error, _MOST_CANCELLED * largest)
+        self.error = np.broadcast_to(error, array.shape)
 
     def slack(self, box: Box) -> Slack:
         return self.error[box]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from onnxdiff.evaluate.feeds import HIDDEN
+from onnxdiff.evaluate.feeds import MASK_LEVEL
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.ports import Port
 from onnxdiff.runtime.accuracy import scores
@@ -17,7 +17,6 @@ from onnxdiff.runtime.accuracy.scores import Scores
 
 _HUGE_MASK = -1e9  # in an output, a smaller value could be a real one
 _CHUNK = 1 << 16  # float32 sums of this many squares stay accurate
-MASK_LEVEL = HIDDEN / 2
 
 
 class Output(NamedTuple):

@@ -12,13 +12,14 @@ from math import prod
 
 import numpy as np
 
+from onnxdiff.evaluate.feeds import MASK_LEVEL
 from onnxdiff.evaluate.feeds.axes import Axis, dynamic_axes
 from onnxdiff.evaluate.feeds.roles import roles
 from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.runtime.accuracy import branches
 from onnxdiff.runtime.accuracy.padding import Padding
-from onnxdiff.runtime.accuracy.samples import MASK_LEVEL, relative_error
+from onnxdiff.runtime.accuracy.samples import relative_error
 from onnxdiff.runtime.language.decoder import vocabulary
 from onnxdiff.runtime.process.child import ModelError
 from onnxdiff.runtime.process.requests import Edit, Tap, Values

@@ -334,6 +334,47 @@ FAULTS = {
         **NUMBERS,
     )
     ._replace(rule="graph.different"),
+    "an error in channels that are scaled down, and later up again": Fault(
+        "graph.wrong", "Tanh -> Softsign"
+    ).between(
+        ROWS,
+        *(
+            f"a = {op}(x) b = Mul(a, down) c = Add(b, bias) s = Sin(c) y = Mul(s, up)"
+            for op in ("Tanh", "Softsign")
+        ),
+        normal(3, 8),
+        down=F([1e-6] * 2 + [0] * 6),
+        bias=F([0] * 2 + [1] * 6),
+        up=F([1e6] * 2 + [1] * 6),
+    ),
+    "a higher cap on boxes, of which few score enough": Fault(
+        "graph.wrong", "beyond a length of 20"
+    ).between(
+        "(float[1, n, 4] x, float[1, 1, n] s) => (int64[?, 3] y)",
+        *["y = NonMaxSuppression(x, s, k, iou, least)"] * 2,
+        {"x": np.arange(200, dtype=F).reshape(1, 50, 4), "s": np.ones((1, 1, 50), F)},
+        k=[20],
+        iou=F([0.5]),
+        least=F([0.99]),
+        changed={"k": [40]},
+    ),
+    "a weight loses its digits while it is computed": Fault("weights.changed", "`w`").between(
+        ROWS,
+        "y = MatMul(x, w)",
+        "up = Add(w, far) down = Sub(up, far) y = MatMul(x, down)",
+        normal(3, 8),
+        w=normal(8, 8),
+        far=F(4e6),
+    ),
+    "a cap on boxes that no probe reaches": Fault("graph.unverified", "other limits").between(
+        "(float[1, 900, 4] x, float[1, 1, 900] s) => (int64[?, 3] y)",
+        *["y = NonMaxSuppression(x, s, k, iou, least)"] * 2,
+        {"x": np.arange(3600, dtype=F).reshape(1, 900, 4), "s": np.ones((1, 1, 900), F)},
+        k=[700],
+        iou=F([0.01]),
+        least=F([0.9]),
+        changed={"k": [800]},
+    ),
     "rows that are seldom selected, looked up on another axis": Fault(
         "graph.wrong", "`axis` 1 -> 0"
     ).between(
