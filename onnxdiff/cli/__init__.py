@@ -6,6 +6,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from onnxdiff.cli.deferring import defer_unused_imports
 from onnxdiff.errors import OnnxdiffError
 
 CANNOT_COMPARE = 2
@@ -26,6 +27,7 @@ def main() -> None:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, _stop)
     sys.unraisablehook = _stop_at_next_call
+    defer_unused_imports()
     try:
         from onnxdiff.cli.commands import app  # here, so that Ctrl-C is caught during it too
 

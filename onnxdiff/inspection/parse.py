@@ -13,7 +13,7 @@ from onnxdiff.sources.file import ModelFile
 
 def parse(source: ModelFile) -> tuple[ModelProto, wire.Skeleton]:
     try:
-        with source.path.open("rb") as file:
+        with source.path.open("rb", buffering=wire.LARGE) as file:  # most of it is skipped
             head = file.read(256)
             try:
                 skeleton = wire.read_skeleton(file, source.size)

@@ -14,6 +14,7 @@ from onnxdiff.ir.graph import Op, Origin, Value
 
 _MOST_FAILED_GROWTHS = 24  # by then the verdict is settled, and more would only trim the report
 _MOST_FAILED_REPEATS = 2  # of one difference, in other layers
+_NEAREST = [reach for reach in REACHES if reach.downstream <= 2]  # which may cut an axis short
 _NEXT_LAYER = (Reach(0, 1), Reach(0, 2))  # into whose bias a shift may have been folded
 
 
@@ -71,6 +72,12 @@ class Explainer:
             lead.probe if lead.trace not in sizings.usual and lead.trace in sizings.long else None
         )
 
+    def _takes_a_long_input(self, region: Region) -> bool:
+        """Whether the sides agree up to a limit. Then no wrong match is the cause."""
+        found = region.judgement
+        is_usual = found.lead and found.lead.trace in self._checker.sizings.usual
+        return bool(found.lengths and found.error and not is_usual)
+
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         """The smallest reach at which the sides agree, of those that could not hide the cause."""
         lead, tried = region.judgement.lead, set[Hashable]()
@@ -79,7 +86,8 @@ class Explainer:
         rare = self._if_rare(lead)
         rare_at_first = None if _read_apart(self._match, region) else rare
         spans = list(zip(drawn, lead.spans, strict=False))
-        for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *REACHES]):
+        reaches = _NEAREST if self._takes_a_long_input(region) else REACHES
+        for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *reaches]):
             doubted = rare if reach.downstream else rare_at_first
             if reach.upstream and not _may_be_explained_upstream(region, doubted):
                 continue

@@ -179,7 +179,7 @@ def _is_frozen(region: Region, witness: Witness, checker: Checker) -> bool:
 def _name_culprits(regions: list[Region], checker: Checker) -> None:
     causes: dict[Lead, str | None] = {}
     for region in regions:
-        if not (lead := region.judgement.lead):
+        if not (lead := region.judgement.lead) or region.status is Status.FROZEN:
             continue
         if lead not in causes and len(causes) < _MOST_CULPRITS:
             causes[lead] = wrong_attribute(region, checker)
