@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from onnxdiff import background
 from onnxdiff.differ import counts
 from onnxdiff.differ import diff as differ
 from onnxdiff.errors import OnnxdiffError
@@ -14,7 +15,6 @@ from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, describe, with_validity
 from onnxdiff.inspection.validity import Validity
-from onnxdiff.pipeline import background
 from onnxdiff.pipeline.opening import profile_of, read_model
 from onnxdiff.pipeline.plan import Plan
 from onnxdiff.rules import budget, engine, repairs, selection

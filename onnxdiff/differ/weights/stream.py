@@ -1,13 +1,13 @@
 """Compares many pairs of views on all cores."""
 
-import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from math import isqrt, prod
 from operator import mul
 
 import numpy as np
 
+from onnxdiff import background
 from onnxdiff.differ.weights.errors import Errors, measure
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
 from onnxdiff.inspection.tensors import TILE, Box, Shape, extent, moved, tile_shape, tiles, whole
@@ -19,56 +19,42 @@ type Job = tuple[int, Box]  # which pair, and which part of it
 type Outcome = Errors | UnreadableError
 
 _SMALL = TILE // 2  # threads would spend longer on the interpreter lock than on such a tensor
-_TILE = 4 * TILE  # smaller ones suit the cache, but numpy's overhead outweighs that
-_BLOCK = 16 * _TILE  # one thread's job
+_TILE = 2 * TILE  # smaller ones suit the cache, but numpy's overhead outweighs that
+_BLOCK = 8 * _TILE  # one job
 _HELD_BYTES = 16 << 20  # of a block stored crosswise. Large, because each row is a separate read
 _KEPT_BY_MALLOC = 24 << 20
-_MOST_THREADS = 6  # beyond this the disk or the interpreter lock is the limit
+_WORTH_SHARING = 4 << 20  # elements, which take longer than a fork
 
 
 def compare_all(pairs: Sequence[tuple[View, View]], progress: Progress = silent) -> list[Outcome]:
-    outcomes: list[Outcome] = [Errors() for _ in pairs]
     jobs = [(index, block) for index, pair in enumerate(pairs) for block in blocks(*pair)]
-    small = [job for job in jobs if pairs[job[0]][0].size < _SMALL]
-    large = [job for job in jobs if pairs[job[0]][0].size >= _SMALL]
-    total, done = sum(pair[0].size for pair in pairs), 0
+    sizes = {job: prod(extent(job[1])) for job in jobs}
+    total, done = sum(sizes.values()), 0
+    shared = {job: n for job, n in sizes.items() if n >= _SMALL} if total > _WORTH_SHARING else {}
 
     def run(job: Job) -> Outcome:
-        return _compare(*pairs[job[0]], job[1])
+        with np.errstate(all="ignore"):
+            return _compare(*pairs[job[0]], job[1])
 
     def run_on_a_worker(job: Job) -> Outcome:
-        # Its own files, since a position cannot be shared between threads.
-        with np.errstate(all="ignore"), files_kept_open():
+        with files_kept_open():  # its own, since a position cannot be shared
             return run(job)
-
-    def record(index: int, outcome: Outcome) -> None:
-        if isinstance(outcome, UnreadableError):
-            outcomes[index] = outcome
-        elif isinstance(errors := outcomes[index], Errors):
-            errors.add(outcome)
-
-    with np.errstate(all="ignore"):
-        for job in small:
-            outcomes[job[0]] = run(job)
-    with closing(_on_all_cores(run_on_a_worker, large)) as running:
-        for (index, block), outcome in zip(large, running, strict=False):
-            record(index, outcome)
-            done += prod(extent(block))
-            progress("Comparing weights", done, total)
-    return outcomes
-
-
-def _on_all_cores(run: Callable[[Job], Outcome], jobs: list[Job]) -> Generator[Outcome]:
-    from concurrent.futures import ThreadPoolExecutor
 
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives
     # each tile's pages back to the system, and faulting them in again takes most of the time.
     np.empty(_KEPT_BY_MALLOC, np.uint8)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        yield from pool.map(run, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    found = {job: run(job) for job in jobs if job not in shared}
+    with closing(background.on_all_cores(run_on_a_worker, [*shared])) as running:
+        for job, outcome in running if shared else ():
+            found[job], done = outcome, done + shared[job]
+            progress("Comparing weights", done, total)
+    outcomes: list[Outcome] = [Errors() for _ in pairs]
+    for job in jobs:  # in their own order, so that no sum depends on the number of cores
+        if isinstance(outcome := found[job], UnreadableError):
+            outcomes[job[0]] = outcome
+        elif isinstance(errors := outcomes[job[0]], Errors):
+            errors.add(outcome)
+    return outcomes
 
 
 def blocks(base: View, candidate: View) -> Iterator[Box]:

@@ -8,7 +8,7 @@ from onnxdiff.differ.weights import diagnosis, refolded, stream
 from onnxdiff.differ.weights.pairs import WeightPair
 from onnxdiff.inspection.payloads import UnreadableError
 from onnxdiff.inspection.tensors import SparseTensor, Tensor
-from onnxdiff.ir.views.basic import Stored
+from onnxdiff.ir.views.basic import Stored, Transposed, View, transposed
 from onnxdiff.progress import Progress, silent
 
 
@@ -23,8 +23,7 @@ def compare_pairs(
         if base.identity == candidate.identity and type(base) is Stored and _is_finite(base):
             pair.result = diagnosis.unchanged(pair, base, candidate)
         else:
-            key = (base.identity, candidate.identity)
-            distinct[key].append(pair)
+            distinct[_key(base, candidate)].append(pair)
             views[pair] = base, candidate
     outcomes = stream.compare_all([views[group[0]] for group in distinct.values()], progress)
     for group, errors in zip(distinct.values(), outcomes, strict=True):
@@ -37,6 +36,13 @@ def compare_pairs(
         errors = refolded.second_look(group[0].op, *views[group[0]], errors)
         for pair in group:
             pair.result = diagnosis.describe(pair, *views[pair], errors)
+
+
+def _key(base: View, candidate: View) -> Hashable:
+    """The same for a pair and its transpose, as where a table of embeddings is also the head."""
+    if isinstance(base, Transposed):
+        return base.inner.identity, transposed(candidate, base.inverse).identity
+    return base.identity, candidate.identity
 
 
 def _is_finite(view: Stored) -> bool:

@@ -376,7 +376,10 @@ def reshaped(view: View, shape: Shape) -> View:
 
 def transposed(view: View, perm: Sequence[int]) -> View:
     is_same = is_shape(perm) and list(perm) == list(range(len(view.shape)))
-    return view if is_same else Transposed(view, perm)
+    turned = view if is_same else Transposed(view, perm)
+    if isinstance(view, Transposed) and not is_same:
+        return transposed(view.inner, [view.perm[axis] for axis in perm])
+    return turned
 
 
 def of_array(array: Array, name: str = "") -> Stored:

@@ -1,4 +1,4 @@
-"""Work in a second process gives what it would in the first. Each test needs a lone thread."""
+"""Work in other processes gives what it would in the first. Each test needs a lone thread."""
 
 import os
 import subprocess
@@ -6,12 +6,12 @@ import sys
 
 import onnx
 import pytest
-from models import model
+from models import model, normal
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="nothing is forked here"
 )
-START = "import os, threading; from onnxdiff.pipeline.background import started; me = os.getpid()\n"
+START = "import os, threading; from onnxdiff.background import *; me = os.getpid()\n"
 
 
 def printed(script):
@@ -62,3 +62,38 @@ def test_a_large_graph_has_its_flaws_reported(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "")
     assert "validity.type-conflict" in done.stdout
+
+
+SQUARES = """import time
+def square(n):
+    time.sleep(0.01)
+    {fault}
+    return n * n, os.getpid()
+found = list(on_all_cores(square, range(40)))
+print(sorted((n, result[0]) for n, result in found) == [(n, n * n) for n in range(40)])
+print(any(result[1] != me for _, result in found))"""
+
+
+@pytest.mark.parametrize(
+    ("before", "fault", "is_shared"),
+    [
+        ("", "", True),
+        ("", "os.getpid() == me or os._exit(9)", False),
+        ("threading.Thread(target=threading.Event().wait, daemon=True).start()", "", False),
+    ],
+)
+def test_each_job_has_one_result_whoever_does_it(before, fault, is_shared):
+    assert printed(f"{before}\n{SQUARES.format(fault=fault)}") == ["True", str(is_shared)]
+
+
+def test_one_changed_value_is_found_among_weights_that_are_shared_out(tmp_path):
+    weights = {f"w{n}": normal(1024, 1024) + n for n in range(6)}
+    steps = " ".join(f"h{n + 1} = MatMul(h{n}, w{n})" for n in range(6))
+    for name in ("base", "candidate"):
+        text = f"(float[1, 1024] h0) => (float[1, 1024] h6) {{ {steps} }}"
+        onnx.save(model(text, **weights), tmp_path / f"{name}.onnx")
+        for array in weights.values():
+            array[-1, -1] += 1
+    command = [sys.executable, "-m", "onnxdiff", "base.onnx", "candidate.onnx"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "6 weights" in done.stdout and "1 of 1,048,576 values" in done.stdout
