@@ -75,7 +75,8 @@ def _in_processes[J, T](
         others = [stack.enter_context(started(lambda: [*share()], True)) for _ in range(cores - 1)]
         left = dict(enumerate(jobs))
         for index, result in chain(share(), chain.from_iterable(wait() for wait in others)):
-            yield left.pop(index), result
+            if index in left:  # a sandbox may not count atomically
+                yield left.pop(index), result
     yield from ((job, run(job)) for job in left.values())  # those of a process that failed
 
 

@@ -10,6 +10,8 @@ from onnxdiff.inspection import dtypes
 from onnxdiff.inspection.graph import Node
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.tensors import Tensor
+from onnxdiff.ir.encodings import Encoding
+from onnxdiff.ir.graph import Rounding
 from onnxdiff.runtime.accuracy import branches
 from onnxdiff.runtime.process.requests import Edit, Values
 from onnxdiff.runtime.process.session import Session
@@ -74,5 +76,4 @@ def _span(node: Node, operands: list[Tensor | None]) -> Span | None:
     if not encoding.is_integer:
         return None
     scale, zero = float(values[0].item()), float(values[1].item()) if values[1:] else 0.0
-    low, high = encoding.integer_range
-    return (low - zero) * scale, (high - zero) * scale
+    return Rounding(Encoding(encoding), (scale,), (zero,)).limits
