@@ -57,10 +57,9 @@ def prove(
     proven = [region for region in doubtful + extra if region.judgement.proof]
     for region in proven:
         _take_over(region, [pair for op in region.base for pair in settings[op]])
-    match.unpair(ops=[op for region in extra if region.judgement.proof for op in region.base])
-    return regions + [
-        r for r in extra if r.judgement.proof
-    ], witness.feed if witness and proven else None
+    added = [region for region in extra if region.judgement.proof]
+    match.unpair(ops=[op for region in added for op in region.base])
+    return regions + added, witness.feed if witness and proven else None
 
 
 def _standard(

@@ -375,9 +375,11 @@ def reshaped(view: View, shape: Shape) -> View:
 
 
 def transposed(view: View, perm: Sequence[int]) -> View:
-    is_same = is_shape(perm) and list(perm) == list(range(len(view.shape)))
-    turned = view if is_same else Transposed(view, perm)
-    if isinstance(view, Transposed) and not is_same:
+    """Two transpositions become one, or none."""
+    if is_shape(perm) and list(perm) == list(range(len(view.shape))):
+        return view
+    turned = Transposed(view, perm)  # which declines a `perm` that is not valid
+    if isinstance(view, Transposed):
         return transposed(view.inner, [view.perm[axis] for axis in perm])
     return turned
 
