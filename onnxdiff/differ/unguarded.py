@@ -26,7 +26,7 @@ def failing(aligned: Aligned) -> tuple[Rewrite, dict[str, Array]] | None:
         if base.conflict or not all(fact and not fact.is_assumed for fact in results):
             continue  # the branch that is taken may fail too
         failure = candidate_trace(match, base).conflict
-        if failure and failure.op in hoisted and not base.first_rejection(match.base.ops):
+        if failure and failure.op in hoisted and not base.may_fail(match.base.ops):
             line = Rewrite(f"{failure.operator} taken out of an If", Status.DIFFERENT)
             line.tensors, line.proof = [failure.op.outputs[0].label], str(failure)
             line.detail = "it now runs at sizes that the If kept from it"

@@ -249,3 +249,13 @@ def test_the_search_for_packed_weights_is_near_linear(monkeypatch):
 
     onnxdiff.compare(chain("A", 100, 8), chain("B", 100, 24))
     assert len(calls) < 30 * 100
+
+
+def test_sizes_at_which_the_base_would_pool_nothing_are_no_witness():
+    """onnxruntime refuses the base there, so no caller can rely on them."""
+    ports = "(float[1, 4, h, 6] x) => (float[?, ?, ?, ?] y)"
+    body = "s = Slice(x, start, end, axis) p = GlobalAveragePool(s) y = Mul(s, p)"
+    base, candidate = (graph(body, ports, start=[-3], end=[end], axis=[2]) for end in (99, 198))
+    for found in onnxdiff.compare(base, candidate).findings:
+        assert found.rule == "graph.unverified" or "not [1, 4, 0, 6]" not in found.message
+    assert rules_for(base, candidate) & {"graph.different", "graph.unverified", "graph.wrong"}

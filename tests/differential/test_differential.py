@@ -1,6 +1,7 @@
 """A short run of the campaign, and checks that its truth can be relied on."""
 
 import numpy as np
+import pytest
 from models import model
 
 from differential.campaign import outcomes, summary
@@ -21,6 +22,16 @@ def test_growth_stops_before_a_comparison_where_a_sequence_hides_the_type():
     assert "reordered decoder_attention residual counted" in found.story
     assert "Mul mul55 operand 1: 0.25 became 0.275" in found.story
     assert (found.truth, found.verdict) == ("wrong", "fail")
+
+
+@pytest.mark.parametrize(
+    ("seed", "fault"),
+    [("final92-723", "100.0 became 99.0"), ("final93-9", "100.0 became 101.0")],
+)
+def test_growth_stops_before_a_rounding_that_hides_a_changed_scalar(seed, fault):
+    (found,) = outcomes([seed])
+    assert fault in found.story and found.truth == "wrong"
+    assert found.warnings[0].startswith(("weights.changed", "graph.wrong"))
 
 
 def test_both_spellings_of_a_graph_compute_the_same():

@@ -10,11 +10,13 @@ from onnxdiff.differ.regions.growth import REACHES, Growth, Reach
 from onnxdiff.differ.regions.plan import Manner
 from onnxdiff.differ.regions.probes import FOR_OTHER_SIZES, Probe
 from onnxdiff.differ.regions.region import Lead, Region
+from onnxdiff.evaluate.ranges import ANY
 from onnxdiff.ir.graph import Op, Origin, Value
 
 _MOST_FAILED_GROWTHS = 24  # by then the verdict is settled, and more would only trim the report
 _MOST_FAILED_REPEATS = 2  # of one difference, in other layers
 _NEAREST = [reach for reach in REACHES if reach.downstream <= 2]  # which may cut an axis short
+_ROUNDINGS = ("Floor", "Ceil", "Round")
 _NEXT_LAYER = (Reach(0, 1), Reach(0, 2))  # into whose bias a shift may have been folded
 
 
@@ -78,6 +80,18 @@ class Explainer:
         is_usual = found.lead and found.lead.trace in self._checker.sizings.usual
         return bool(found.lengths and found.error and not is_usual)
 
+    def _saturates_a_mixture(self, region: Region, larger: Region) -> bool:
+        """Large values get through a bounded activation only where they cancel, which is seldom."""
+        mixed = set[Value]()
+        for op in (op for op in larger.base if op.origin is Origin.DATA and op not in region.base):
+            is_mixed, traits = not mixed.isdisjoint(op.inputs), op.traits
+            is_activation = is_mixed and traits.is_elementwise
+            if is_activation and self._checker.ranges[op.outputs[0]].magnitude < ANY.high:
+                return True
+            if is_mixed or not (traits.is_elementwise or traits.picks or traits.rearranges):
+                mixed.update(op.outputs)
+        return False
+
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         """The smallest reach at which the sides agree, of those that could not hide the cause."""
         lead, tried = region.judgement.lead, set[Hashable]()
@@ -96,6 +110,8 @@ class Explainer:
                 continue
             tried.add(extent)
             if _would_hide_a_difference(region, larger.region):
+                continue
+            if rare and self._saturates_a_mixture(region, larger.region):
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             explains = tuple(item for item in spans if item[0] not in larger.dropped)
@@ -135,12 +151,15 @@ def _may_be_explained_upstream(region: Region, rare: Probe | None) -> bool:
 
 
 def _would_hide_a_difference(region: Region, larger: Region) -> bool:
-    """Past a comparison, an ArgMax, a lookup, a selection or an If, it would seldom show."""
+    """It seldom shows past a comparison, rounding, ArgMax, lookup, selection or If."""
 
     def hides(op: Op) -> bool:
         is_lookup = op.traits.indexes and op.operands[0].origin < op.origin
         is_computed_table = is_lookup and op.origin is Origin.DATA and not op.operands[0].constant
-        return op.traits.selects or is_computed_table or op.op == "If"
+        truncates = op.op == "Cast" and op.outputs[0].dtype.is_integer
+        rounds = (truncates or op.op in _ROUNDINGS) and op.operands[0].dtype.may_be_float
+        is_rounded_data = rounds and op.origin is Origin.DATA
+        return op.traits.selects or is_computed_table or is_rounded_data or op.op == "If"
 
     before, after = (sum(map(hides, one.base)) for one in (region, larger))
     return after > before or (_ends_in_floats(region) and not _ends_in_floats(larger))

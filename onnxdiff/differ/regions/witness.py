@@ -68,7 +68,7 @@ class Search:
         """Sizes that the base accepts, at which the candidate fails or gives another shape."""
         for base in dict.fromkeys([*self._sizings.usual, *(lead.trace for lead in self._leads)]):
             found = None if base.conflict or not base.made_up else self._misfit(base)
-            if found and not base.first_rejection(self._match.base.ops):
+            if found and not base.may_fail(self._match.base.ops):
                 feed = feeds.generate(base.model, base.shapes, 0, padding=Padding.NONE)
                 return Witness(f"at {_sizes(base)}, {found[1]}", feed, found[0])
         return None

@@ -112,6 +112,23 @@ class Trace:
         return sum(_work(op, self, low_rank, largest) for op in ops)
 
     def rejection(self, op: Op) -> Failure | None:
+        return found if (found := self._refusal(op)) and found.is_rejection else None
+
+    def first_rejection(self, ops: Iterable[Op]) -> Failure | None:
+        return next(filter(None, map(self.rejection, self._distinct(ops))), None)
+
+    def may_fail(self, ops: Iterable[Op]) -> bool:
+        """Also where a kernel declines an empty operand, as some runtimes refuse that."""
+        return any(
+            found.is_rejection or any(fact and not fact.size for fact in self.operands(found.op))
+            for found in filter(None, map(self._refusal, self._distinct(ops)))
+        )
+
+    def _distinct(self, ops: Iterable[Op]) -> Iterable[Op]:
+        """Those that are sure to run. Of equal ones on equal operands, one is enough."""
+        return {(op.kind, *self.operands(op)): op for op in ops if not op.is_conditional}.values()
+
+    def _refusal(self, op: Op) -> Failure | None:
         """Tries the kernel on zeros, since it checks more than inference does."""
         operands, evaluator = self.operands(op), self.tracer.runner
         given = [fact for fact in operands if fact and fact.is_numeric and not fact.is_assumed]
@@ -124,12 +141,7 @@ class Trace:
         if not evaluator.afford(self.work([op])):
             return None
         result = evaluator.run(op, [fact.stand_in() if fact else None for fact in operands])[0]
-        return result if isinstance(result, Failure) and result.is_rejection else None
-
-    def first_rejection(self, ops: Iterable[Op]) -> Failure | None:
-        """Among the ops that are sure to run. Of equal ones on equal operands, one is tried."""
-        distinct = {(op.kind, *self.operands(op)): op for op in ops if not op.is_conditional}
-        return next(filter(None, map(self.rejection, distinct.values())), None)
+        return result if isinstance(result, Failure) else None
 
     def _as_read(self, fact: ShapeFact | None, edge: Value | None) -> ShapeFact | None:
         if not fact or not edge or not edge.root or fact.dtype is edge.dtype:

@@ -358,6 +358,17 @@ FAULTS = {
         least=F([0.99]),
         changed={"k": [40]},
     ),
+    "a higher clamp, ahead of a layer that saturates": Fault("graph.different", "Clip").between(
+        "(float[n, 2] x) => (float[?, ?] y)",
+        *(
+            f"c = {clamp} m = MatMul(c, w) y = HardSigmoid(m)"
+            for clamp in ("Clip(x, low, high)", "Clip(x, low)")
+        ),
+        F([[1001, 1000]]),
+        low=F(0.5),
+        high=F(1000),
+        w=F([[1], [-1]]),
+    ),
     "a weight loses its digits while it is computed": Fault("weights.changed", "`w`").between(
         ROWS,
         "y = MatMul(x, w)",
