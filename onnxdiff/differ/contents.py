@@ -1,14 +1,14 @@
 """Accounts for every difference in what two models compute: align, compare weights, verify."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from onnxdiff.debugging import dump_path, internal_error
-from onnxdiff.differ import spare, unguarded
+from onnxdiff.differ import mistyped, spare, unguarded
 from onnxdiff.differ.alignment.correspondence import Correspondence
 from onnxdiff.differ.checkpoints import checkpoints
 from onnxdiff.differ.contract import PortDiff
@@ -22,6 +22,7 @@ from onnxdiff.inspection import validity
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.payloads import UnreadableError, files_kept_open
+from onnxdiff.inspection.validity.problem import Problem
 from onnxdiff.ir.flatten import MalformedError, flatten
 from onnxdiff.ir.graph import FlatGraph, Op, Usage
 from onnxdiff.progress import Progress
@@ -36,6 +37,7 @@ class Contents(NamedTuple):
     checkpoints: Callable[[], list[Checkpoint]] = list
     usages: tuple[list[Usage], list[Usage]] = ([], [])
     witness: dict[str, Array] | None = None
+    conflicts: Sequence[Problem] = ()
 
 
 def compare(
@@ -93,8 +95,8 @@ def _compare(
         from onnxdiff.differ.dump import dump
 
         path.write_text(dump(match, regions), encoding="utf-8")
-    usages = base.usages, candidate.usages
-    return Contents(graph, weights, partial(checkpoints, match), usages, witness)
+    usages, conflicts = (base.usages, candidate.usages), mistyped.new_conflicts(base, candidate)
+    return Contents(graph, weights, partial(checkpoints, match), usages, witness, conflicts)
 
 
 def _standing(match: Correspondence, regions: list[Region]) -> list[WeightPair]:

@@ -1,6 +1,6 @@
 """Puts the comparisons together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from onnxdiff.differ.tiles import Tile, tiles
 from onnxdiff.inspection.dtypes import Array
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, TensorSummary
+from onnxdiff.inspection.validity.problem import Problem
 from onnxdiff.ir.graph import Usage
 from onnxdiff.progress import Progress
 from onnxdiff.targets.records import TargetDiff
@@ -31,6 +32,7 @@ class Diff(msgspec.Struct):
     checkpoints: Callable[[], list[Checkpoint]] = list  # in dataflow order
     witness: dict[str, Array] | None = None  # valid inputs of the base that show a proven fault
     usages: tuple[list[Usage], list[Usage]] = ([], [])  # of the base, and of the candidate
+    conflicts: Sequence[Problem] = ()  # of the candidate's types, which only its flat graph shows
     targets: list[TargetDiff] = []  # one for each of the policy's
 
 
@@ -56,4 +58,6 @@ def compare_contents(diff: Diff, base: Model, candidate: Model, progress: Progre
     from onnxdiff.differ import contents  # a quick comparison does not wait for this import
 
     if found := contents.compare(base, candidate, diff.ports, progress):
-        diff.graph, diff.weights, diff.checkpoints, diff.usages, diff.witness = found
+        diff.graph, diff.weights, diff.checkpoints, diff.usages, diff.witness, diff.conflicts = (
+            found
+        )

@@ -15,6 +15,7 @@ from onnxdiff.inspection import validity
 from onnxdiff.inspection.model import Model
 from onnxdiff.inspection.profile import Profile, describe, with_validity
 from onnxdiff.inspection.validity import Validity
+from onnxdiff.inspection.validity.problem import Flaw
 from onnxdiff.pipeline.opening import profile_of, read_model
 from onnxdiff.pipeline.plan import Plan
 from onnxdiff.rules import budget, engine, repairs, selection
@@ -110,9 +111,11 @@ class _Base:
                 counts.name_nodes(diff.operators, old, new)
             if is_full:
                 differ.compare_contents(diff, old, new, plan.progress)
-            diff.base, diff.candidate = map(
-                with_validity, (diff.base, diff.candidate), checked(), strict=True
-            )
+            before, after = checked()
+        if all(problem.flaw is not Flaw.TYPE_CONFLICT for problem in after.problems):
+            after = after._replace(problems=[*after.problems, *diff.conflicts])
+        diff.base = with_validity(diff.base, before)
+        diff.candidate = with_validity(diff.candidate, after)
         return diff
 
     def _validities(self, new: Model, diff: differ.Diff) -> tuple[Validity, Validity]:

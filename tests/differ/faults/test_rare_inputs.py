@@ -358,16 +358,24 @@ FAULTS = {
         least=F([0.99]),
         changed={"k": [40]},
     ),
-    "a higher clamp, ahead of a layer that saturates": Fault("graph.different", "Clip").between(
+    "a higher clamp, ahead of a layer that saturates": Fault("weights.changed", "`high`").between(
         "(float[n, 2] x) => (float[?, ?] y)",
-        *(
-            f"c = {clamp} m = MatMul(c, w) y = HardSigmoid(m)"
-            for clamp in ("Clip(x, low, high)", "Clip(x, low)")
-        ),
-        F([[1001, 1000]]),
+        *["c = Clip(x, low, high) s = Add(x, c) m = MatMul(s, w) y = HardSigmoid(m)"] * 2,
+        F([[1001, 1000.5 / 1.5]]),
         low=F(0.5),
         high=F(1000),
-        w=F([[1], [-1]]),
+        w=F([[1], [-1.5]]),
+        changed={"high": F(1010)},
+    ),
+    "an output of another type, behind a vendor's operator": Fault(
+        "validity.type-conflict", "declared INT64, and its node gives INT32"
+    ).between(
+        "(float[n, 8] x) => (int64[?, ?] y)",
+        *(
+            f"g = com.microsoft.Gelu(x) c = Greater(g, x) i = Cast<to={to}>(c) y = ReduceSum(i)"
+            for to in (7, 6)
+        ),
+        normal(3, 8),
     ),
     "a weight loses its digits while it is computed": Fault("weights.changed", "`w`").between(
         ROWS,
