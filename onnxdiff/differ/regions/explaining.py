@@ -80,17 +80,22 @@ class Explainer:
         is_usual = found.lead and found.lead.trace in self._checker.sizings.usual
         return bool(found.lengths and found.error and not is_usual)
 
-    def _saturates_a_mixture(self, region: Region, larger: Region) -> bool:
-        """Large values get through a bounded activation only where they cancel, which is seldom."""
+    def _flattens_a_mixture(self, region: Region, larger: Region) -> bool:
+        """Large values get past a clamp or a saturation only where they cancel, which is seldom."""
         mixed = set[Value]()
         for op in (op for op in larger.base if op.origin is Origin.DATA and op not in region.base):
             is_mixed, traits = not mixed.isdisjoint(op.inputs), op.traits
-            is_activation = is_mixed and traits.is_elementwise
-            if is_activation and self._checker.ranges[op.outputs[0]].magnitude < ANY.high:
+            if is_mixed and self._flattens(op):
                 return True
-            if is_mixed or not (traits.is_elementwise or traits.picks or traits.rearranges):
+            is_unary = sum(value.origin is Origin.DATA for value in set(op.operands)) == 1
+            if is_mixed or not (traits.picks or (traits.is_elementwise and is_unary)):
                 mixed.update(op.outputs)
         return False
+
+    def _flattens(self, op: Op) -> bool:
+        if not op.traits.is_elementwise:
+            return op.traits.saturates
+        return not op.traits.is_smooth or self._checker.ranges[op.outputs[0]].magnitude < ANY.high
 
     def _equivalent_growth(self, region: Region, doubtful: set[Value]) -> Growth | None:
         """The smallest reach at which the sides agree, of those that could not hide the cause."""
@@ -99,6 +104,7 @@ class Explainer:
         drawn = self._checker.planner.plan(region, Manner()).ranges if lead.spans else {}
         rare = self._if_rare(lead)
         rare_at_first = None if _read_apart(self._match, region) else rare
+        is_large = rare and any(span.magnitude > 1 for span in lead.spans)  # so not on a mask
         spans = list(zip(drawn, lead.spans, strict=False))
         reaches = _NEAREST if self._takes_a_long_input(region) else REACHES
         for reach in dict.fromkeys([self._reaches.get(lead, REACHES[0]), *reaches]):
@@ -111,7 +117,7 @@ class Explainer:
             tried.add(extent)
             if _would_hide_a_difference(region, larger.region):
                 continue
-            if rare and self._saturates_a_mixture(region, larger.region):
+            if is_large and self._flattens_a_mixture(region, larger.region):
                 continue
             # An input that is no longer claimed to be equal was a wrong guess, and explains itself.
             explains = tuple(item for item in spans if item[0] not in larger.dropped)

@@ -358,15 +358,25 @@ FAULTS = {
         least=F([0.99]),
         changed={"k": [40]},
     ),
-    "a higher clamp, ahead of a layer that saturates": Fault("weights.changed", "`high`").between(
-        "(float[n, 2] x) => (float[?, ?] y)",
-        *["c = Clip(x, low, high) s = Add(x, c) m = MatMul(s, w) y = HardSigmoid(m)"] * 2,
-        F([[1001, 1000.5 / 1.5]]),
-        low=F(0.5),
-        high=F(1000),
-        w=F([[1], [-1.5]]),
-        changed={"high": F(1010)},
-    ),
+    **{
+        f"a higher clamp, ahead of {name}": Fault("weights.changed", "`high`").between(
+            "(float[n, 2] x) => (float[?, ?] y)",
+            *[f"c = Clip(x, low, high) s = Add(x, c) {tail}"] * 2,
+            F([[101, 100.25 / 1.5]]),
+            low=F(0),
+            high=F(100),
+            k=F(1.5),
+            w=F([[1, 0], [-1.5, 0]]),
+            changed={"high": F(102)},
+        )
+        for name, tail in {
+            "a layer and a HardSigmoid": "m = MatMul(s, w) y = HardSigmoid(m)",
+            "a layer and a Softmax": "m = MatMul(s, w) y = Softmax(m)",
+            "a layer and a clamp": "m = MatMul(s, w) a = Max(m, low) y = Min(a, k)",
+            "a difference and a Tanh": "a, b = Split<axis=1, num_outputs=2>(s) t = Mul(b, k) "
+            "d = Sub(a, t) y = Tanh(d)",
+        }.items()
+    },
     "an output of another type, behind a vendor's operator": Fault(
         "validity.type-conflict", "declared INT64, and its node gives INT32"
     ).between(
